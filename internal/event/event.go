@@ -1,0 +1,69 @@
+// Package event defines the one event type that every client's wire decodes to.
+package event
+
+// Kind says what happened, and so which fields of an Event are set.
+type Kind uint8
+
+// Allocations and releases have an Addr; all but Free have a Size.
+const (
+	Malloc      Kind = iota + 1
+	Free             // TID and Time are 0 when the wire does not carry them
+	Mmap             // anonymous
+	MmapFile         // Text is the last part of the file's path
+	Munmap           // releases the range, whatever mappings it covers
+	TracedAlloc      // a block of the program's own pool; Text is its tag
+	TracedFree
+
+	// A call that releases memory and can fail is announced before it runs. The
+	// thread's next allocation with Completes set releases the memory in the same step.
+	ReleaseBegin // Addr is a heap block, or with a Size a range of mappings
+	ReleaseDone  // it succeeded and allocated nothing
+	ReleaseFailed
+
+	ThreadStart // TID is a new thread, even if the number was seen before
+	ThreadName  // Text
+	NameMapping // prctl: Addr, Size and Text
+
+	ModuleMap // a file is mapped at Addr and Size; Text is its path, Offset and Executable are set
+	Maps      // Text is the whole of /proc/PID/maps, or empty when the client cannot read it
+	WantRule  // the client waits for the unwind rule of the return address Addr
+
+	ScriptStack    // Text is the ArkTS stack that Chain stands for
+	AllocatorStats // Text is the allocator's own report
+	Exiting        // the client waits, so that its memory can be scanned
+)
+
+// StackForm says how an event carries its call stack.
+type StackForm uint8
+
+// The forms of a stack.
+const (
+	NoStack   StackForm = iota
+	Addresses           // PCs
+	Snapshot            // Regs and Memory
+	Delta               // Kept, Frames and Cut; in checking mode also Regs and Memory
+)
+
+// Event is one thing that the profiled process did. A decoder reuses it, and its
+// slices may point into the ring: they are valid only until the next event.
+type Event struct {
+	Kind       Kind
+	Stack      StackForm
+	Completes  bool
+	Executable bool
+	Cut        bool // the client's walk stopped at the depth limit
+	TID        uint32
+	Time       int64 // ns on the session's clock; 0 leaves it to the reader
+	Addr, Size uint64
+	Offset     uint64
+	Chain      uint64
+	Text       []byte
+
+	PCs []uint64 // return addresses, innermost first
+
+	Regs   []uint64 // by DWARF number
+	Memory []byte   // the stack, from sp upwards
+
+	Kept   int      // outer frames shared with the thread's previous Delta
+	Frames []uint32 // the rest, outermost first, as the ids published with the rules
+}

@@ -1,0 +1,54 @@
+package testkit
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+)
+
+var (
+	buildDir string
+	builds   sync.Map // GOARCH → func() (string, error)
+)
+
+// Main is the TestMain of a package that uses Binary: it removes the builds afterwards.
+func Main(m *testing.M) {
+	var err error
+	if buildDir, err = os.MkdirTemp("", "nativehook-test-"); err == nil {
+		err = os.Chmod(buildDir, 0o755) // some tests run it as another user
+	}
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(buildDir)
+	m.Run()
+}
+
+// Binary returns the path of nativehook built for this machine.
+func Binary(t testing.TB) string { return BinaryFor(t, runtime.GOARCH) }
+
+// BinaryFor returns the path of nativehook built for a GOARCH, once for all tests of a package.
+func BinaryFor(t testing.TB, arch string) string {
+	t.Helper()
+	if buildDir == "" {
+		t.Fatal("the package's TestMain must call testkit.Main")
+	}
+	build, _ := builds.LoadOrStore(arch, sync.OnceValues(func() (string, error) {
+		path := filepath.Join(buildDir, arch, "nativehook")
+		cmd := exec.Command("go", "build", "-o", path, ".")
+		cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("go build: %w\n%s", err, out)
+		}
+		return path, nil
+	}))
+	path, err := build.(func() (string, error))()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
