@@ -1,0 +1,89 @@
+// Package configs loads, checks and resolves the settings of a recording.
+//
+// Every syntax (TOML, JSON, textproto, a hiprofiler_cmd request, KEY=VALUE) is read
+// into the same entries, so one piece of code checks keys and values. A loaded Config
+// holds what was written; Resolve gives what that means for one release and architecture.
+package configs
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"nativehook/internal/pb"
+)
+
+// Config is the settings of one recording. Zero values leave the choice to the recorder.
+type Config struct {
+	Hook         *pb.NativeHookConfig
+	Output       string        // the key "output": the trace's path
+	Duration     time.Duration // "duration"
+	MaxFileBytes uint64        // "max_file_size": a new file is started at this size
+	MaxFiles     int           // "max_files": how many of those are kept
+	Notes        []string      // warnings, and implied and clamped values
+
+	given map[string]bool
+}
+
+// New returns a Config with nothing set.
+func New() *Config { return &Config{Hook: new(pb.NativeHookConfig)} }
+
+// FromProto returns a Config with a copy of hook, whose non-zero fields count as given.
+func FromProto(hook *pb.NativeHookConfig) *Config {
+	c := New()
+	proto.Merge(c.Hook, hook)
+	c.Hook.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+		c.markGiven(string(field.Name()))
+		return true
+	})
+	if len(c.Hook.ProtoReflect().GetUnknown()) > 0 {
+		c.notef("the config has fields of a release after %v, which have no effect", Newest)
+		c.Hook.ProtoReflect().SetUnknown(nil)
+	}
+	return c
+}
+
+// Clone returns a copy that shares nothing with c.
+func (c *Config) Clone() *Config {
+	clone := *c
+	clone.Hook, clone.Notes, clone.given = proto.CloneOf(c.Hook), slices.Clone(c.Notes), maps.Clone(c.given)
+	return &clone
+}
+
+// Has reports whether a key was given explicitly, even as zero or false.
+func (c *Config) Has(key string) bool { return c.given[key] }
+
+// Set applies "key=value". A list's values are separated by commas, and replace the old ones.
+func (c *Config) Set(assignment string) error {
+	written, value, ok := strings.Cut(assignment, "=")
+	if !ok {
+		return fmt.Errorf("%q is not KEY=VALUE", assignment)
+	}
+	key, err := findKey(strings.TrimSpace(written), allKeys)
+	if err != nil {
+		return err
+	}
+	values := []string{value}
+	if isList(key) {
+		values = strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
+	}
+	return c.assign(key, values)
+}
+
+func (c *Config) markGiven(key string) {
+	if c.given == nil {
+		c.given = map[string]bool{}
+	}
+	c.given[key] = true
+}
+
+func (c *Config) notef(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(c.Notes, note) {
+		c.Notes = append(c.Notes, note)
+	}
+}
