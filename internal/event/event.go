@@ -52,6 +52,7 @@ type Event struct {
 	Completes  bool
 	Executable bool
 	Cut        bool // the client's walk stopped at the depth limit
+	Early      bool // a free that was timed, or without a Time was logged, before the real call
 	TID        uint32
 	Time       int64 // ns on the session's clock; 0 leaves it to the reader
 	Addr, Size uint64

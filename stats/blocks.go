@@ -1,0 +1,133 @@
+package stats
+
+import (
+	"fmt"
+	"math"
+	"math/bits"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A block is a live allocation.
+type block struct {
+	size   uint64
+	site   SiteID
+	thread uint32
+}
+
+// A slot holds a block in 16 bytes. The few that do not fit have size wide, and
+// are in blockTable.wide.
+type slot struct {
+	addr   uint64 // 0 is empty
+	site   SiteID
+	size   uint16
+	thread uint16
+}
+
+const (
+	wide      = math.MaxUint16
+	slotBytes = int(unsafe.Sizeof(slot{}))
+	minSlots  = 1 << 10
+)
+
+// blockTable maps addresses to live blocks by linear probing. It lives outside
+// Go's heap, which would otherwise keep as much garbage again.
+type blockTable struct {
+	slots []slot
+	shift uint8
+	room  int // insertions left before it grows
+	wide  map[uint64]block
+}
+
+// home keeps the blocks of one 256-byte span next to each other: allocators hand
+// out neighbours in turn, so they then share cache lines.
+func (t *blockTable) home(addr uint64) int {
+	return int((addr>>8)*0x9e3779b97f4a7c15>>(t.shift&63)+addr>>5&7) & (len(t.slots) - 1)
+}
+
+// find returns the slot that holds addr, or the empty one where it belongs.
+func (t *blockTable) find(addr uint64) int {
+	i := t.home(addr)
+	for a := t.slots[i].addr; a != addr && a != 0; a = t.slots[i].addr {
+		i = (i + 1) & (len(t.slots) - 1)
+	}
+	return i
+}
+
+func (t *blockTable) at(i int) block {
+	s := &t.slots[i]
+	if s.size == wide {
+		return t.wide[s.addr]
+	}
+	return block{uint64(s.size), s.site, uint32(s.thread)}
+}
+
+// put fills the empty slot that find returned.
+func (t *blockTable) put(i int, addr uint64, b block) {
+	t.slots[i] = slot{addr, b.site, uint16(b.size), uint16(b.thread)}
+	if b.size >= wide || b.thread > wide {
+		t.slots[i].size = wide
+		t.wide[addr] = b
+	}
+	if t.room--; t.room == 0 {
+		t.resize(2 * len(t.slots))
+	}
+}
+
+// remove empties a slot, and moves up those that had probed past it.
+func (t *blockTable) remove(hole int) {
+	if t.slots[hole].size == wide {
+		delete(t.wide, t.slots[hole].addr)
+	}
+	mask := len(t.slots) - 1
+	for i := (hole + 1) & mask; t.slots[i].addr != 0; i = (i + 1) & mask {
+		if (i-t.home(t.slots[i].addr))&mask >= (i-hole)&mask {
+			t.slots[hole], hole = t.slots[i], i
+		}
+	}
+	t.slots[hole].addr = 0
+	t.room++
+}
+
+// resize moves to a larger table. Slots keep their order, so the old pages are
+// given back as fast as the new ones fill, and the two never add up.
+func (t *blockTable) resize(count int) {
+	memory, err := unix.Mmap(-1, 0, count*slotBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		panic(fmt.Errorf("no memory for a table of %d live blocks: %w", count, err))
+	}
+	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint
+	old := t.slots
+	t.slots = unsafe.Slice((*slot)(unsafe.Pointer(&memory[0])), count)
+	t.shift = uint8(64 - bits.TrailingZeros(uint(count)))
+	// Small tables are sparse for speed. Large ones stay under 40 bytes a block.
+	t.room = count / 16 * 13
+	if count < 1<<19 {
+		t.room = count / 2
+	}
+	if t.wide == nil {
+		t.wide = map[uint64]block{}
+	}
+	const chunk = 2 << 20 / slotBytes
+	for i, s := range old {
+		if s.addr != 0 {
+			t.slots[t.find(s.addr)] = s
+			t.room--
+		}
+		if (i+1)%chunk == 0 {
+			_ = unix.Madvise(slotMemory(old[i+1-chunk:i+1]), unix.MADV_DONTNEED)
+		}
+	}
+	unmapSlots(old)
+}
+
+func slotMemory(slots []slot) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(slots))), len(slots)*slotBytes)
+}
+
+func unmapSlots(slots []slot) {
+	if slots != nil {
+		_ = unix.Munmap(slotMemory(slots))
+	}
+}

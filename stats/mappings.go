@@ -1,0 +1,139 @@
+package stats
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+	"sort"
+
+	"nativehook/internal/event"
+)
+
+// A mapping is one mmap call. It is live until its last piece is gone.
+type mapping struct {
+	kind       Type
+	site       SiteID
+	serial     uint64
+	addr, size uint64
+	left       uint64
+}
+
+// A piece is a part of a mapping that is still mapped. The last one ends at the
+// length asked for, not at a page boundary, so that sizes stay exact.
+type piece struct {
+	start, end uint64
+	of         *mapping
+}
+
+type mappingTable struct {
+	pieces []piece // ascending and disjoint
+	made   uint64
+}
+
+// overlapping returns the index of the first piece that ends above addr.
+func (t *mappingTable) overlapping(addr uint64) int {
+	return sort.Search(len(t.pieces), func(i int) bool { return t.pieces[i].end > addr })
+}
+
+// pagesEnd returns where the kernel ends a range: at a page boundary.
+func (h *Heap) pagesEnd(addr, size uint64) uint64 {
+	pages := (size + h.options.PageSize - 1) &^ (h.options.PageSize - 1)
+	if pages < size || addr+pages < addr {
+		return math.MaxUint64
+	}
+	return addr + pages
+}
+
+func (h *Heap) mmap(kind Type, ev *event.Event, stack StackID) {
+	table, tag := &h.mappings, ev.Text
+	if ev.Completes { // mremap, whose result is of the same type
+		t := h.Thread(ev.TID)
+		if i := table.overlapping(t.releasing.addr); i < len(table.pieces) && table.pieces[i].start <= t.releasing.addr {
+			old := h.Site(table.pieces[i].of.site)
+			kind, tag = old.Type, []byte(old.Tag)
+		}
+		h.completeRelease(t)
+	}
+	if ev.Addr == 0 || ev.Addr+ev.Size <= ev.Addr {
+		return
+	}
+	table.made++
+	if h.options.LateFrees {
+		h.oweMunmaps(ev)
+	}
+	h.releaseRange(release{ev.Addr, ev.Size, table.made})
+	m := &mapping{kind, h.site(stack, kind, tag, ev.Size), table.made, ev.Addr, ev.Size, ev.Size}
+	table.pieces = slices.Insert(table.pieces, table.overlapping(m.addr), piece{m.addr, m.addr + m.size, m})
+
+	w := h.charge(kind, m.size)
+	h.sites.touch(m.site, h.mapped.PeakBytes).add(w)
+	h.mapped.add(w)
+	if h.sampled {
+		h.sites.raw[m.site].add(charge{1, m.size})
+	}
+	if h.Observe != nil {
+		h.tell(Change{Type: kind, Site: m.site, Addr: m.addr, Size: m.size})
+	}
+}
+
+func (h *Heap) munmap(ev *event.Event) {
+	h.releaseRange(release{ev.Addr, ev.Size, h.madeBefore(ev)})
+}
+
+// releaseRange releases what lies in the range, of the mappings older than r.before.
+func (h *Heap) releaseRange(r release) {
+	table, end := &h.mappings, h.pagesEnd(r.addr, r.size)
+	for i := table.overlapping(r.addr); r.size != 0 && i < len(table.pieces) && table.pieces[i].start < end; {
+		p := table.pieces[i]
+		if p.of.serial >= r.before {
+			i++
+			continue
+		}
+		gone := piece{max(p.start, r.addr), min(p.end, end), p.of}
+		left := make([]piece, 0, 2)
+		if p.start < gone.start {
+			left = append(left, piece{p.start, gone.start, p.of})
+		}
+		if gone.end < p.end {
+			left = append(left, piece{gone.end, p.end, p.of})
+		}
+		table.pieces = slices.Replace(table.pieces, i, i+1, left...)
+		i += len(left)
+		h.shrink(p.of, gone.end-gone.start)
+		if h.Observe != nil {
+			h.tellUnmapped(p, gone, left)
+		}
+	}
+}
+
+func (h *Heap) shrink(m *mapping, bytes uint64) {
+	full := h.charge(m.kind, m.size)
+	// Differences of shares add up to the full charge, whatever the rounding.
+	share := func() uint64 {
+		hi, lo := bits.Mul64(full.bytes, m.left)
+		quotient, _ := bits.Div64(hi, lo, m.size)
+		return quotient
+	}
+	w, raw := charge{bytes: share()}, charge{bytes: bytes}
+	m.left -= bytes
+	w.bytes -= share()
+	if m.left == 0 {
+		w.count, raw.count = full.count, 1
+	}
+	h.sites.touch(m.site, h.mapped.PeakBytes).subtract(w, 0)
+	h.mapped.subtract(w, 0)
+	if h.sampled {
+		h.sites.raw[m.site].subtract(raw, 0)
+	}
+}
+
+func (h *Heap) tellUnmapped(whole, gone piece, left []piece) {
+	c := Change{Released: true, Type: whole.of.kind, Site: whole.of.site, Addr: whole.start, Size: whole.end - whole.start}
+	if len(left) > 0 {
+		c.GoneAddr, c.GoneSize = gone.start, gone.end-gone.start
+	}
+	h.tell(c)
+	for _, p := range left {
+		h.tell(Change{Remainder: true, Type: c.Type, Site: c.Site, Addr: p.start, Size: p.end - p.start})
+	}
+}

@@ -1,0 +1,153 @@
+package stats
+
+import (
+	"iter"
+	"math/bits"
+)
+
+// Type is a kind of memory, numbered as in the trace.
+type Type uint8
+
+// The kinds of memory. The two kinds of mapping share one ledger.
+const (
+	Malloc Type = iota
+	Mmap
+	FileMap
+	Traced
+)
+
+// SiteID numbers a Heap's sites from 1.
+type SiteID uint32
+
+// A Site is what counters are kept for.
+type Site struct {
+	Stack StackID
+	Type  Type
+	Tag   string
+	Size  uint64 // only with Options.SitesBySize
+}
+
+// siteState fills one cache line.
+type siteState struct {
+	account
+	stack StackID
+	label uint32
+}
+
+// A label is the rest of a Site, which few sites have and many share.
+type label struct {
+	kind Type
+	tag  uint32
+	size uint64
+}
+
+type siteKey struct {
+	label
+	stack StackID
+}
+
+type siteTable struct {
+	states  []siteState
+	raw     []Counters // unscaled, kept only when sampling
+	changed []uint64   // a bit for each site
+	byKey   map[siteKey]SiteID
+	labels  interned[label]
+	tags    interned[string]
+}
+
+// interned numbers distinct values; the zero value is 0.
+type interned[T comparable] struct {
+	values []T
+	ids    map[T]uint32
+}
+
+func newInterned[T comparable]() interned[T] {
+	var zero T
+	return interned[T]{[]T{zero}, map[T]uint32{zero: 0}}
+}
+
+func (in *interned[T]) id(value T) uint32 {
+	id, ok := in.ids[value]
+	if !ok {
+		id = uint32(len(in.values))
+		in.values, in.ids[value] = append(in.values, value), id
+	}
+	return id
+}
+
+func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
+	key := siteKey{label{kind: kind}, stack}
+	if h.options.SitesBySize {
+		key.size = h.counted(kind, size)
+	}
+	if len(tag) > 0 {
+		if key.tag = h.sites.tags.ids[string(tag)]; key.tag == 0 { // looked up first so as not to allocate
+			key.tag = h.sites.tags.id(string(tag))
+		}
+	}
+	id := h.sites.byKey[key]
+	if id != 0 {
+		return id
+	}
+	t := &h.sites
+	id = SiteID(len(t.states))
+	t.states = append(t.states, siteState{stack: stack, label: t.labels.id(key.label)})
+	if int(id/64) == len(t.changed) {
+		t.changed = append(t.changed, 0)
+	}
+	if h.sampled {
+		t.raw = append(t.raw, Counters{})
+	}
+	if kind == Malloc && !h.options.SitesBySize {
+		h.Stacks.nodes[stack].site = id
+	} else {
+		t.byKey[key] = id
+	}
+	return id
+}
+
+// touch returns a site's counters, ready to be changed.
+func (t *siteTable) touch(id SiteID, peak uint64) *siteState {
+	t.changed[id/64] |= 1 << (id % 64)
+	s := &t.states[id]
+	s.savePeak(peak)
+	return s
+}
+
+// SiteCount returns the highest SiteID so far.
+func (h *Heap) SiteCount() int { return len(h.sites.states) - 1 }
+
+// Site describes a site.
+func (h *Heap) Site(id SiteID) Site {
+	s := &h.sites.states[id]
+	l := h.sites.labels.values[s.label]
+	return Site{s.stack, l.kind, h.sites.tags.values[l.tag], l.size}
+}
+
+// Counters returns a site's totals, which are estimates when sampling.
+func (h *Heap) Counters(id SiteID) Counters {
+	s := &h.sites.states[id]
+	s.savePeak(h.ledger(h.sites.labels.values[s.label].kind).PeakBytes)
+	return h.whole(s.Counters)
+}
+
+// Observed returns the allocations and live blocks that were seen at a site, with no scaling.
+func (h *Heap) Observed(id SiteID) Counters {
+	if h.sampled {
+		return h.sites.raw[id]
+	}
+	return h.Counters(id)
+}
+
+// ChangedSites yields, in ascending order, the sites that changed in this interval.
+func (h *Heap) ChangedSites() iter.Seq[SiteID] {
+	return func(yield func(SiteID) bool) {
+		for i, word := range h.sites.changed {
+			for ; word != 0; word &= word - 1 {
+				if !yield(SiteID(i*64 + bits.TrailingZeros64(word))) {
+					return
+				}
+			}
+		}
+	}
+}

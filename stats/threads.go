@@ -1,0 +1,71 @@
+package stats
+
+import "iter"
+
+// A Thread is one life of a tid.
+type Thread struct {
+	ID   uint32 // from 0, in order of appearance
+	TID  uint32
+	Name string
+
+	// Path is for the caller: the nodes of the thread's previous stack.
+	Path []StackID
+
+	account
+	changed    bool
+	lastBlock  uint64
+	lastTraced uint64
+	releasing  release
+}
+
+// A release is memory that a call under way gives up if it succeeds.
+type release struct {
+	addr, size uint64 // size is 0 for a heap block
+	before     uint64 // the first mapping made after the call began
+}
+
+type threadTable struct {
+	all    []*Thread
+	byTID  map[uint32]*Thread
+	recent [256]*Thread
+}
+
+// Thread returns the thread that has this tid now.
+func (h *Heap) Thread(tid uint32) *Thread {
+	if t := h.threads.recent[uint8(tid)]; t != nil && t.TID == tid {
+		return t
+	}
+	return h.threads.lookUp(tid)
+}
+
+func (table *threadTable) lookUp(tid uint32) *Thread {
+	t := table.byTID[tid]
+	if t == nil {
+		return table.start(tid)
+	}
+	table.recent[uint8(tid)] = t
+	return t
+}
+
+func (table *threadTable) start(tid uint32) *Thread {
+	t := &Thread{ID: uint32(len(table.all)), TID: tid}
+	table.all = append(table.all, t)
+	table.byTID[tid], table.recent[uint8(tid)] = t, t
+	return t
+}
+
+// Threads yields the threads with their heap totals: all that have allocated, or
+// only those of them that changed in this interval.
+func (h *Heap) Threads(onlyChanged bool) iter.Seq2[*Thread, Counters] {
+	return func(yield func(*Thread, Counters) bool) {
+		for _, t := range h.threads.all {
+			if t.Allocations == 0 || onlyChanged && !t.changed {
+				continue
+			}
+			t.savePeak(h.heap.PeakBytes)
+			if !yield(t, h.whole(t.Counters)) {
+				return
+			}
+		}
+	}
+}
