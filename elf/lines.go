@@ -1,0 +1,151 @@
+package elf
+
+import (
+	"debug/dwarf"
+	"fmt"
+	"slices"
+	"sort"
+	"sync"
+
+	"nativehook/internal/mapped"
+)
+
+// A Line is a place in the source.
+type Line struct {
+	Function string // demangled; empty when unknown
+	File     string
+	Line     int
+}
+
+// lineIndex knows which compilation unit covers which code. A unit is read at
+// the first lookup inside it.
+type lineIndex struct {
+	sync.Mutex
+	file  *File
+	data  *dwarf.Data
+	units intervals[*unit]
+}
+
+// Lines returns the source of the code at an ELF address: the innermost inlined
+// function first, the real one last. It is nil without debug information. For a
+// return address, ask one byte earlier.
+func (f *File) Lines(address uint64) (lines []Line) {
+	f.linesOnce.Do(func() { f.readDWARF(func() (err error) { f.lines, err = f.indexLines(); return err }) })
+	x := f.lines
+	if x == nil {
+		return nil
+	}
+	x.Lock()
+	defer x.Unlock()
+	for u := range x.units.covering(address) {
+		f.readDWARF(func() error {
+			err := u.read(x)
+			lines = u.lookup(x, address)
+			return err
+		})
+		if lines != nil {
+			break
+		}
+	}
+	if len(lines) > 0 && lines[len(lines)-1].Function == "" {
+		symbol, _ := f.Symbol(address)
+		lines[len(lines)-1].Function = Demangle(symbol.Name)
+	}
+	return lines
+}
+
+// readDWARF turns every failure of read into a warning: debug/dwarf may panic on damaged input.
+func (f *File) readDWARF(read func() error) {
+	var err error
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+		if err != nil {
+			f.opts.warnf("%s: damaged debug information: %v", f.name, err)
+		}
+	}()
+	if fault := mapped.Guard(func() { err = read() }); fault != nil {
+		err = fault
+	}
+}
+
+func (f *File) indexLines() (*lineIndex, error) {
+	source := f
+	if f.detail() != withLines {
+		if source = f.debugFile(); source == nil || source.detail() != withLines {
+			return nil, nil
+		}
+	}
+	defer source.Release()
+	section := func(name string) []byte { return source.Section(".debug_" + name).Bytes }
+	data, err := dwarf.New(section("abbrev"), nil, nil, section("info"), section("line"), nil, section("ranges"), section("str"))
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{"addr", "line_str", "str_offsets", "rnglists"} {
+		if err := data.AddSection(".debug_"+name, section(name)); err != nil {
+			return nil, err
+		}
+	}
+	x := &lineIndex{file: f, data: data}
+	defer x.units.sort()
+	for r := data.Reader(); ; r.SkipChildren() {
+		entry, err := r.Next()
+		if entry == nil {
+			return x, err
+		}
+		if entry.Tag == dwarf.TagCompileUnit || entry.Tag == dwarf.TagSkeletonUnit {
+			x.units.add(x.codeRanges(entry), &unit{entry: entry})
+		}
+	}
+}
+
+// codeRanges returns an entry's ranges, without those of discarded functions,
+// which linkers move to address 0 or near it.
+func (x *lineIndex) codeRanges(entry *dwarf.Entry) [][2]uint64 {
+	ranges, _ := x.data.Ranges(entry) // an entry with damaged ranges covers nothing
+	for i := range ranges {
+		ranges[i][0] = x.file.codeAddress(ranges[i][0])
+	}
+	return slices.DeleteFunc(ranges, func(r [2]uint64) bool { return discarded(r[0]) })
+}
+
+func discarded(address uint64) bool { return address <= 1 }
+
+// intervals finds values by address, among ranges that may nest or overlap.
+type intervals[T any] []interval[T]
+
+type interval[T any] struct {
+	start, end uint64
+	reach      uint64 // the highest end up to and including this interval
+	value      T
+}
+
+func (list *intervals[T]) add(ranges [][2]uint64, value T) {
+	for _, r := range ranges {
+		*list = append(*list, interval[T]{start: r[0], end: r[1], value: value})
+	}
+}
+
+func (list *intervals[T]) sort() {
+	all := *list
+	sort.SliceStable(all, func(i, j int) bool { return all[i].start < all[j].start })
+	reach := uint64(0)
+	for i := range all {
+		reach = max(reach, all[i].end)
+		all[i].reach = reach
+	}
+}
+
+// covering yields the values whose range holds address, the latest start first.
+func (list intervals[T]) covering(address uint64) func(func(T) bool) {
+	return func(yield func(T) bool) {
+		i := sort.Search(len(list), func(i int) bool { return list[i].start > address })
+		for i--; i >= 0 && list[i].reach > address; i-- {
+			if address < list[i].end && !yield(list[i].value) {
+				return
+			}
+		}
+	}
+}
