@@ -48,6 +48,9 @@ func (t *tables) startsContext(pc uint64) bool {
 		return t.codeIs(pc, start, "\xf3\x0f\x1e\xfa"+start)
 	case ARM64: // mov x0,x19; cbz or cbnz x0; after no call
 		before, _ := word(t.file.From(pc-4), 0, 4)
+		if t.codeIs(pc, "\x1f\x20\x03\xd5", "\x5f\x24\x03\xd5") { // nop or bti c
+			pc += 4
+		}
 		second, _ := word(t.file.From(pc), 4, 4)
 		afterCall := before>>26 == 0x25 || before&0xfefff000 == 0xd63f0000
 		return !afterCall && t.codeIs(pc, "\xe0\x03\x13\xaa") && second&0xfe00001f == 0xb4000000
@@ -72,7 +75,26 @@ func (t *tables) isEntry(pc uint64, exact bool) bool {
 			return true
 		}
 	}
-	return !exact && (t.exitsThread(pc) || t.passesResultToExit(pc))
+	return !exact && (t.exitsThread(pc) || t.passesResultToExit(pc) || t.isStartThread(pc))
+}
+
+// isStartThread knows glibc's start_thread on arm, which has no tables and, once
+// stripped, no name. It is the indirect call that lies just before pthread_create.
+func (t *tables) isStartThread(pc uint64) bool {
+	const reach = 0x800
+	before, _ := word(t.file.From(pc-4), 0, 4)
+	if t.arch != ARM || before>>16&0xff87 != 0x4780 && before&^0xf != 0xe12fff30 { // blx in Thumb or ARM code
+		return false
+	}
+	if symbol, named := t.file.Symbol(pc); named {
+		return symbol.Name == "start_thread"
+	}
+	for address := pc; address <= pc+reach; address += 0x80 {
+		if symbol, named := t.file.Symbol(address); named {
+			return symbol.Name == "pthread_create"
+		}
+	}
+	return false
 }
 
 // exitsThread knows clone, which follows the thread's function with the exit system call.
