@@ -1,0 +1,125 @@
+// Package client provides the library that nativehook preloads into a program.
+//
+// A release build carries it ready-made for each architecture. Any other build
+// carries the C source in src, and compiles it once into the user's cache.
+package client
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+//go:embed src
+var source embed.FS
+
+// prebuilt holds ARCH.so for each architecture in a release build, and is empty otherwise.
+var prebuilt fs.FS = embed.FS{}
+
+var commonFlags = []string{
+	"-std=gnu11", "-O2", "-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-fvisibility=hidden", "-fno-stack-protector",
+	"-fno-strict-aliasing", "-U_FORTIFY_SOURCE", "-fasynchronous-unwind-tables", "-Wl,-z,now,-z,noexecstack,--eh-frame-hdr,--hash-style=both",
+}
+
+var archFlags = map[string][]string{
+	"amd64": {"-mprfchw"},
+	"arm64": {"-mno-outline-atomics"},
+	"arm":   {"-marm"},
+}
+
+// Compiler returns the C compiler to use: $CC, or else cc.
+func Compiler() []string { return strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc")) }
+
+// Compile builds the library for a GOARCH. compiler is a command and its first arguments.
+func Compile(compiler []string, arch, output string) error {
+	dir, err := os.MkdirTemp("", "nativehook-client-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if err := os.CopyFS(dir, source); err != nil {
+		return err
+	}
+	cmd := exec.Command(compiler[0], compiler[1:]...)
+	cmd.Args = append(append(cmd.Args, commonFlags...), archFlags[arch]...)
+	cmd.Args = append(cmd.Args, "-o", output, filepath.Join(dir, "src", "client.c"), "-lgcc")
+	if messages, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("compiling the %s client library with %s: %w: %s", arch, compiler[0], err, messages)
+	}
+	return nil
+}
+
+// Library returns the path of the library for a GOARCH, putting it in the cache if need be.
+func Library(arch string) (string, error) {
+	key := sha256.New()
+	build, err := builder(arch, func(part any) { fmt.Fprintln(key, part) })
+	if err != nil {
+		return "", err
+	}
+	dir, err := cacheDir()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, fmt.Sprintf("libnativehook-%s-%x.so", arch, key.Sum(nil)[:8]))
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	// Two recordings may get here at once, and neither must load half a file.
+	unfinished := fmt.Sprintf("%s.%d", path, os.Getpid())
+	defer os.Remove(unfinished)
+	if err := build(unfinished); err != nil {
+		return "", err
+	}
+	return path, errors.Join(os.Chmod(unfinished, 0o755), os.Rename(unfinished, path))
+}
+
+// builder returns the function that writes the library, and tells identify all that its bytes depend on.
+func builder(arch string, identify func(any)) (func(path string) error, error) {
+	if image, err := fs.ReadFile(prebuilt, "prebuilt/"+arch+".so"); err == nil {
+		identify(string(image))
+		return func(path string) error { return os.WriteFile(path, image, 0o755) }, nil
+	}
+	compiler := Compiler()
+	path, err := exec.LookPath(compiler[0])
+	if err != nil {
+		return nil, fmt.Errorf("this build of nativehook compiles its client library on first use: install a C compiler, set CC, or use a release build: %w", err)
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	identify([]any{compiler, path, info.Size(), info.ModTime().Unix(), commonFlags, archFlags[arch]})
+	files, _ := fs.Glob(source, "src/*")
+	for _, name := range files {
+		text, _ := source.ReadFile(name) // embedded, so it cannot fail
+		identify(string(text))
+	}
+	return func(path string) error { return Compile(compiler, arch, path) }, nil
+}
+
+// cacheDir returns a directory that only this user can write to, and whose name
+// LD_PRELOAD can hold. A device has no home directory, hence the second choice.
+func cacheDir() (string, error) {
+	choices := []string{filepath.Join(os.TempDir(), fmt.Sprintf("nativehook-%d", os.Geteuid()))}
+	if cache, err := os.UserCacheDir(); err == nil {
+		choices = append([]string{filepath.Join(cache, "nativehook")}, choices...)
+	}
+	for _, dir := range choices {
+		if strings.ContainsAny(dir, " :") || os.MkdirAll(dir, 0o755) != nil {
+			continue
+		}
+		info, err := os.Lstat(dir)
+		if err == nil && info.IsDir() && info.Mode()&0o222 == 0o200 && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+			return dir, nil
+		}
+	}
+	return "", fmt.Errorf("no place for the client library: %s must be yours, writable by you alone, and named without spaces or colons; set XDG_CACHE_HOME", strings.Join(choices, " or "))
+}

@@ -1,0 +1,15 @@
+// The whole client as one unit, so that the hooks can inline the path of an event.
+// Each file uses those above it.
+#define _GNU_SOURCE
+
+#include "lookup.c"
+#include "ring.c"
+#include "process.c"
+#include "modules.c"
+#include "stack.c"
+#include "thread.c"
+#include "walk.c"
+#include "sample.c"
+#include "heap.c"
+#include "operators.c"
+#include "mappings.c"

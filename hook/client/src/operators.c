@@ -1,0 +1,85 @@
+// C++'s new and delete, by their mangled names. Each passes on all its arguments, which
+// are words, so one shape serves for all. Exceptions unwind through them: they hold nothing.
+#include "client.h"
+
+#if UINTPTR_MAX > UINT32_MAX
+#define SIZE "m"
+#else
+#define SIZE "j"
+#endif
+#define NOTHROW "RKSt9nothrow_t"
+#define ALIGNED "St11align_val_t"
+
+#define NEW_FORMS(X, name, prefix) \
+    X(name, prefix SIZE, false) X(name##_nothrow, prefix SIZE NOTHROW, false) \
+    X(name##_aligned, prefix SIZE ALIGNED, true) X(name##_aligned_nothrow, prefix SIZE ALIGNED NOTHROW, true)
+#define DELETE_FORMS(X, name, prefix) \
+    X(name, prefix, false) X(name##_sized, prefix SIZE, false) X(name##_nothrow, prefix NOTHROW, false) \
+    X(name##_aligned, prefix ALIGNED, true) X(name##_sized_aligned, prefix SIZE ALIGNED, true) \
+    X(name##_aligned_nothrow, prefix ALIGNED NOTHROW, true)
+#define NEWS(X) NEW_FORMS(X, new_object, "_Znw") NEW_FORMS(X, new_array, "_Zna")
+#define DELETES(X) DELETE_FORMS(X, delete_object, "_ZdlPv") DELETE_FORMS(X, delete_array, "_ZdaPv")
+
+typedef void *new_operator(size_t size, uintptr_t second, uintptr_t third);
+typedef void delete_operator(void *block, uintptr_t second, uintptr_t third);
+
+// They are found on first use, since a C program can load its C++ runtime at any time.
+#define DECLARE_OPERATOR(name, symbol, aligned) void *name;
+static struct { NEWS(DECLARE_OPERATOR) DELETES(DECLARE_OPERATOR) } next_operator;
+
+// The library that defined one may be gone. Those of the libraries that the program
+// started with stay, which spares most programs a search under the loader's lock.
+static void operators_forget(void) {
+#define FORGET(name, symbol, aligned) if (!setup.operators_stay) POKE(next_operator.name, NULL);
+    NEWS(FORGET) DELETES(FORGET)
+}
+
+static void operators_setup(void) {
+#define FIND_OPERATOR(name, symbol, aligned) POKE(next_operator.name, find_next(symbol));
+    if (!(setup.operators_stay = find_next("_Znw" SIZE))) return;
+    NEWS(FIND_OPERATOR) DELETES(FIND_OPERATOR)
+}
+
+// For a program that found our definition where it had none.
+static void *plain_new(size_t size, uintptr_t second, uintptr_t third) {
+    (void)second, (void)third;
+    return NEXT(malloc)(size);
+}
+
+static void plain_delete(void *block, uintptr_t second, uintptr_t third) {
+    (void)second, (void)third;
+    NEXT(free)(block);
+}
+
+COLD void *find_operator(void **slot, const char *symbol, void *otherwise) {
+    void *found = find_next(symbol);
+    POKE(*slot, found);
+    return found ? found : otherwise;
+}
+
+INLINE void *operator_definition(void **slot, const char *symbol, void *otherwise) {
+    void *found = PEEK(*slot);
+    return LIKELY(found) ? found : find_operator(slot, symbol, otherwise);
+}
+
+NOINLINE void *hooked_new(size_t size, uintptr_t second, uintptr_t third, new_operator *real, size_t alignment) {
+    ALLOCATE(size, alignment, real(size, second, third));
+}
+
+NOINLINE void hooked_delete(void *block, uintptr_t second, uintptr_t third, delete_operator *real) {
+    RELEASE(block, real(block, second, third));
+}
+
+#define DEFINE_NEW(name, symbol, aligned) \
+    EXPORT new_operator name __asm__(symbol); \
+    void *name(size_t size, uintptr_t second, uintptr_t third) { \
+        return hooked_new(size, second, third, operator_definition(&next_operator.name, symbol, plain_new), aligned ? second : 0); \
+    }
+NEWS(DEFINE_NEW)
+
+#define DEFINE_DELETE(name, symbol, aligned) \
+    EXPORT delete_operator name __asm__(symbol); \
+    void name(void *block, uintptr_t second, uintptr_t third) { \
+        hooked_delete(block, second, third, operator_definition(&next_operator.name, symbol, plain_delete)); \
+    }
+DELETES(DEFINE_DELETE)

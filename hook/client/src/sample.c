@@ -1,0 +1,61 @@
+// Choosing which heap blocks to log.
+//
+// A block of at least the interval is always chosen, and a smaller one when it covers
+// the next of a series of points with exponential gaps, so that no pattern in the
+// program can bias the choice.
+#include "client.h"
+
+static uint64_t random_gap(uint32_t mean) {
+    self.random ^= self.random << 13;
+    self.random ^= self.random >> 7;
+    self.random ^= self.random << 17;
+    // -ln(u) for a uniform u = m / 2^halvings with m in [1/2, 1), by the series of artanh.
+    uint32_t bits = (uint32_t)(self.random >> 32) | 1, halvings = __builtin_clz(bits);
+    double m = (bits << halvings) / 4294967296.0, z = (1 - m) / (1 + m), zz = z * z;
+    double gap = halvings * 0.6931471805599453 + 2 * z * (1 + zz * (1 / 3.0 + zz * (1 / 5.0 + zz * (1 / 7.0 + zz / 9))));
+    return ((uint64_t)mean * (uint32_t)(gap * 0x1000000) >> 24) + 1;
+}
+
+// The path that most calls take when sampling. The countdown never exceeds the
+// interval, so that a large block cannot pass; the rest of the gap waits in reserve.
+INLINE bool countdown_passes(size_t size) {
+    size += !size;
+    if (size >= self.countdown) return false;
+    self.countdown -= size;
+    return true;
+}
+
+NOINLINE bool sample_takes(size_t size) {
+    uint32_t interval = session.settings.sample_interval;
+    if (size >= interval) return true;
+    if (countdown_passes(size)) return false;
+    uint64_t gap = self.countdown ? self.countdown + self.countdown_reserve : random_gap(interval);
+    bool taken = size + !size >= gap;
+    gap = taken ? random_gap(interval) : gap - size - !size;
+    self.countdown = gap < interval ? gap : interval;
+    self.countdown_reserve = gap - self.countdown;
+    return taken;
+}
+
+INLINE bool is_chosen(size_t size) {
+    if (has_option(OPTION_NO_HEAP) || size < session.settings.min_size) return false;
+    return LIKELY(!session.settings.sample_interval) || sample_takes(size);
+}
+
+// The filter counts the sampled blocks at each hash of an address, so that most frees
+// need not be logged. We count up and the daemon counts down; 255 stays for good.
+INLINE uint8_t *filter_slot(uint8_t *filter, const void *block) {
+    return filter + ((uint32_t)((uintptr_t)block >> 4) * 0x9e3779b1u >> (32 - FILTER_BITS));
+}
+
+INLINE void filter_add(const void *block) {
+    uint8_t *filter = PEEK(process.filter);
+    if (LIKELY(!filter)) return;
+    uint8_t *slot = filter_slot(filter, block), count = PEEK(*slot);
+    while (count < UINT8_MAX && !SWAP_IF(*slot, &count, count + 1)) {}
+}
+
+INLINE bool surely_unsampled(const void *block) {
+    uint8_t *filter = PEEK(process.filter);
+    return filter && !PEEK(*filter_slot(filter, block));
+}

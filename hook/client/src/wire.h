@@ -1,0 +1,133 @@
+// The native wire: one shared file for each address space, made by the daemon.
+// hook/native_wire.go is the other half. Layouts are the same for every word size.
+#ifndef NATIVEHOOK_WIRE_H
+#define NATIVEHOOK_WIRE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define WIRE_VERSION 1
+
+// Offsets in the shared file. The ring comes last, followed by room for the
+// longest record, so that none has to wrap.
+#define FILTER_OFFSET 0x10000
+#define FILTER_BITS 16
+#define RULES_OFFSET 0x20000
+#define RING_OFFSET 0x1020000
+
+enum option {
+    OPTION_BLOCKED = 1 << 0,
+    OPTION_TIMES = 1 << 1,
+    OPTION_NO_HEAP = 1 << 2,
+    OPTION_NO_MAPPINGS = 1 << 3,
+    OPTION_NO_POOLS = 1 << 4,
+    OPTION_FREE_STACKS = 1 << 5,
+    OPTION_MUNMAP_STACKS = 1 << 6,
+    OPTION_CHECK_WALKS = 1 << 7,
+    OPTION_WAIT_AT_EXIT = 1 << 8,
+};
+
+struct settings {
+    uint32_t options;
+    uint32_t ring_words; // a power of two
+    uint32_t longest_record; // in words
+    uint32_t max_depth;
+    uint32_t sample_interval;
+    int32_t clock;
+    uint32_t patience_ms; // how long to wait for a daemon that makes no progress
+    uint32_t padding;
+    uint64_t min_size;
+};
+
+// Positions count words and wrap at 2^32. Each group has a cache line to itself.
+struct header {
+    struct settings settings;
+
+    // Written by the client.
+    _Alignas(128) uint32_t head;
+    _Alignas(128) uint64_t lost;
+    uint32_t wait_rounds; // rises while a writer waits, to show that the process runs
+    uint32_t abandoned_before; // a thread jumped out of a record below this position
+
+    // Written by the daemon. tail and asleep are futexes.
+    _Alignas(128) uint32_t tail;
+    uint32_t waiting; // a writer sets it to be woken when tail moves
+    uint32_t asleep; // a writer clears it to wake the daemon
+    uint32_t running;
+
+    // Any change to `rules` also makes each thread forget its previous stack.
+    _Alignas(128) uint64_t rules;
+    uint64_t code_mask;
+};
+
+#define RULES_SHIFT(word) ((uint32_t)(word) & 31) // the table has 2^(32 - shift) slots
+#define RULES_HALF(word) ((uint32_t)(word) >> 5 & 1) // tables take turns in two halves
+#define RULES_EPOCH(word) ((uint32_t)((word) >> 32)) // of the maps that they were made from
+#define MAX_RULE_SLOTS (1u << 18)
+
+enum rule_kind { RULE_STEP, RULE_STOP, RULE_SLOW };
+
+// The way from a return address to its caller. pc is stored last; 0 is an empty slot.
+struct rule {
+    uint64_t pc;
+    uint32_t frame; // the daemon's id for it; 0 for our own code
+    uint8_t kind;
+    uint8_t base; // the CFA is sp (0) or a frame pointer (1, 2), plus cfa_offset
+    int32_t cfa_offset;
+    int32_t ra_offset; // from the CFA
+    int32_t fp_offset[2]; // from the CFA; 0 leaves the register as it is
+};
+
+enum record_kind {
+    RECORD_FREE = 1, // the short form
+    RECORD_MALLOC,
+    RECORD_FREE_WITH_STACK,
+    RECORD_MMAP,
+    RECORD_MMAP_FILE,
+    RECORD_POOL_ALLOC,
+    RECORD_POOL_FREE,
+    RECORD_RELEASE_BEGIN,
+    RECORD_RELEASE_DONE,
+    RECORD_RELEASE_FAILED,
+    RECORD_THREAD_START,
+    RECORD_THREAD_NAME,
+    RECORD_NAME_MAPPING,
+    RECORD_MAPS_PART, // addr is its offset in the text
+    RECORD_MAPS_END, // addr is the epoch, size the length of the text
+    RECORD_WANT_RULE,
+    RECORD_EXITING,
+
+    FLAG_COMPLETES = 0x20,
+    FLAG_CUT = 0x40,
+    FLAG_SNAPSHOT = 0x80,
+};
+
+// A record is whole once its first word is stored:
+//
+//   bit 63 set, position (31 bits), tid (24), kind and flags (8)
+//
+// A reader tells a record from older bytes by that position, and so can find the
+// next one after a hole. A RECORD_FREE goes on with the address and, with
+// OPTION_TIMES, the time. Any other has:
+//
+//   length in words (16 bits), text bytes (16), frames kept (16), new frames (16)
+//   address, size, and with OPTION_TIMES the time
+//   the new frames, as u32, outermost first; the text; each padded to a word
+//   with FLAG_SNAPSHOT, the saved registers as u64 and the stack from sp upwards
+#define FIRST_WORD(position, tid, kind) \
+    ((uint64_t)((position) | 0x80000000u) << 32 | (uint32_t)(tid) << 8 | (uint32_t)(kind))
+
+// What a client sends on connecting. The answer is the shared file and its size, as a u32.
+struct hello {
+    uint32_t version;
+    uint32_t machine; // as in an ELF header
+    uint64_t own_code; // an address in the client, whose frames are to be hidden
+};
+
+_Static_assert(offsetof(struct header, head) == 128, "wire layout");
+_Static_assert(offsetof(struct header, tail) == 384, "wire layout");
+_Static_assert(offsetof(struct header, rules) == 512, "wire layout");
+_Static_assert(sizeof(struct rule) == 32, "wire layout");
+_Static_assert(RING_OFFSET == RULES_OFFSET + 2 * MAX_RULE_SLOTS * sizeof(struct rule), "wire layout");
+
+#endif

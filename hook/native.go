@@ -1,0 +1,225 @@
+package hook
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/bits"
+	"net"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"nativehook/internal/event"
+	"nativehook/internal/pb"
+	"nativehook/unwind"
+)
+
+// NativeOptions say what our own client is to do.
+type NativeOptions struct {
+	Config     *pb.NativeHookConfig // resolved, with a depth and a ring size
+	Clock      int32
+	Times      bool // time every event
+	CheckWalks bool // send a copy of the stack with every fast walk
+	WaitAtExit bool
+}
+
+const (
+	// patience is how long a client waits for a daemon that lives but reads nothing.
+	patience       = 5 * time.Second
+	smallestRing   = 64 << 10
+	largestRing    = 1 << 30
+	longestRecord  = math.MaxUint16 // words
+	handshakeLimit = 5 * time.Second
+)
+
+// Native is a connection to our own client.
+type Native struct {
+	Arch    *unwind.Arch
+	OwnCode uint64 // an address in the client library
+
+	file     int
+	memory   []byte
+	header   *nativeHeader
+	settings nativeSettings // our own copy, which the client cannot change
+	ring     []uint64
+	saved    []int
+	rules    ruleTable
+
+	tail      uint32
+	hole      hole
+	lost      uint64
+	gone      bool
+	stoppedAt atomic.Pointer[time.Time]
+	woken     atomic.Bool
+
+	event  event.Event
+	frames []uint32
+	regs   []uint64
+	maps   []byte
+}
+
+// AcceptNative shakes hands with a native client. The connection is not needed afterwards.
+func AcceptNative(conn *net.UnixConn, options NativeOptions) (*Native, error) {
+	_ = conn.SetDeadline(time.Now().Add(handshakeLimit))
+	var hello [16]byte
+	if _, err := io.ReadFull(conn, hello[:]); err != nil {
+		return nil, fmt.Errorf("reading the client's hello: %w", err)
+	}
+	if version := binary.LittleEndian.Uint32(hello[:]); version != nativeVersion {
+		return nil, fmt.Errorf("the client speaks version %d of the wire, and this build %d", version, nativeVersion)
+	}
+	n, err := newNative(elf.Machine(binary.LittleEndian.Uint32(hello[4:])), options)
+	if err != nil {
+		return nil, err
+	}
+	n.OwnCode = binary.LittleEndian.Uint64(hello[8:])
+	if err := n.share(conn); err != nil {
+		return nil, errors.Join(fmt.Errorf("passing the ring to the client: %w", err), n.Close())
+	}
+	return n, nil
+}
+
+func newNative(machine elf.Machine, options NativeOptions) (*Native, error) {
+	m, known := nativeMachines[machine]
+	if !known {
+		return nil, fmt.Errorf("the client runs on %v, which is not supported", machine)
+	}
+	n := &Native{Arch: m.arch, saved: m.saved, settings: options.settings(), regs: make([]uint64, m.arch.PC+1)}
+	n.frames = make([]uint32, n.settings.maxDepth)
+	words := int(n.settings.ringWords + n.settings.longestRecord)
+	var err error
+	if n.file, err = sealedMemory("nativehook", ringOffset+8*words); err != nil {
+		return nil, err
+	}
+	if n.memory, err = unix.Mmap(n.file, 0, ringOffset+8*words, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+		return nil, errors.Join(fmt.Errorf("mapping the ring: %w", err), unix.Close(n.file))
+	}
+	n.header = (*nativeHeader)(unsafe.Pointer(&n.memory[0]))
+	n.ring = unsafe.Slice((*uint64)(unsafe.Pointer(&n.memory[ringOffset])), words)
+	n.header.settings = n.settings
+	n.header.running.Store(1)
+	n.rules = newRuleTable(&n.header.rules, unsafe.Slice((*ruleSlot)(unsafe.Pointer(&n.memory[rulesOffset])), 2*maxRuleSlots))
+	return n, nil
+}
+
+func (o NativeOptions) settings() nativeSettings {
+	c := o.Config
+	ringBytes := min(max(uint64(c.SmbPages)*4096, smallestRing), largestRing)
+	s := nativeSettings{
+		ringWords: 1 << (bits.Len64(ringBytes/8) - 1), maxDepth: uint32(c.MaxStackDepth), clock: o.Clock,
+		patienceMS: uint32(patience.Milliseconds()), minSize: uint64(c.FilterSize),
+	}
+	s.longestRecord = min(s.ringWords/2, longestRecord)
+	if c.SampleInterval > 1 {
+		s.sampleInterval = c.SampleInterval
+	}
+	for option, on := range map[uint32]bool{
+		optionBlocked: c.Blocked, optionTimes: o.Times, optionNoHeap: c.MallocDisable || c.FilterSize < 0,
+		optionNoMappings: c.MmapDisable, optionNoPools: !c.MemtraceEnable,
+		optionFreeStacks: c.FreeStackReport && o.Times, optionMunmapStacks: c.MunmapStackReport && o.Times,
+		optionCheckWalks: o.CheckWalks, optionWaitAtExit: o.WaitAtExit,
+	} {
+		if on {
+			s.options |= option
+		}
+	}
+	return s
+}
+
+// share sends the client its own opening of the file, with a lock on it. The kernel
+// drops that lock when the client's mapping goes, which tells us of an exit, a kill
+// and an exec alike, although the client keeps no descriptor.
+func (n *Native) share(conn *net.UnixConn) error {
+	theirs, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", n.file), unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(theirs)
+	if err := unix.Flock(theirs, unix.LOCK_EX); err != nil {
+		return err
+	}
+	_, _, err = conn.WriteMsgUnix(binary.LittleEndian.AppendUint32(nil, uint32(len(n.memory))), unix.UnixRights(theirs), nil)
+	return err
+}
+
+// stopGrace lets records that were begun before a stop be finished.
+const stopGrace = 50 * time.Millisecond
+
+// Ended implements Client.
+func (n *Native) Ended() bool {
+	if !n.gone {
+		stopped := n.stoppedAt.Load()
+		n.gone = unix.Flock(n.file, unix.LOCK_SH|unix.LOCK_NB) == nil || stopped != nil && time.Since(*stopped) > stopGrace
+	}
+	return n.gone
+}
+
+// Stop implements Client.
+func (n *Native) Stop() {
+	now := time.Now()
+	if n.stoppedAt.CompareAndSwap(nil, &now) {
+		n.header.running.Store(0)
+	}
+	n.Wake()
+}
+
+// Wait implements Client. Writers wake us only when the ring fills up or they need an answer.
+func (n *Native) Wait(timeout time.Duration) {
+	n.header.asleep.Store(1)
+	unread := n.header.head.Load() - n.tail
+	if n.hole.open || n.stoppedAt.Load() != nil {
+		timeout = min(timeout, holePoll)
+	} else if unread >= n.settings.ringWords/8 || unread != 0 && n.header.waiting.Load() != 0 {
+		timeout = 0
+	}
+	if !n.woken.Swap(false) && timeout > 0 {
+		limit := unix.NsecToTimespec(int64(timeout))
+		futex(&n.header.asleep, futexWait, 1, &limit)
+	}
+	n.header.asleep.Store(0)
+}
+
+// Wake implements Client.
+func (n *Native) Wake() {
+	n.woken.Store(true)
+	n.header.asleep.Store(0)
+	futex(&n.header.asleep, futexWake, 1, nil)
+}
+
+// Lost implements Client.
+func (n *Native) Lost() uint64 { return n.lost + n.header.lost.Load() }
+
+// Close implements Client. A client that still runs sees that we are gone, and runs on.
+func (n *Native) Close() error {
+	n.header.running.Store(0)
+	futex(&n.header.tail, futexWake, math.MaxInt32, nil)
+	return errors.Join(unix.Munmap(n.memory), unix.Close(n.file))
+}
+
+// Unsample takes a released block out of the filter by which a sampling client skips frees.
+func (n *Native) Unsample(addr uint64) {
+	slot := uint32(addr>>4) * 0x9e3779b1 >> (32 - filterBits)
+	word, shift := (*atomic.Uint32)(unsafe.Pointer(&n.memory[filterOffset+slot&^3])), slot&3*8
+	for range 100 { // bounded, since the client can keep changing the word; a count left high is harmless
+		old := word.Load()
+		if count := uint8(old >> shift); count == 0 || count == math.MaxUint8 || word.CompareAndSwap(old, old-1<<shift) {
+			return
+		}
+	}
+}
+
+const (
+	futexWait = 0
+	futexWake = 1
+)
+
+// futex has no result: whatever ends a wait, the caller looks at the ring again.
+func futex(word *atomic.Uint32, op, value uintptr, timeout *unix.Timespec) {
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op, value, uintptr(unsafe.Pointer(timeout)), 0, 0)
+}

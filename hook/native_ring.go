@@ -1,0 +1,194 @@
+package hook
+
+import (
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"nativehook/internal/event"
+)
+
+// maxMapsBytes is several times what the kernel's default limit of 65,530 mappings can give.
+const maxMapsBytes = 64 << 20
+
+// Drain implements Client.
+func (n *Native) Drain(handle func(*event.Event)) error {
+	head, size := n.header.head.Load(), n.settings.ringWords
+	if head-n.tail > size {
+		return fmt.Errorf("the ring claims %d unread words, and holds %d", head-n.tail, size)
+	}
+	defer n.publishTail()
+	// Room is given back in parts, so that a waiting writer need not wait for the whole lap.
+	for n.tail != head {
+		whole, err := n.drainPart(head, min(head-n.tail, size/4), handle)
+		if err != nil {
+			return fmt.Errorf("ring word %d: %w", n.tail, err)
+		}
+		if !whole && !n.skipHole(head) {
+			return nil
+		}
+		n.hole.open = false
+		n.publishTail()
+	}
+	return nil
+}
+
+// drainPart reads about so many words, and returns false if it met an unfinished record.
+func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool, error) {
+	ev, mask := &n.event, n.settings.ringWords-1
+	timed := n.settings.options / optionTimes & 1
+	for start := n.tail; n.tail-start < words; {
+		record := n.ring[n.tail&mask:]
+		first := atomic.LoadUint64(&record[0]) // pairs with the client's ring_commit
+		if uint32(first>>32) != stamp(n.tail) {
+			return false, nil
+		}
+		ev.TID, ev.Stack, ev.Time = uint32(first)>>8, event.NoStack, 0
+		length := 2 + timed
+		if uint8(first) == recordFree {
+			ev.Kind, ev.Addr = event.Free, record[1]
+			if timed != 0 {
+				ev.Time = int64(record[2])
+			}
+		} else {
+			var err error
+			if length, err = n.decode(ev, uint8(first), record, timed); err != nil {
+				return false, err
+			}
+		}
+		if length > head-n.tail {
+			return false, fmt.Errorf("a record of %d words passes the end of what was written", length)
+		}
+		if ev.Kind != event.Maps || n.collectMaps(ev, uint8(first)) {
+			handle(ev)
+		}
+		n.tail += length
+	}
+	return true, nil
+}
+
+// decode fills ev from a record of the long form, and returns its length in words.
+func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint32) (uint32, error) {
+	sizes := record[1]
+	length, textBytes := uint32(uint16(sizes)), uint32(uint16(sizes>>16))
+	kept, fresh := uint32(uint16(sizes>>32)), uint32(sizes>>48)
+	text := 4 + timed + (fresh+1)/2
+	rest := text + (textBytes+7)/8
+	ev.Kind = nativeKinds[kind&kindMask]
+	if ev.Kind == 0 || rest > length || length > n.settings.longestRecord || kept+fresh > n.settings.maxDepth {
+		return 0, fmt.Errorf("a record of kind %d and %d words claims %d+%d frames and %d bytes of text", kind&kindMask, length, kept, fresh, textBytes)
+	}
+	ev.Addr, ev.Size, ev.Completes = record[2], record[3], kind&flagCompletes != 0
+	if timed != 0 {
+		ev.Time = int64(record[4])
+	}
+	if len(ev.Text) != 0 || textBytes != 0 {
+		ev.Text = bytesOf(record[text:rest])[:textBytes]
+	}
+	if kept+fresh != 0 {
+		ev.Stack, ev.Kept, ev.Cut = event.Delta, int(kept), kind&flagCut != 0
+		frames, highest := n.frames[:fresh], uint32(0)
+		for i, id := range unsafe.Slice((*uint32)(unsafe.Pointer(&record[4+timed])), fresh) {
+			frames[i], highest = id, max(highest, id)
+		}
+		if ev.Frames = frames; highest > n.rules.highestFrame {
+			return 0, fmt.Errorf("a stack has frame %d, which was never published", highest)
+		}
+	}
+	if kind&flagSnapshot == 0 {
+		ev.Regs = ev.Regs[:0]
+		return length, nil
+	}
+	if int(length-rest) < len(n.saved) {
+		return 0, fmt.Errorf("a snapshot has %d words, and its registers need %d", length-rest, len(n.saved))
+	}
+	for i, number := range n.saved {
+		n.regs[number] = record[int(rest)+i]
+	}
+	ev.Regs, ev.Memory = n.regs, bytesOf(record[int(rest)+len(n.saved):length])
+	ev.Stack = max(ev.Stack, event.Snapshot)
+	return length, nil
+}
+
+func bytesOf(words []uint64) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words))
+}
+
+// collectMaps joins the parts of the maps, and returns true when ev holds them all.
+// If a part is missing the text is empty, which makes the daemon look for itself.
+func (n *Native) collectMaps(ev *event.Event, kind uint8) bool {
+	if kind&kindMask == recordMapsPart {
+		if ev.Addr == 0 {
+			n.maps = n.maps[:0]
+		}
+		if ev.Addr == uint64(len(n.maps)) && len(n.maps) < maxMapsBytes {
+			n.maps = append(n.maps, ev.Text...)
+		}
+		return false
+	}
+	ev.Text = nil
+	if ev.Size == uint64(len(n.maps)) {
+		ev.Text = n.maps
+	}
+	n.rules.nextEpoch = uint32(ev.Addr)
+	return true
+}
+
+func (n *Native) publishTail() {
+	n.header.tail.Store(n.tail)
+	if n.header.waiting.Load() != 0 && n.header.waiting.Swap(0) != 0 {
+		futex(&n.header.tail, futexWake, math.MaxInt32, nil)
+	}
+}
+
+// A hole is a record that is reserved and not whole. Its writer is nearly always
+// about to finish, but may have died, or jumped out of a signal handler.
+type hole struct {
+	open       bool
+	at, before uint32 // its position, and the head when it was found
+	age        time.Duration
+	checked    time.Time
+	activity   uint32
+	deadBefore uint32 // holes below this were already there when one was given up
+	anyDead    bool
+}
+
+const (
+	holePoll = 2 * time.Millisecond
+	// A hole is given up after this long, counting only time in which other threads
+	// of the process ran: one that is stopped as a whole loses nothing.
+	holeLife = 3 * time.Second
+	// The same, once a thread has told us that it left a record unfinished.
+	abandonedHoleLife = 200 * time.Millisecond
+)
+
+func isBefore(a, b uint32) bool { return int32(a-b) < 0 }
+
+// skipHole moves on to the next whole record if the one at the tail will never be.
+func (n *Native) skipHole(head uint32) bool {
+	h, now := &n.hole, time.Now()
+	activity := head + n.header.waitRounds.Load()
+	if !h.open || h.at != n.tail {
+		h.open, h.at, h.before, h.age, h.checked, h.activity = true, n.tail, head, 0, now, activity
+	} else if activity != h.activity {
+		h.age += min(now.Sub(h.checked), 20*time.Millisecond)
+		h.checked, h.activity = now, activity
+	}
+	h.anyDead = h.anyDead && isBefore(n.tail, h.deadBefore)
+	if h.age > holeLife || h.age > abandonedHoleLife && isBefore(n.tail, n.header.abandonedBefore.Load()) {
+		h.deadBefore, h.anyDead = h.before, true
+	}
+	if !n.gone && !h.anyDead {
+		return false
+	}
+	n.lost++
+	n.rules.announce() // the writer may believe that we have its stack
+	for n.tail++; n.tail != head; n.tail++ {
+		if uint32(atomic.LoadUint64(&n.ring[n.tail&(n.settings.ringWords-1)])>>32) == stamp(n.tail) {
+			break
+		}
+	}
+	return true
+}

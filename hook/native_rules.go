@@ -1,0 +1,110 @@
+package hook
+
+import (
+	"math/bits"
+	"slices"
+	"sync/atomic"
+
+	"nativehook/unwind"
+)
+
+const minRuleSlots = 1 << 10
+
+type publishedRule struct {
+	pc uint64
+	ruleBody
+}
+
+// ruleTable writes the hash table from which the client walks its stacks. Slots are
+// only ever added: to grow or to drop rules, a new table is built in the other half
+// and then announced. We never read the shared copy, which the client could change.
+type ruleTable struct {
+	word   *atomic.Uint64
+	shared []ruleSlot
+	half   uint32
+	pcs    []uint64 // our copy of each slot's key
+	rules  []publishedRule
+
+	highestFrame     uint32
+	epoch, nextEpoch uint32
+	announcements    uint32
+}
+
+func newRuleTable(word *atomic.Uint64, shared []ruleSlot) ruleTable {
+	t := ruleTable{word: word, shared: shared, pcs: make([]uint64, minRuleSlots)}
+	t.announce()
+	return t
+}
+
+func (t *ruleTable) shift() uint32 { return uint32(32 - bits.TrailingZeros(uint(len(t.pcs)))) }
+
+func (t *ruleTable) announce() {
+	t.announcements++
+	t.word.Store(uint64(t.epoch)<<32 | uint64(t.announcements<<6|t.half<<5|t.shift()))
+}
+
+// find returns the slot that holds pc, or the empty one where it belongs.
+func (t *ruleTable) find(pc uint64) int {
+	i := int(uint32(pc) * 0x9e3779b1 >> t.shift())
+	for t.pcs[i] != pc && t.pcs[i] != 0 {
+		i = (i + 1) & (len(t.pcs) - 1)
+	}
+	return i
+}
+
+func (t *ruleTable) store(rule publishedRule) {
+	i := t.find(rule.pc)
+	slot := &t.shared[int(t.half)*maxRuleSlots+i]
+	t.pcs[i], slot.ruleBody = rule.pc, rule.ruleBody
+	slot.pc.Store(rule.pc) // pairs with the client's find_rule
+}
+
+func (t *ruleTable) rebuild(slots int) {
+	t.half ^= 1
+	t.pcs = make([]uint64, slots)
+	clear(t.shared[t.half*maxRuleSlots:][:slots])
+	for _, rule := range t.rules {
+		t.store(rule)
+	}
+	t.announce()
+}
+
+// HasRule reports whether the client can already step from this return address.
+func (n *Native) HasRule(pc uint64) bool { return n.rules.pcs[n.rules.find(pc)] == pc }
+
+// AddRule publishes the rule for a return address that has none, and the id by which
+// the client is to name the frame: 0 for one that is to be left out.
+func (n *Native) AddRule(pc uint64, frame uint32, rule unwind.Rule) {
+	t := &n.rules
+	if 2*len(t.rules) >= len(t.pcs) {
+		if len(t.pcs) == maxRuleSlots {
+			t.rules = t.rules[:0] // start over: the client asks again for what it still needs
+		}
+		t.rebuild(min(2*len(t.pcs), maxRuleSlots))
+	}
+	body := ruleBody{frame, ruleSlow, rule.Base, rule.CFAOffset, rule.RAOffset, rule.FPOffset}
+	aligned := (rule.RAOffset|rule.FPOffset[0]|rule.FPOffset[1])%int32(n.Arch.WordSize) == 0
+	if rule.Kind == unwind.RuleStop {
+		body.kind = ruleStop
+	} else if rule.Kind == unwind.RuleStep && aligned {
+		body.kind = ruleStep
+	}
+	t.rules = append(t.rules, publishedRule{pc, body})
+	t.highestFrame = max(t.highestFrame, frame)
+	t.store(t.rules[len(t.rules)-1])
+}
+
+// MapsHandled answers a Maps event: it withdraws the rules that are stale, and lets
+// the client use the rest again. codeMask turns a saved return address into a pc.
+func (n *Native) MapsHandled(stale func(pc uint64) bool, codeMask uint64) {
+	t := &n.rules
+	before := len(t.rules)
+	t.rules = slices.DeleteFunc(t.rules, func(rule publishedRule) bool { return stale(rule.pc) })
+	t.epoch = t.nextEpoch
+	n.header.codeMask.Store(codeMask)
+	if len(t.rules) < before {
+		t.rebuild(len(t.pcs))
+	} else {
+		t.announce()
+	}
+}

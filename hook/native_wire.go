@@ -1,0 +1,118 @@
+package hook
+
+import (
+	"debug/elf"
+	"sync/atomic"
+
+	"nativehook/internal/event"
+	"nativehook/unwind"
+)
+
+// This file mirrors client/src/wire.h, which explains the layouts.
+
+const (
+	nativeVersion = 1
+
+	filterOffset = 0x10000
+	filterBits   = 16
+	rulesOffset  = 0x20000
+	ringOffset   = 0x1020000
+	maxRuleSlots = 1 << 18
+)
+
+const (
+	optionBlocked = 1 << iota
+	optionTimes
+	optionNoHeap
+	optionNoMappings
+	optionNoPools
+	optionFreeStacks
+	optionMunmapStacks
+	optionCheckWalks
+	optionWaitAtExit
+)
+
+type nativeSettings struct {
+	options, ringWords, longestRecord, maxDepth, sampleInterval uint32
+	clock                                                       int32
+	patienceMS, _                                               uint32
+	minSize                                                     uint64
+}
+
+type nativeHeader struct {
+	settings                       nativeSettings
+	_                              [128 - 40]byte
+	head                           atomic.Uint32
+	_                              [128 - 4]byte
+	lost                           atomic.Uint64
+	waitRounds, abandonedBefore    atomic.Uint32
+	_                              [128 - 16]byte
+	tail, waiting, asleep, running atomic.Uint32
+	_                              [128 - 16]byte
+	rules, codeMask                atomic.Uint64
+}
+
+const (
+	ruleStep = iota
+	ruleStop
+	ruleSlow
+)
+
+type ruleBody struct {
+	frame               uint32
+	kind, base          uint8
+	cfaOffset, raOffset int32
+	fpOffset            [2]int32
+}
+
+type ruleSlot struct {
+	pc atomic.Uint64
+	ruleBody
+}
+
+const (
+	recordFree = iota + 1
+	recordMalloc
+	recordFreeWithStack
+	recordMmap
+	recordMmapFile
+	recordPoolAlloc
+	recordPoolFree
+	recordReleaseBegin
+	recordReleaseDone
+	recordReleaseFailed
+	recordThreadStart
+	recordThreadName
+	recordNameMapping
+	recordMapsPart
+	recordMapsEnd
+	recordWantRule
+	recordExiting
+
+	kindMask      = 0x1f
+	flagCompletes = 0x20
+	flagCut       = 0x40
+	flagSnapshot  = 0x80
+)
+
+var nativeKinds = [kindMask + 1]event.Kind{
+	recordMalloc: event.Malloc, recordFreeWithStack: event.Free, recordMmap: event.Mmap, recordMmapFile: event.MmapFile,
+	recordPoolAlloc: event.TracedAlloc, recordPoolFree: event.TracedFree,
+	recordReleaseBegin: event.ReleaseBegin, recordReleaseDone: event.ReleaseDone, recordReleaseFailed: event.ReleaseFailed,
+	recordThreadStart: event.ThreadStart, recordThreadName: event.ThreadName, recordNameMapping: event.NameMapping,
+	recordMapsPart: event.Maps, recordMapsEnd: event.Maps, recordWantRule: event.WantRule, recordExiting: event.Exiting,
+}
+
+// stamp is the upper half of the first word of a whole record at this position.
+func stamp(position uint32) uint32 { return position | 1<<31 }
+
+type nativeMachine struct {
+	arch  *unwind.Arch
+	saved []int // the DWARF number of each field of the client's struct registers
+}
+
+var nativeMachines = map[elf.Machine]nativeMachine{
+	elf.EM_X86_64:  {unwind.AMD64, []int{16, 7, 6, 3, 12, 13, 14, 15}},
+	elf.EM_AARCH64: {unwind.ARM64, []int{32, 31, 29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28}},
+	elf.EM_ARM:     {unwind.ARM, []int{15, 13, 7, 11, 4, 5, 6, 8, 9, 10}},
+}

@@ -1,0 +1,104 @@
+package writer
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"hash"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// The names of the records in a trace.
+const (
+	DataRecord   = "nativehook"
+	configRecord = "nativehook_config"
+	memoryRecord = "memory-plugin"
+)
+
+// A Sink stores the records of a trace.
+type Sink interface {
+	WriteRecord(name string, data []byte) error
+	Close() error
+}
+
+const (
+	headerBytes = 1024
+	// SmartPerf reads no further than the header's length, so until the file is
+	// finished that has to be too large.
+	unfinishedLength = 1 << 40
+)
+
+// container frames records as an .htrace file, which loads whenever it is cut off.
+type container struct {
+	file    *File
+	header  [headerBytes]byte
+	length  int64
+	records uint32
+	digest  hash.Hash
+	began   int64
+	prefix  []byte
+	failed  bool
+}
+
+// Now reads a Linux clock, in ns.
+func Now(clock int32) int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(clock, &now) // a clock that this kernel lacks reads 0, as it does in the client
+	return now.Nano()
+}
+
+// NewContainer starts an .htrace file whose events are timed by this clock.
+func NewContainer(file *File, clock int32) (Sink, error) {
+	c := &container{file: file, length: headerBytes, digest: sha256.New(), began: Now(unix.CLOCK_BOOTTIME)}
+	copy(c.header[:], "OHOSPROF")
+	binary.LittleEndian.PutUint64(c.header[8:], unfinishedLength)
+	binary.LittleEndian.PutUint32(c.header[16:], 0x10000)
+	// SmartPerf takes every event for realtime, so the events' clock goes in that slot.
+	for i, id := range []int32{unix.CLOCK_BOOTTIME, clock, unix.CLOCK_REALTIME_COARSE, unix.CLOCK_MONOTONIC, unix.CLOCK_MONOTONIC_COARSE, unix.CLOCK_MONOTONIC_RAW} {
+		binary.LittleEndian.PutUint64(c.header[60+8*i:], uint64(Now(id)))
+	}
+	_, err := file.Write(c.header[:])
+	return c, err
+}
+
+// AppendRecordPrefix appends a ProfilerPluginData up to its data, which has this length and is to follow.
+func AppendRecordPrefix(b []byte, name string, dataLength int) []byte {
+	now := uint64(Now(unix.CLOCK_REALTIME))
+	b = appendString(b, 1, name)
+	b = appendUint(appendUint(b, 5, now/1e9), 6, max(1, now%1e9))
+	b = appendString(b, 7, "1.02")
+	return protowire.AppendVarint(protowire.AppendTag(b, 3, protowire.BytesType), uint64(dataLength))
+}
+
+func (c *container) WriteRecord(name string, data []byte) error {
+	c.prefix = AppendRecordPrefix(append(c.prefix[:0], 0, 0, 0, 0), name, len(data))
+	binary.LittleEndian.PutUint32(c.prefix, uint32(len(c.prefix)-4+len(data)))
+	for _, part := range [][]byte{c.prefix, data} {
+		if _, err := c.file.Write(part); err != nil {
+			c.failed = true
+			return err
+		}
+	}
+	c.digest.Write(c.prefix)
+	c.digest.Write(data)
+	c.length += int64(len(c.prefix) + len(data))
+	c.records++
+	return nil
+}
+
+func (c *container) Close() error {
+	if c.failed {
+		_ = c.file.Truncate(c.length) // a reader stops at half a record anyway
+	}
+	binary.LittleEndian.PutUint64(c.header[8:], uint64(c.length))
+	binary.LittleEndian.PutUint32(c.header[20:], 2*c.records)
+	copy(c.header[24:], c.digest.Sum(nil))
+	binary.LittleEndian.PutUint64(c.header[244:], uint64(Now(unix.CLOCK_BOOTTIME)-c.began))
+	var err error
+	if !c.file.stream {
+		_, err = c.file.WriteAt(c.header[:], 0)
+	}
+	return errors.Join(err, c.file.Close())
+}

@@ -1,0 +1,104 @@
+package writer
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"nativehook/elf"
+	"nativehook/internal/printable"
+	"nativehook/stats"
+)
+
+// Text is the stock daemon's semicolon format: a line for each event, then one for
+// each of its frames. It has no place for totals or notes.
+type Text struct {
+	file   *File
+	out    *bufio.Writer
+	tails  map[*Process]*[]string // for each frame, its line from the symbol on
+	frames []uint32
+}
+
+// NewText returns an Output that writes text to the file, which it then owns.
+func NewText(file *File) *Text {
+	return &Text{file: file, out: bufio.NewWriterSize(file, 64<<10), tails: map[*Process]*[]string{}}
+}
+
+// field keeps a name from forging another field or line.
+func field(name string) string { return strings.ReplaceAll(printable.Line(name), ";", `\x3b`) }
+
+func appendHex(b []byte, value uint64) []byte {
+	return strconv.AppendUint(append(b, "0x"...), value, 16)
+}
+
+func (t *Text) eventLine(kind string, p *Process, at *Moment, addr uint64) []byte {
+	b := append(t.out.AvailableBuffer(), kind...)
+	for _, number := range [...]int64{int64(p.Info.Pid), int64(at.Thread.TID), at.Time / 1e9, at.Time % 1e9} {
+		b = strconv.AppendInt(append(b, ';'), number, 10)
+	}
+	return appendHex(append(b, ';'), addr)
+}
+
+// WantsChanges implements Output.
+func (t *Text) WantsChanges() bool { return true }
+
+// Change implements Output.
+func (t *Text) Change(p *Process, c *stats.Change, at *Moment) {
+	kind, addr, size := "malloc", c.Addr, c.Size
+	switch {
+	case c.Remainder:
+		return
+	case c.Type == stats.Malloc && c.Released:
+		kind, size = "free", 0
+	case c.GoneSize != 0:
+		kind, addr, size = "munmap", c.GoneAddr, c.GoneSize
+	case c.Released:
+		kind = "munmap"
+	case c.Type != stats.Malloc:
+		kind = "mmap"
+	}
+	// The buffer keeps its first error for Interval and Close.
+	_, _ = t.out.Write(append(strconv.AppendUint(append(t.eventLine(kind, p, at, addr), ';'), size, 10), '\n'))
+	t.frames, _ = p.Heap.Stacks.Frames(at.Stack, t.frames[:0])
+	for i, id := range t.frames {
+		sp := uint64(0)
+		if i < len(at.SPs) {
+			sp = at.SPs[i]
+		}
+		b := appendHex(append(appendHex(t.out.AvailableBuffer(), p.Frames[id].PC), ';'), sp)
+		_, _ = t.out.Write(append(b, t.tail(p, id)...))
+	}
+}
+
+func (t *Text) tail(p *Process, id uint32) string {
+	if t.tails[p] == nil {
+		t.tails[p] = new([]string)
+	}
+	tail := entry(t.tails[p], id)
+	if *tail == "" {
+		d := p.Frames[id].describe()
+		*tail = fmt.Sprintf(";%s;%s;%#x;%d\n", field(elf.Demangle(d.name)), field(d.path), d.offset, d.symbolOffset)
+	}
+	return *tail
+}
+
+// NameMapping implements Output.
+func (t *Text) NameMapping(p *Process, addr, _ uint64, name []byte, at *Moment) {
+	_, _ = t.out.Write(append(t.eventLine("prctl", p, at, addr), ":tag:"+anonymousLabel+field(string(name))+"\n"...))
+}
+
+// Interval implements Output.
+func (t *Text) Interval(p *Process, s Status) error {
+	if s.Last {
+		delete(t.tails, p)
+	}
+	return t.out.Flush()
+}
+
+// Note implements Output.
+func (t *Text) Note(string) {}
+
+// Close implements Output.
+func (t *Text) Close() error { return errors.Join(t.out.Flush(), t.file.Close()) }

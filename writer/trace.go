@@ -1,0 +1,125 @@
+package writer
+
+import (
+	"cmp"
+	"errors"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"nativehook/internal/pb"
+)
+
+// formatVersion is that of our extension; see internal/pb/extension.proto.
+const formatVersion = 1
+
+// batchBytes is the size at which a batch is written. It stays in the processor's cache.
+const batchBytes = 128 << 10
+
+// TraceOptions say how a Trace is written.
+type TraceOptions struct {
+	Config  *pb.NativeHookConfig // resolved
+	Version string               // of nativehook
+	Start   int64                // on the clock of the events
+}
+
+// A Trace encodes processes as batches of stock messages and our extension.
+type Trace struct {
+	sink    Sink
+	options TraceOptions
+	config  *pb.NativeHookConfig
+	err     error
+
+	batch     []byte
+	extension *pb.Extension // what is defined and not yet written
+	ids       *fileIDs
+	lastTime  int64
+	frames    []uint32 // scratch
+}
+
+// NewTrace writes the start of a trace to the sink, which it then owns.
+func NewTrace(sink Sink, options TraceOptions) (*Trace, error) {
+	t := &Trace{sink: sink, options: options, config: options.Config}
+	t.begin()
+	return t, t.err
+}
+
+func (t *Trace) begin() {
+	// With more than one target in the config, SmartPerf would keep ids apart by pid, and
+	// in some modes abort. Ours are unique in the file, so we name at most one.
+	config := proto.CloneOf(t.config)
+	if config.ExpandPids = nil; config.Pid > 0 {
+		config.ProcessName = ""
+	}
+	data, err := proto.Marshal(config)
+	t.err = cmp.Or(t.err, err)
+	t.write(configRecord, data)
+
+	t.ids = newFileIDs()
+	t.extension = &pb.Extension{Recording: &pb.Recording{
+		FormatVersion: formatVersion, RecorderVersion: t.options.Version, StartNs: uint64(t.options.Start),
+		EveryEvent: t.WantsChanges(), SampleInterval: uint64(config.SampleInterval),
+	}}
+	t.flush()
+}
+
+// WantsChanges implements Output.
+func (t *Trace) WantsChanges() bool { return t.config.StatisticsInterval == 0 }
+
+// Note implements Output.
+func (t *Trace) Note(text string) { t.pending().Notes = append(t.pending().Notes, []byte(text)) }
+
+// Close implements Output.
+func (t *Trace) Close() error {
+	t.pending().Finished = true
+	t.flush()
+	return errors.Join(t.err, t.sink.Close())
+}
+
+func (t *Trace) pending() *pb.Extension {
+	if t.extension == nil {
+		t.extension = &pb.Extension{}
+	}
+	return t.extension
+}
+
+func (t *Trace) write(name string, data []byte) {
+	if t.err == nil {
+		t.err = t.sink.WriteRecord(name, data)
+	}
+}
+
+// flush writes the batch, with the extension after the stock names that it refers to.
+func (t *Trace) flush() {
+	if t.extension != nil {
+		t.batch = protowire.AppendTag(t.batch, 1000, protowire.BytesType)
+		t.batch = protowire.AppendVarint(t.batch, uint64(proto.Size(t.extension)))
+		var err error
+		t.batch, err = proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(t.batch, t.extension)
+		t.extension, t.err = nil, cmp.Or(t.err, err)
+	}
+	if len(t.batch) > 0 {
+		t.write(DataRecord, t.batch)
+	}
+	if t.batch = t.batch[:0]; cap(t.batch) > 4*batchBytes {
+		t.batch = nil
+	}
+}
+
+func (t *Trace) flushIfFull() {
+	if len(t.batch) >= batchBytes {
+		t.flush()
+	}
+}
+
+// nextTime keeps times strictly rising: SmartPerf sorts by them, and drops a free
+// that is no later than its allocation.
+func (t *Trace) nextTime(time int64) int64 {
+	t.lastTime = max(t.lastTime+1, time)
+	return t.lastTime
+}
+
+// nameProcess gives SmartPerf the process's name, which it takes from another plugin's record.
+func (t *Trace) nameProcess(p *Process) {
+	t.write(memoryRecord, appendString(nil, 1, appendString(appendUint(nil, 1, uint64(p.Info.Pid)), 2, p.Info.Name)))
+}
