@@ -1,0 +1,99 @@
+package profile
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+)
+
+// buildSuffix is what compilers append to a function's name and change from build to build.
+var buildSuffix = regexp.MustCompile(`( \[clone [^\]]*\]|\.(constprop|isra|part|cold|llvm|lto_priv|__uniq)(\.\d+)?|::h[0-9a-f]{16})+$`)
+
+// Subtract turns p into its difference from base, with one process that stands for all.
+//
+// Stacks are matched by their function names, which survive ASLR and a rebuild, so sites
+// that differ only in address become one. It keeps the frames of the one that leaked most.
+func (p *Profile) Subtract(base *Profile) {
+	type match struct {
+		names uint32
+		kind  Type
+		tag   string
+	}
+	type candidate struct {
+		site   int
+		from   *Profile
+		leaked int64
+	}
+	names, matched := New(), map[match]candidate{}
+	var sites []Site
+	whole := &Process{LeakChecked: p.LeakChecked() && base.LeakChecked()}
+	for _, side := range []*Profile{p, base} {
+		combine := (*Counters).Add
+		if side == base {
+			combine = (*Counters).Subtract
+		}
+		frames := PerFrame(side, func(frame uint32) uint32 { return names.Frame(side.identity(frame, p, base)) })
+		stacks := Inherit(side, func(caller, frame uint32) uint32 { return names.Node(caller, frames[frame]) })
+		for _, site := range side.Sites {
+			key := match{stacks[site.Node], site.Type, site.Tag}
+			best, seen := matched[key]
+			if !seen {
+				best.site, sites = len(sites), append(sites, Site{})
+			}
+			if !seen || best.from == side && site.LeakedBytes > best.leaked {
+				if site.Process = 0; side == base {
+					site.Node = p.CopyStack(base, site.Node)
+				}
+				sites[best.site].SiteKey, matched[key] = site.SiteKey, candidate{best.site, side, site.LeakedBytes}
+			}
+			combine(&sites[best.site].Counters, site.Counters)
+		}
+		for ledger := range Ledgers {
+			combine(&whole.Totals[ledger], side.Totals(ledger))
+		}
+		whole.Health.Add(side.Health())
+	}
+	for _, process := range p.Processes {
+		whole.PID, whole.Name = cmp.Or(whole.PID, process.PID), cmp.Or(whole.Name, process.Name)
+		whole.GrowthSpan = max(whole.GrowthSpan, process.GrowthSpan)
+	}
+	p.Processes, p.Sites, p.sites, p.Compared = []*Process{whole}, sites, nil, true
+	p.Estimated, p.Incomplete = p.Estimated || base.Estimated, p.Incomplete || base.Incomplete
+	p.Lacks = Lacks{
+		Temporaries: cmp.Or(p.Lacks.Temporaries, base.Lacks.Temporaries),
+		Threads:     "the threads of two recordings cannot be matched; leave out --base",
+	}
+	for _, note := range base.Notes {
+		p.Notef("base: %s", note)
+	}
+}
+
+// identity is what a frame is matched by. An address with no name means the same only
+// in a module that both sides have from one build.
+func (p *Profile) identity(id uint32, a, b *Profile) Frame {
+	frame := p.Frames[id]
+	if name := p.Function(id); name != "" {
+		if strings.ContainsAny(name, ".[:") {
+			name = buildSuffix.ReplaceAllString(name, "")
+		}
+		return Frame{Function: name}
+	}
+	module := p.Modules[frame.Module]
+	_, inA := a.modules[module]
+	_, inB := b.modules[module]
+	if frame.Module == 0 || !inA || !inB {
+		frame.Address = 0
+	}
+	return Frame{Module: 1, Function: module.Name(), Address: frame.Address}
+}
+
+// CopyStack returns p's node for a stack of another profile.
+func (p *Profile) CopyStack(from *Profile, node uint32) uint32 {
+	var frames []uint32
+	for ; node != 0; node = from.Nodes[node].Caller {
+		frame := from.Frames[from.Nodes[node].Frame]
+		frame.Function, frame.Module = from.Function(from.Nodes[node].Frame), p.Module(from.Modules[frame.Module])
+		frames = append(frames, p.Frame(frame))
+	}
+	return p.Stack(frames)
+}

@@ -1,0 +1,33 @@
+package profile
+
+// Counters are the totals of a site, a thread or a ledger. They are signed so that
+// they can also be differences.
+type Counters struct {
+	Allocations, AllocatedBytes    int64
+	LeakedAllocations, LeakedBytes int64 // not freed when the recording ended
+	PeakBytes                      int64 // held at the ledger's peak
+	Temporaries                    int64
+	GrowthBytes                    int64 // see Profile.MeasureGrowth
+
+	// After a leak check, these add up to LeakedBytes.
+	LostBytes, IndirectlyLostBytes, ReachableBytes int64
+}
+
+// Add adds other to c.
+func (c *Counters) Add(other Counters) { c.addTimes(1, other) }
+
+// Subtract takes other from c.
+func (c *Counters) Subtract(other Counters) { c.addTimes(-1, other) }
+
+func (c *Counters) addTimes(sign int64, other Counters) {
+	c.Allocations += sign * other.Allocations
+	c.AllocatedBytes += sign * other.AllocatedBytes
+	c.LeakedAllocations += sign * other.LeakedAllocations
+	c.LeakedBytes += sign * other.LeakedBytes
+	c.PeakBytes += sign * other.PeakBytes
+	c.Temporaries += sign * other.Temporaries
+	c.GrowthBytes += sign * other.GrowthBytes
+	c.LostBytes += sign * other.LostBytes
+	c.IndirectlyLostBytes += sign * other.IndirectlyLostBytes
+	c.ReachableBytes += sign * other.ReachableBytes
+}

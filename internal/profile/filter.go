@@ -1,0 +1,62 @@
+package profile
+
+import (
+	"regexp"
+	"slices"
+)
+
+// KeepProcesses drops the processes that keep rejects, with their sites. No site may be added afterwards.
+func (p *Profile) KeepProcesses(keep func(*Process) bool) {
+	const dropped = ^uint32(0)
+	processes := p.Processes
+	indexes := make([]uint32, len(processes))
+	p.Processes = nil
+	for i, process := range processes {
+		if indexes[i] = dropped; keep(process) {
+			indexes[i] = p.AddProcess(process)
+		}
+	}
+	sites, kept := make([]uint32, len(p.Sites)), p.Sites[:0]
+	for id, site := range p.Sites {
+		if site.Process = indexes[site.Process]; site.Process != dropped {
+			sites[id], kept = uint32(len(kept)), append(kept, site)
+		}
+	}
+	p.Sites, p.sites = kept, nil
+	for _, process := range p.Processes {
+		for _, moment := range process.Timeline {
+			for i, change := range moment.Changes {
+				moment.Changes[i].Site = sites[change.Site]
+			}
+		}
+	}
+}
+
+// Matches reports for every node whether pattern matches a function, source file or module in its stack.
+func (p *Profile) Matches(pattern *regexp.Regexp) []bool {
+	frames := PerFrame(p, func(frame uint32) bool {
+		module := p.Modules[p.Frames[frame].Module].Path
+		return module != "" && pattern.MatchString(module) || slices.ContainsFunc(p.Lines(frame), func(line Line) bool {
+			return pattern.MatchString(line.Function) || line.Source != "" && pattern.MatchString(line.Source)
+		})
+	})
+	return Inherit(p, func(caller bool, frame uint32) bool { return caller || frames[frame] })
+}
+
+// Suppress stops counting the stacks that pattern matches as leaked or growing, and
+// returns what it took from the heap's totals.
+func (p *Profile) Suppress(pattern *regexp.Regexp) (suppressed Counters) {
+	matches := p.Matches(pattern)
+	for i := range p.Sites {
+		if site := &p.Sites[i]; matches[site.Node] {
+			leak := site.Counters
+			leak.Allocations, leak.AllocatedBytes, leak.PeakBytes, leak.Temporaries = 0, 0, 0, 0
+			site.Subtract(leak)
+			p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(leak)
+			if site.Type == Malloc {
+				suppressed.Add(leak)
+			}
+		}
+	}
+	return suppressed
+}

@@ -1,0 +1,92 @@
+package profile
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// A Line is a function at a frame's address.
+type Line struct {
+	Function string // never empty: an unknown one is "module+0xoffset"
+	Source   string
+	Line     int
+}
+
+// A Symbolizer looks frames up in the files of their modules.
+type Symbolizer interface {
+	// Function returns the name of the function that holds an ELF address, or "".
+	Function(module Module, address uint64) string
+	// Lines returns the source lines of an ELF address, innermost inlined call first.
+	Lines(module Module, address uint64) []Line
+}
+
+// symbols remembers what was looked up. Frames are looked up only when a report needs
+// them, since reading DWARF can take longer than reading the trace.
+type symbols struct {
+	Symbolizer
+	lines [][]Line
+}
+
+// UseSymbols sets where missing names and source lines are looked up.
+func (p *Profile) UseSymbols(s Symbolizer) { p.symbols = symbols{Symbolizer: s} }
+
+// lookUp returns the address to look a frame up at, if there is a file to look in.
+func (p *Profile) lookUp(frame Frame) (uint64, bool) {
+	if frame.Kind == ReturnAddress {
+		frame.Address--
+	}
+	return frame.Address, p.symbols.Symbolizer != nil && frame.Module != 0 && frame.Kind != Script
+}
+
+// Function returns the name of a frame's function, or "" if it has none.
+func (p *Profile) Function(id uint32) string {
+	frame := p.Frames[id]
+	module := p.Modules[frame.Module]
+	// The stock daemon makes up "PATH+0xADDRESS" for an address that it cannot name.
+	if rest, ok := strings.CutPrefix(frame.Function, module.Path); frame.Function != "" && (!ok || !strings.HasPrefix(rest, "+0x")) {
+		return frame.Function
+	}
+	if address, ok := p.lookUp(frame); ok {
+		return p.symbols.Function(module, address)
+	}
+	return ""
+}
+
+var scriptPlace = regexp.MustCompile(`^(.*):(\d+):\d+$`)
+
+// Lines returns the calls inlined at a frame, innermost first, and last the frame's own function.
+func (p *Profile) Lines(id uint32) []Line {
+	if missing := len(p.Frames) - len(p.symbols.lines); missing > 0 {
+		p.symbols.lines = append(p.symbols.lines, make([][]Line, missing)...)
+	}
+	if p.symbols.lines[id] == nil {
+		p.symbols.lines[id] = p.findLines(id)
+	}
+	return p.symbols.lines[id]
+}
+
+func (p *Profile) findLines(id uint32) (lines []Line) {
+	frame := p.Frames[id]
+	module := p.Modules[frame.Module]
+	if address, ok := p.lookUp(frame); ok {
+		lines = p.symbols.Lines(module, address)
+	} else if place := scriptPlace.FindStringSubmatch(module.Path); place != nil && frame.Kind == Script {
+		line, _ := strconv.Atoi(place[2]) // too many digits leave it at the largest
+		lines = []Line{{Source: place[1], Line: line}}
+	}
+	if len(lines) == 0 {
+		lines = make([]Line, 1)
+	}
+	if name := p.Function(id); name != "" {
+		lines[len(lines)-1].Function = name
+	}
+	for i := range lines {
+		if lines[i].Function == "" {
+			lines[i].Function = cmp.Or(frame.Function, fmt.Sprintf("%s+%#x", module.Name(), frame.Address))
+		}
+	}
+	return lines
+}

@@ -1,0 +1,242 @@
+package trace
+
+import (
+	"fmt"
+	"time"
+
+	"nativehook/internal/profile"
+)
+
+// A book keeps the running totals of one process while its trace is read.
+//
+// A trace gives rows for accounts (its own sites and threads), which close folds into
+// the profile's sites; several size classes, say, share one site. Rows come between
+// begin and commit.
+type book struct {
+	*reader
+	*profile.Process
+	index    uint32
+	accounts []account
+	threads  map[uint32]*threadAccount
+	order    []*threadAccount
+
+	reachability  map[uint32]profile.Counters // by account
+	histogramBase [65]int64                   // before the window
+	inherited     map[uint32][]uint32         // by site: accounts of earlier parts that this one has not reopened
+
+	// derived is set when the trace gives no totals, or none for the window. They are then
+	// summed from the rows, and the peak is the highest sum at the end of an interval.
+	derived bool
+	stage   stage
+	moment  profile.Moment
+}
+
+// stage is where an interval lies relative to the window.
+type stage uint8
+
+const (
+	inside stage = iota
+	before
+	after
+)
+
+// A row is the running totals that a trace gives.
+type row struct {
+	allocations, allocatedBytes, liveAllocations, liveBytes, temporaries, peakBytes int64
+}
+
+// A tally is the latest row of a site or thread.
+type tally struct {
+	row
+	peakSeen int64 // the ledger's peak when the row was written
+	base     *row  // the latest row before the window
+}
+
+type account struct {
+	tally
+	site   uint32
+	ledger profile.Ledger
+}
+
+type threadAccount struct {
+	tally
+	tid  int32
+	name string
+}
+
+func (r *reader) newBook(process *profile.Process) (*book, error) {
+	if len(r.books) == maxProcesses {
+		return nil, fmt.Errorf("more than %d processes", maxProcesses)
+	}
+	b := &book{reader: r, Process: process, index: r.profile.AddProcess(process), threads: map[uint32]*threadAccount{}}
+	r.books = append(r.books, b)
+	return b, nil
+}
+
+// open returns the index of a new account for a site of this process.
+func (b *book) open(key profile.SiteKey) uint32 {
+	key.Process = b.index
+	site := b.site(key)
+	if waiting := b.inherited[site]; len(waiting) > 0 {
+		b.inherited[site] = waiting[1:]
+		return waiting[0]
+	}
+	b.accounts = append(b.accounts, account{site: site, ledger: key.Type.Ledger()})
+	return uint32(len(b.accounts) - 1)
+}
+
+// continueInNextPart lets the next file, which numbers its sites anew but keeps their
+// running totals, reopen the accounts.
+func (b *book) continueInNextPart() {
+	b.inherited = map[uint32][]uint32{}
+	for i, a := range b.accounts {
+		b.inherited[a.site] = append(b.inherited[a.site], uint32(i))
+	}
+}
+
+// begin starts an interval that ends now.
+func (b *book) begin(now time.Duration) {
+	b.moment, b.stage, b.end = profile.Moment{Time: now, Changes: b.moment.Changes[:0]}, inside, max(b.end, now)
+	if b.derived && b.From > 0 && now <= b.From {
+		b.stage = before
+	} else if b.derived && b.To > 0 && now > b.To {
+		b.stage = after
+	}
+}
+
+// setLedger takes a ledger's totals from the trace, ahead of the interval's rows.
+func (b *book) setLedger(ledger profile.Ledger, totals row, highest int64) {
+	if !b.derived {
+		b.Totals[ledger], b.moment.Highest[ledger] = totals.counters(), highest
+	}
+}
+
+func (b *book) setSite(index uint32, next row) {
+	a := &b.accounts[index]
+	old := a.row
+	if !b.update(&a.tally, a.ledger, next) {
+		return
+	}
+	if b.derived {
+		b.Totals[a.ledger].Add(a.flow())
+		b.Totals[a.ledger].Subtract(old.flow())
+	}
+	b.changeLive(a.site, a.liveBytes-old.liveBytes)
+}
+
+func (b *book) changeLive(site uint32, by int64) {
+	if by != 0 {
+		b.live[site] += by
+		b.moment.Changes = append(b.moment.Changes, profile.Change{Site: site, Live: b.live[site]})
+	}
+}
+
+func (b *book) setThread(id uint32, tid int32, name string, next row) {
+	t := b.threads[id]
+	if t == nil {
+		t = new(threadAccount)
+		b.threads[id], b.order = t, append(b.order, t)
+	}
+	t.tid, t.name = tid, name
+	b.update(&t.tally, profile.Heap, next)
+}
+
+func (b *book) setHistogram(counts []uint64) {
+	if b.stage == inside && len(counts) > 0 {
+		b.Histogram = b.Histogram[:0]
+	}
+	for i, count := range counts[:min(len(counts), len(b.histogramBase))] {
+		switch b.stage {
+		case before:
+			b.histogramBase[i] = int64(count)
+		case inside:
+			b.Histogram = append(b.Histogram, int64(count)-b.histogramBase[i])
+		}
+	}
+}
+
+// update reports whether the row lies inside the window.
+func (b *book) update(t *tally, ledger profile.Ledger, next row) bool {
+	switch b.stage {
+	case before:
+		t.base = new(next)
+		return false
+	case after:
+		return false
+	}
+	peak := b.Totals[ledger].PeakBytes
+	if b.derived {
+		// The peak rises only in commit, so this row comes after it.
+		next = next.since(t.base)
+		next.peakBytes = t.at(peak).peakBytes
+	}
+	t.row, t.peakSeen = next, peak
+	return true
+}
+
+// commit ends an interval.
+func (b *book) commit(rss int64) {
+	if b.stage != inside {
+		return
+	}
+	for ledger := range profile.Ledgers {
+		totals := &b.Totals[ledger]
+		totals.PeakBytes = max(totals.PeakBytes, totals.LeakedBytes)
+		b.moment.Live[ledger], b.moment.Highest[ledger] = totals.LeakedBytes, max(b.moment.Highest[ledger], totals.LeakedBytes)
+		b.moment.Allocations += totals.Allocations
+	}
+	b.moment.RSS = rss
+	b.timekeeper.Add(b.Process, b.moment)
+}
+
+func (b *book) close() {
+	for i := range b.accounts {
+		a := &b.accounts[i]
+		b.profile.Sites[a.site].Add(a.at(b.Totals[a.ledger].PeakBytes).counters())
+	}
+	for index, split := range b.reachability {
+		b.profile.Sites[b.accounts[index].site].Add(split)
+		b.Totals[profile.Heap].Add(split)
+	}
+	for _, t := range b.order {
+		if counters := t.at(b.Totals[profile.Heap].PeakBytes).counters(); counters != (profile.Counters{}) {
+			b.Threads = append(b.Threads, profile.Thread{TID: t.tid, Name: t.name, Counters: counters})
+		}
+	}
+}
+
+// at returns the row with its share of the ledger's peak. If that peak came after the
+// row, the account held then what it holds now.
+func (t *tally) at(peak int64) row {
+	r := t.row
+	if t.peakSeen != peak {
+		r.peakBytes = r.liveBytes
+	}
+	return r
+}
+
+// since returns what happened after base. Totals do not say which blocks were freed, so
+// what is live is the net rise.
+func (r row) since(base *row) row {
+	if base == nil {
+		return r
+	}
+	return row{
+		allocations: r.allocations - base.allocations, allocatedBytes: r.allocatedBytes - base.allocatedBytes,
+		liveAllocations: max(0, r.liveAllocations-base.liveAllocations), liveBytes: max(0, r.liveBytes-base.liveBytes),
+		temporaries: r.temporaries - base.temporaries,
+	}
+}
+
+func (r row) counters() profile.Counters {
+	return profile.Counters{
+		Allocations: r.allocations, AllocatedBytes: r.allocatedBytes, LeakedAllocations: r.liveAllocations,
+		LeakedBytes: r.liveBytes, Temporaries: r.temporaries, PeakBytes: r.peakBytes,
+	}
+}
+
+// flow returns the counters that add up over accounts at any time.
+func (r row) flow() profile.Counters {
+	r.peakBytes = 0
+	return r.counters()
+}

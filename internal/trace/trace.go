@@ -1,0 +1,161 @@
+// Package trace reads .htrace files, ours and the stock daemon's, into a profile.
+//
+// Our own files hold all that a report needs in their extension, so their events are
+// skipped. Stock events are replayed through package stats, and so are ours for an
+// exact time window. Memory grows with stacks and live blocks, never with events.
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"nativehook/internal/profile"
+)
+
+// Limits on what a trace may define.
+const (
+	formatVersion = 1
+	maxProcesses  = 100_000
+	maxListLength = 1 << 20 // threads in one interval, words in a command
+	maxReplayed   = 1000    // processes whose events are replayed
+	maxMappings   = 1 << 16 // of code, in one process of an offline trace
+	maxDepth      = 65535
+)
+
+var errTooDeep = fmt.Errorf("a stack has more than %d frames", maxDepth)
+
+// Options say what to read.
+type Options struct {
+	From, To time.Duration           // since the recording began; a To of 0 is its end
+	Progress func(done, total int64) // optional; in bytes
+	// AddressOf, if set, turns an offset in a file into an ELF address, for a library whose symbols an offline trace lacks.
+	AddressOf func(path string, offset uint64) uint64
+}
+
+func (o Options) windowed() bool { return o.From > 0 || o.To > 0 }
+
+type reader struct {
+	Options
+	profile     *profile.Profile
+	books       []*book // one for each process of the profile
+	live        []int64 // for each site of the profile
+	timekeeper  profile.Timekeeper
+	end         time.Duration // the latest time seen, inside the window or not
+	rotated     bool          // some file is not the first of its recording
+	replayed    int           // how many processes
+	done, total int64
+}
+
+// Read reads the files as one profile. The rotated parts of a recording continue each
+// other; all else adds processes.
+func Read(paths []string, options Options) (*profile.Profile, error) {
+	r := &reader{Options: options, profile: profile.New()}
+	files, err := r.inspectAll(paths)
+	if err != nil {
+		return nil, err
+	}
+	own, stock := newOwnReader(r), newStockReader(r)
+	defer stock.close()
+	for _, f := range files {
+		switch {
+		case f.recording == nil:
+			err = stock.read(f, nil)
+		case r.replays(f):
+			err = own.replay(f, stock)
+		default:
+			err = own.read(f)
+		}
+		if err != nil {
+			return nil, err
+		}
+		r.describe(f)
+	}
+	stock.finish()
+	if r.From > 0 && r.From >= r.end {
+		return nil, fmt.Errorf("the window starts at %v, but the recording ends at %v", r.From, r.end.Round(time.Microsecond))
+	}
+	for _, b := range r.books {
+		b.close()
+	}
+	r.profile.MeasureGrowth()
+	return r.profile, nil
+}
+
+func (r *reader) inspectAll(paths []string) ([]*file, error) {
+	var files []*file
+	for _, path := range paths {
+		f, err := inspect(path)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(files, func(other *file) bool { return os.SameFile(f.info, other.info) }) {
+			return nil, fmt.Errorf("%s is given twice", path)
+		}
+		files, r.rotated = append(files, f), r.rotated || f.recording.GetPart() > 0
+	}
+	for _, f := range files {
+		passes := int64(1)
+		if f.recording == nil {
+			passes = 2
+		} else if r.replays(f) {
+			passes = 3
+		}
+		r.total += passes * f.info.Size()
+	}
+	// A shell sorts part 10 before part 2.
+	slices.SortStableFunc(files, func(a, b *file) int { return cmp.Compare(a.recording.GetPart(), b.recording.GetPart()) })
+	return files, nil
+}
+
+// replays reports whether one of our own files is read by its events. A rotated part cannot
+// be, since it lacks the frees of earlier parts' blocks.
+func (r *reader) replays(f *file) bool {
+	return r.windowed() && f.recording.GetEveryEvent() && !r.rotated
+}
+
+func (r *reader) advance(bytes int64) {
+	if r.done += bytes; r.Progress != nil {
+		r.Progress(r.done, r.total)
+	}
+}
+
+// describe notes what a file's settings and state mean for the numbers.
+func (r *reader) describe(f *file) {
+	p := r.profile
+	if f.cut {
+		p.Incomplete = true
+		p.Notef("%s is cut or still being written; it was read up to its last whole record, and blocks live at that point count as leaked", f.path)
+	}
+	if interval := max(uint64(f.config.GetSampleInterval()), f.recording.GetSampleInterval()); interval > 1 {
+		p.Estimated = true
+		p.Notef("all figures are estimates, scaled up from one sample for every %d bytes allocated", interval)
+		p.Lacks.Temporaries = "sampling hides which blocks were temporary; record with sample_interval = 0"
+	}
+	if size := f.config.GetFilterSize(); size > 0 {
+		p.Notef("heap blocks under %d bytes were not recorded (filter_size)", size)
+	}
+	if f.config.GetMallocDisable() {
+		p.Notef("the heap was not recorded (malloc_disable)")
+	}
+}
+
+// site returns the index of a site in the profile.
+func (r *reader) site(key profile.SiteKey) uint32 {
+	id := r.profile.Site(key)
+	if int(id) == len(r.live) {
+		r.live = append(r.live, 0)
+	}
+	return id
+}
+
+// memoryType reads a RecordStatisticsEvent.MemoryType. Those that 6.1 adds are resources
+// that the program traces, and are told apart by a tag.
+func memoryType(number uint64, tag string) (profile.Type, string) {
+	if number > uint64(profile.Traced) {
+		return profile.Traced, cmp.Or(tag, fmt.Sprintf("memory type %d", number))
+	}
+	return profile.Type(number), tag
+}
