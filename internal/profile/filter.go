@@ -43,20 +43,20 @@ func (p *Profile) Matches(pattern *regexp.Regexp) []bool {
 	return Inherit(p, func(caller bool, frame uint32) bool { return caller || frames[frame] })
 }
 
-// Suppress stops counting the stacks that pattern matches as leaked or growing, and
-// returns what it took from the heap's totals.
-func (p *Profile) Suppress(pattern *regexp.Regexp) (suppressed Counters) {
-	matches := p.Matches(pattern)
-	for i := range p.Sites {
-		if site := &p.Sites[i]; matches[site.Node] {
-			leak := site.Counters
-			leak.Allocations, leak.AllocatedBytes, leak.PeakBytes, leak.Temporaries = 0, 0, 0, 0
-			site.Subtract(leak)
-			p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(leak)
-			if site.Type == Malloc {
-				suppressed.Add(leak)
+// Suppress stops counting the stacks that a pattern matches as leaked or growing, and notes how much that was.
+func (p *Profile) Suppress(patterns []*regexp.Regexp) {
+	var blocks, bytes int64
+	for _, pattern := range patterns {
+		matches := p.Matches(pattern)
+		for i := range p.Sites {
+			if site := &p.Sites[i]; matches[site.Node] {
+				leak := site.Counters
+				leak.Allocations, leak.AllocatedBytes, leak.PeakBytes, leak.Temporaries = 0, 0, 0, 0
+				site.Subtract(leak)
+				p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(leak)
+				blocks, bytes = blocks+leak.LeakedAllocations, bytes+leak.LeakedBytes
 			}
 		}
 	}
-	return suppressed
+	p.Notef("suppressed %d leaked bytes in %d blocks", bytes, blocks)
 }

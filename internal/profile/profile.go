@@ -11,6 +11,8 @@ import (
 	"path"
 	"slices"
 	"time"
+
+	"nativehook/unwind"
 )
 
 // Profile is one or more recorded processes.
@@ -100,8 +102,8 @@ type SiteKey struct {
 	Process  uint32 // an index into Processes
 	Node     uint32
 	Type     Type
-	End      uint8 // why unwinding ended, as simpleperf's error code; 0 is complete
-	Expanded bool  // the outer frames were borrowed from an earlier stack
+	End      unwind.End
+	Expanded bool // the outer frames were borrowed from an earlier stack
 	Tag      string
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"nativehook/internal/pb"
 	"nativehook/internal/profile"
+	"nativehook/unwind"
 )
 
 // Field numbers, from extension.proto. A field refers only to those with lower numbers.
@@ -261,7 +262,7 @@ func (f *ownFile) addSites(m *pb.Sites) error {
 		if process == nil || uint64(node) >= uint64(len(f.nodes)) {
 			return fmt.Errorf("site %d uses a process or node that is not defined", len(f.sites))
 		}
-		key := profile.SiteKey{Node: f.nodes[node].node, End: uint8(min(m.End[i], 255)), Expanded: m.Expanded[i]}
+		key := profile.SiteKey{Node: f.nodes[node].node, End: unwind.End(min(m.End[i], 255)), Expanded: m.Expanded[i]}
 		key.Type, key.Tag = memoryType(uint64(m.Type[i]), string(m.Tag[i]))
 		f.sites = append(f.sites, ownSite{process.index, process.open(key)})
 	}

@@ -13,18 +13,19 @@ import (
 	"nativehook/internal/pb"
 	"nativehook/internal/profile"
 	"nativehook/stats"
+	"nativehook/unwind"
 )
 
 // replay is the state of a process whose events are counted again.
 type replay struct {
 	heap      *stats.Heap
 	names     *stream
-	whole     *profile.Process    // for one of our own files: the process over the whole recording
-	ends      map[uint32]uint8    // likewise, by node: why its unwinding ended
-	traced    map[uint64]struct{} // live blocks that the stock daemon wrote as mappings
-	nameIDs   map[uint32]uint32   // by tid
-	named     [2]uint32           // the tid and name id that were last put there
-	now, next time.Duration       // of the latest event, and the end of the current interval
+	whole     *profile.Process      // for one of our own files: the process over the whole recording
+	ends      map[uint32]unwind.End // likewise, by node: why its unwinding ended
+	traced    map[uint64]struct{}   // live blocks that the stock daemon wrote as mappings
+	nameIDs   map[uint32]uint32     // by tid
+	named     [2]uint32             // the tid and name id that were last put there
+	now, next time.Duration         // of the latest event, and the end of the current interval
 	clock     int64
 	path      []stats.StackID
 }
@@ -201,7 +202,7 @@ func (f *stockFile) classify(ev *stockEvent, traced bool) {
 
 func (f *stockFile) startReplay(process *stockProcess) {
 	options := stats.Options{SampleInterval: uint64(f.config.GetSampleInterval()), SampledMappings: true, LateFrees: f.whole == nil}
-	r := &replay{names: f.stream, traced: map[uint64]struct{}{}, nameIDs: map[uint32]uint32{}, ends: map[uint32]uint8{}, now: f.From}
+	r := &replay{names: f.stream, traced: map[uint64]struct{}{}, nameIDs: map[uint32]uint32{}, ends: map[uint32]unwind.End{}, now: f.From}
 	if f.whole != nil {
 		for _, whole := range f.whole.Processes {
 			if whole.PID == process.PID {

@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"nativehook/elf"
+	"nativehook/internal/profile"
+	"nativehook/internal/report"
+	"nativehook/internal/trace"
+)
+
+// reading holds the options of every command that reports on a recording.
+type reading struct {
+	report.Options
+	symbolDirs, bases, suppressions listFlag
+	pid                             int
+	noLines                         bool
+	from, to                        time.Duration
+
+	finder *elf.Finder // set while a loader runs, and until the report is written
+	files  *profile.Files
+}
+
+// A profileLoader reads the operands, or the files of --base.
+type profileLoader func(paths []string) (*profile.Profile, error)
+
+// declare adds the options that choose and name stacks.
+func (o *reading) declare(flags *flag.FlagSet) {
+	flags.IntVar(&o.Top, "top", 0, "show only the first `N` entries")
+	flags.IntVar(&o.Depth, "depth", 0, "show `N` frames of each stack in text")
+	flags.IntVar(&o.pid, "pid", 0, "keep only the process with this `PID`")
+	flags.BoolVar(&o.noLines, "no-lines", false, "do not read DWARF for source lines and inlined calls")
+	flags.Var(&o.symbolDirs, "symbols", "look for unstripped and debug files under `DIR`; may be repeated")
+	flags.Var(&o.bases, "base", "subtract the recording in `FILE`; may be repeated for one that has several files")
+	regexpFlag(flags, &o.Focus, "focus", "keep only stacks with a function, source file or library that matches `REGEXP`")
+	regexpFlag(flags, &o.Ignore, "ignore", "drop stacks with a function, source file or library that matches `REGEXP`")
+}
+
+// declareForTraces adds the options that only a heap trace has.
+func (o *reading) declareForTraces(flags *flag.FlagSet) {
+	flags.StringVar(&o.Memory, "memory", "", "which `KIND` of memory: heap, mappings, anonymous, file or traced")
+	flags.Var(&o.suppressions, "suppressions", "do not count as leaked what a leak:PATTERN line of `FILE` matches; may be repeated")
+	timeFlag(flags, &o.from, "from", "start this `TIME` into the recording, such as 30s")
+	timeFlag(flags, &o.to, "to", "end this `TIME` into the recording")
+}
+
+// regexpFlag declares an option whose repeats are alternatives.
+func regexpFlag(flags *flag.FlagSet, into **regexp.Regexp, name, usage string) {
+	flags.Func(name, usage, func(pattern string) error {
+		compiled, err := regexp.Compile(pattern)
+		if err == nil && *into != nil {
+			compiled, err = regexp.Compile(fmt.Sprintf("(?:%s)|(?:%s)", *into, pattern))
+		}
+		*into = compiled
+		return err
+	})
+}
+
+func timeFlag(flags *flag.FlagSet, into *time.Duration, name, usage string) {
+	flags.Func(name, usage, func(text string) (err error) {
+		if _, err := strconv.ParseFloat(text, 64); err == nil {
+			text += "s"
+		}
+		if *into, err = time.ParseDuration(text); err != nil || *into < 0 || *into == 0 && name == "to" {
+			return errors.New("not a time after the start, such as 1.5s or 200ms")
+		}
+		return nil
+	})
+}
+
+// with loads the files, applies the options and hands the report to use.
+func (o *reading) with(paths []string, load profileLoader, use func(*report.Report) error) error {
+	if err := o.check(paths); err != nil {
+		return usageError{err}
+	}
+	var suppressed []*regexp.Regexp
+	for _, path := range o.suppressions {
+		pattern, err := loadSuppressions(path)
+		if err != nil {
+			return usagef("--suppressions %s: %w", path, err)
+		} else if pattern != nil {
+			suppressed = append(suppressed, pattern)
+		}
+	}
+	o.finder = elf.NewFinder(elf.Options{SymbolDirs: o.symbolDirs, Warn: func(message string) { notef("warning: %s", message) }})
+	defer o.finder.Close()
+	o.files = &profile.Files{Finder: o.finder, ByName: len(o.symbolDirs) > 0, NoLines: o.noLines}
+
+	p, err := o.prepare(paths, load, o.pid, suppressed)
+	if err != nil {
+		return err
+	}
+	if o.Title = paths[0]; len(paths) > 1 {
+		o.Title += fmt.Sprintf(" and %d more", len(paths)-1)
+	}
+	if len(o.bases) > 0 {
+		base, err := o.prepare(o.bases, load, 0, suppressed)
+		if err != nil {
+			return fmt.Errorf("--base: %w", err)
+		}
+		if o.pid != 0 && len(base.Processes) > 1 { // pids differ between runs, and names do not
+			name := p.Processes[len(p.Processes)-1].Name
+			base.KeepProcesses(func(process *profile.Process) bool { return process.Name == name })
+		}
+		p.Subtract(base)
+	}
+	r, err := report.New(p, o.Options)
+	if err != nil {
+		return err
+	}
+	return use(r)
+}
+
+func (o *reading) check(paths []string) error {
+	switch {
+	case len(paths) == 0:
+		return errors.New("no file to read was given")
+	case o.to > 0 && o.to <= o.from:
+		return fmt.Errorf("--to %v is not after --from %v", o.to, o.from)
+	case o.pid < 0 || o.pid > math.MaxInt32:
+		return fmt.Errorf("--pid %d is no process id", o.pid)
+	case o.Group == "thread" && len(o.suppressions) > 0:
+		return errors.New("threads have no stacks, so --group thread excludes --suppressions")
+	}
+	for _, dir := range o.symbolDirs {
+		if _, err := os.Stat(dir); err != nil {
+			return fmt.Errorf("--symbols: %w", err)
+		}
+	}
+	return o.Check()
+}
+
+func (o *reading) prepare(paths []string, load profileLoader, pid int, suppressed []*regexp.Regexp) (*profile.Profile, error) {
+	p, err := load(paths)
+	if err != nil {
+		return nil, err
+	}
+	p.UseSymbols(o.files)
+	if pid != 0 {
+		var pids []string
+		for _, process := range p.Processes[:min(len(p.Processes), 20)] {
+			pids = append(pids, strconv.Itoa(int(process.PID)))
+		}
+		if p.KeepProcesses(func(process *profile.Process) bool { return int(process.PID) == pid }); len(p.Processes) == 0 {
+			return nil, fmt.Errorf("--pid %d is not in the recording, which has %s", pid, strings.Join(slices.Compact(pids), ", "))
+		}
+	}
+	if suppressed != nil {
+		p.Suppress(suppressed)
+	}
+	return p, nil
+}
+
+func loadSuppressions(path string) (*regexp.Regexp, error) {
+	const limit = 256 << 10
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), limit+1))
+	if err != nil {
+		return nil, err
+	} else if len(text) > limit {
+		return nil, fmt.Errorf("the file is larger than %d KiB", limit>>10)
+	}
+	return profile.ParseSuppressions(string(text))
+}
+
+// loadTraces is the profileLoader for .htrace files.
+func (o *reading) loadTraces(paths []string) (*profile.Profile, error) {
+	progress, done := showProgress("reading")
+	defer done()
+	return trace.Read(paths, trace.Options{From: o.from, To: o.to, Progress: progress, AddressOf: o.files.AddressOf})
+}
+
+// showProgress keeps a percentage on the terminal once work has taken half a second, until done is called.
+func showProgress(what string) (progress func(done, total int64), done func()) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return func(int64, int64) {}, func() {}
+	}
+	next, shown := time.Now().Add(500*time.Millisecond), false
+	progress = func(done, total int64) {
+		if now := time.Now(); now.After(next) {
+			next, shown = now.Add(100*time.Millisecond), true
+			fmt.Fprintf(os.Stderr, "\r%s: %.0f%%", what, 100*float64(done)/float64(max(total, 1)))
+		}
+	}
+	return progress, func() {
+		if shown {
+			fmt.Fprint(os.Stderr, "\r\x1b[K")
+		}
+	}
+}

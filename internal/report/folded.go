@@ -1,0 +1,45 @@
+package report
+
+import (
+	"bufio"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nativehook/internal/printable"
+	"nativehook/internal/profile"
+)
+
+// writeFolded writes "outermost;...;innermost value", once for each path of function names.
+func (r *Report) writeFolded(out *bufio.Writer) error {
+	tree := r.newCallTree()
+	var order []uint32
+	values := map[uint32]int64{}
+	sites := r.keep(r.sitesOf(r.memory), func(site *profile.Site) bool { return r.by.value(&site.Counters) != 0 })
+	if len(sites) == 0 && len(r.Sites) > 0 {
+		r.Notef("the output is empty, since no stack has anything by %s; --by chooses another measure", r.by.name)
+	}
+	for _, id := range r.topSites(sites, r.by, r.options.Top) {
+		node := tree.add(&r.Sites[id])
+		if _, seen := values[node]; !seen {
+			order = append(order, node)
+		}
+		values[node] += r.by.value(&r.Sites[id].Counters)
+	}
+	// The format has no escape for its separator, which Rust's array types contain.
+	names := profile.PerFrame(tree.Profile, func(frame uint32) string {
+		return strings.ReplaceAll(printable.Line(tree.Frames[frame].Function), ";", ":")
+	})
+	var path []string
+	for _, innermost := range order {
+		path = path[:0]
+		for node := innermost; node != 0; node = tree.Nodes[node].Caller {
+			path = append(path, names[tree.Nodes[node].Frame])
+		}
+		slices.Reverse(path)
+		if _, err := out.WriteString(strings.Join(path, ";") + " " + strconv.FormatInt(values[innermost], 10) + "\n"); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"nativehook/internal/profile"
+	"nativehook/unwind"
+)
+
+// noteHealth turns whatever weakens the numbers into notes.
+func (r *Report) noteHealth() {
+	health := r.Health()
+	if health.LostEvents > 0 {
+		r.Notef("%s lost, so totals may be low and freed blocks may look leaked; record with blocked = true or more smb_pages",
+			plural(int64(health.LostEvents), "event"))
+	}
+	if health.DropsUncounted {
+		r.Notef("the client drops events when its ring is full and cannot count them; record with blocked = true to be sure of the totals")
+	}
+	if health.LapsedFrees > 0 {
+		r.Notef("%s never arrived; each such block counts as freed when its address was reused", plural(int64(health.LapsedFrees), "free"))
+	}
+	if health.MismatchedStacks > 0 {
+		r.Notef("%d of %d checked stacks differ between the client's walk and the full unwinder", health.MismatchedStacks, health.CheckedStacks)
+	}
+	switch {
+	case r.Compared:
+	case r.Sampled && len(r.Sites) == 0:
+		r.Notef("no sample was seen")
+	case len(r.Sites) == 0:
+		r.Notef("no allocation was seen: the program made none while it was recorded, or it does not use the C library's malloc")
+	case !r.Sampled && r.Totals(profile.Heap).Allocations == 0:
+		r.Notef("no heap allocation was seen, only mappings or traced memory")
+	}
+	if len(r.Processes) > 1 && !r.Sampled {
+		r.Notef("the peak is the sum of %d processes' peaks, which may not have come at one time; --pid picks one", len(r.Processes))
+	}
+	if r.LeakChecked() {
+		for _, process := range r.Processes {
+			if leaked := process.Totals[profile.Heap].LeakedBytes; !process.LeakChecked && leaked > 0 {
+				r.Notef("%s had no leak check, so its %s leaked count as neither lost nor reachable", describe(process), size(leaked))
+			}
+		}
+	}
+	r.noteCutStacks()
+	r.noteUnknownSymbols()
+}
+
+// A cut is a place where unwinding ended early.
+type cut struct {
+	End    string `json:"end"`
+	Module string `json:"module"`
+	Stacks int64  `json:"stacks"`
+	Count  int64  `json:"count"` // of allocations or samples
+	reason string
+}
+
+// cuts returns the places where stacks ended early, the most used first.
+func (r *Report) cuts() []*cut {
+	type place struct {
+		end    unwind.End
+		module uint32
+	}
+	var outermost []uint32
+	cuts, found := []*cut{}, map[place]*cut{}
+	for i := range r.Sites {
+		site := &r.Sites[i]
+		if site.End == unwind.Complete {
+			continue
+		}
+		if outermost == nil {
+			outermost = profile.Inherit(r.Profile, func(caller, frame uint32) uint32 { return cmp.Or(caller, frame) })
+		}
+		at := place{end: site.End}
+		if site.End != unwind.MaxFramesExceeded { // where the limit falls is chance
+			at.module = r.Frames[outermost[site.Node]].Module
+		}
+		if found[at] == nil {
+			found[at] = &cut{End: at.end.String(), Module: r.Modules[at.module].Path, reason: at.end.Reason()}
+			cuts = append(cuts, found[at])
+		}
+		found[at].Stacks++
+		found[at].Count += site.Allocations
+	}
+	slices.SortStableFunc(cuts, func(a, b *cut) int { return cmp.Compare(b.Count, a.Count) })
+	return cuts
+}
+
+const mostListed = 4
+
+func (r *Report) noteCutStacks() {
+	unit := "allocation"
+	if r.Sampled {
+		unit = "sample"
+	}
+	var others, expanded int64
+	for i, c := range r.cuts() {
+		where := "early"
+		if c.Module != "" {
+			where = "in " + profile.Module{Path: c.Module}.Name()
+		}
+		if i < mostListed {
+			r.Notef("%s ended %s: %s (%s)", plural(c.Stacks, "stack"), where, c.reason, plural(c.Count, unit))
+		} else {
+			others += c.Stacks
+		}
+	}
+	if others > 0 {
+		r.Notef("%s ended early elsewhere; --format json lists them", plural(others, "stack"))
+	}
+	for i := range r.Sites {
+		if r.Sites[i].Expanded {
+			expanded++
+		}
+	}
+	if expanded > 0 {
+		r.Notef("%s took outer frames from an earlier stack of the thread, which is a guess; they are marked as expanded", plural(expanded, "stack"))
+	}
+}
+
+// unknownSymbols counts, by module, the frames in use that have no name.
+func (r *Report) unknownSymbols() (byModule map[string]int64, total int64) {
+	nodes, frames := make([]bool, len(r.Nodes)), make([]bool, len(r.Frames))
+	for i := range r.Sites {
+		nodes[r.Sites[i].Node] = true
+	}
+	for id := len(nodes) - 1; id > 0; id-- {
+		if nodes[id] {
+			nodes[r.Nodes[id].Caller], frames[r.Nodes[id].Frame] = true, true
+		}
+	}
+	byModule = map[string]int64{}
+	for id, used := range frames {
+		if used && r.Function(uint32(id)) == "" {
+			byModule[r.Modules[r.Frames[id].Module].Name()]++
+			total++
+		}
+	}
+	return byModule, total
+}
+
+func (r *Report) noteUnknownSymbols() {
+	byModule, total := r.unknownSymbols()
+	if total == 0 {
+		return
+	}
+	names := slices.SortedFunc(maps.Keys(byModule), func(a, b string) int { return cmp.Or(cmp.Compare(byModule[b], byModule[a]), cmp.Compare(a, b)) })
+	var parts []string
+	for _, name := range names[:min(len(names), mostListed)] {
+		parts = append(parts, fmt.Sprintf("%d in %s", byModule[name], name))
+	}
+	if len(names) > mostListed {
+		parts = append(parts, "...")
+	}
+	r.Notef("no symbol for %s (%s); --symbols DIR takes names from unstripped files", plural(total, "frame"), strings.Join(parts, ", "))
+}
+
+func describe(process *profile.Process) string {
+	if process.Name == "" {
+		return fmt.Sprintf("pid %d", process.PID)
+	}
+	return fmt.Sprintf("%s (pid %d)", process.Name, process.PID)
+}

@@ -1,0 +1,5 @@
+package report
+
+import "bufio"
+
+func (r *Report) writeHTML(out *bufio.Writer) error { return nil }

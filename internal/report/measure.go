@@ -1,0 +1,102 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"nativehook/internal/bytesize"
+	"nativehook/internal/profile"
+)
+
+// A measure is what --by ranks by.
+type measure struct {
+	name, title, meaning string
+	unit                 string // what it counts, or "" for bytes
+	value                func(*profile.Counters) int64
+}
+
+var (
+	byLeaked = measure{"leaked", "Leaked", "not freed when the recording ended", "", func(c *profile.Counters) int64 { return c.LeakedBytes }}
+	byPeak   = measure{"peak", "Peak", "held when the most was in use", "", func(c *profile.Counters) int64 { return c.PeakBytes }}
+	byBytes  = measure{"allocated", "Allocated", "freed or not", "", func(c *profile.Counters) int64 { return c.AllocatedBytes }}
+	byCount  = measure{"count", "Allocations", "freed or not", "allocation", func(c *profile.Counters) int64 { return c.Allocations }}
+	byTemp   = measure{"temporary", "Temporary", "freed before the thread's next allocation", "allocation", func(c *profile.Counters) int64 { return c.Temporaries }}
+	byGrowth = measure{"growth", "Growth", "gained by stacks that kept rising to the end", "", func(c *profile.Counters) int64 { return c.GrowthBytes }}
+	byLost   = measure{"lost", "Lost", "leaked, with no pointer left that leads there", "", func(c *profile.Counters) int64 { return c.LostBytes + c.IndirectlyLostBytes }}
+
+	heapMeasures   = []measure{byLeaked, byPeak, byBytes, byCount, byTemp, byGrowth, byLost}
+	sampleMeasures = []measure{
+		{"count", "Samples", "", "sample", byCount.value},
+		{"period", "Events", "the sum of the samples' periods", "event", byBytes.value},
+	}
+)
+
+// lacks returns why the profile cannot give a measure, or "".
+func (r *Report) lacks(m measure) string {
+	measuredGrowth := func(p *profile.Process) bool { return p.GrowthSpan > 0 }
+	switch {
+	case m.name == byTemp.name:
+		return r.Lacks.Temporaries
+	case m.name == byLost.name && !r.LeakChecked():
+		return "the trace has no leak check, which tells lost blocks from reachable ones; record with `nativehook record --leak-check`, and give no time window"
+	case m.name == byGrowth.name && !slices.ContainsFunc(r.Processes, measuredGrowth):
+		return "growth needs allocations in at least three intervals; record for longer, with a smaller statistics_interval, or with --events"
+	}
+	return ""
+}
+
+// amount gives a measure's value with its unit.
+func (r *Report) amount(m measure, n int64) string {
+	if m.unit == "" {
+		return r.bytes(n)
+	}
+	return r.counted(n, m.unit)
+}
+
+func (r *Report) bytes(n int64) string { return r.mark(n) + size(n) }
+
+func (r *Report) counted(n int64, unit string) string { return r.mark(n) + plural(n, unit) }
+
+// mark shows that a figure is an estimate or a rise.
+func (r *Report) mark(n int64) (mark string) {
+	if r.Estimated && n != 0 {
+		mark = "~"
+	}
+	if r.Compared && n > 0 {
+		mark += "+"
+	}
+	return mark
+}
+
+func size(n int64) string {
+	if n < 0 {
+		return "-" + bytesize.Format(uint64(-n))
+	}
+	return bytesize.Format(uint64(n))
+}
+
+// count groups digits in threes.
+func count(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+func plural(n int64, unit string) string {
+	if n == 1 || n == -1 {
+		return fmt.Sprintf("%d %s", n, unit)
+	}
+	return fmt.Sprintf("%s %ss", count(n), unit)
+}
+
+func duration(d time.Duration) string {
+	precision := time.Microsecond
+	for precision < time.Second && d >= 1000*precision {
+		precision *= 10
+	}
+	return d.Round(precision).String()
+}
