@@ -130,6 +130,9 @@ type Process struct {
 	cell time.Duration // moments within one cell of this width are merged
 }
 
+// StockDaemon is the Client of a process that OpenHarmony's own daemon recorded, which does not say why a stack ended.
+const StockDaemon = "stock daemon"
+
 // A Thread has the totals of the heap blocks that it allocated, or of its samples.
 type Thread struct {
 	TID  int32

@@ -51,6 +51,9 @@ func (o object) key(name string) object {
 
 func (o object) number(name string, n int64) object { return strconv.AppendInt(o.key(name), n, 10) }
 
+// word adds a string of our own that needs no escape.
+func (o object) word(name, text string) object { return append(append(append(o.key(name), '"'), text...), '"') }
+
 func (o object) value(name string, v any) object { return append(o.key(name), encode(v)...) }
 
 // MarshalJSON lets one object be a value of another.
@@ -169,9 +172,11 @@ func (r *Report) withProcess(o object, p *profile.Process) object {
 
 func (r *Report) withStack(o object, site *profile.Site, frames [][]byte) object {
 	process := r.Processes[site.Process]
-	o = append(append(append(o.key("type"), '"'), site.Type.String()...), '"')
+	o = o.word("type", site.Type.String())
 	o = r.withCounters(o.number("pid", int64(process.PID)), &site.Counters)
-	o = append(append(append(o.key("end"), '"'), site.End.String()...), '"')
+	if process.Client != profile.StockDaemon {
+		o = o.word("end", site.End.String())
+	}
 	if site.Tag != "" {
 		o = o.value("tag", site.Tag)
 	}

@@ -127,7 +127,7 @@ func (f *stockFile) readDatum(d datum) error {
 func (f *stockFile) process(pid int32) (*stockProcess, *stackResolver, error) {
 	process, resolver := f.stream.processes[pid], f.resolvers[pid]
 	if process == nil {
-		described := &profile.Process{PID: pid, Client: "stock", Health: profile.Health{DropsUncounted: !f.config.GetBlocked()}}
+		described := &profile.Process{PID: pid, Client: profile.StockDaemon, Health: profile.Health{DropsUncounted: !f.config.GetBlocked()}}
 		if !f.perPID {
 			described.Name = f.config.GetProcessName()
 		}
