@@ -52,6 +52,9 @@ func open(path string) (file *os.File, direct bool, err error) {
 	return file, false, err
 }
 
+// IsStream reports whether the output is a device or a pipe.
+func (f *File) IsStream() bool { return f.stream }
+
 // Publish gives the file its name.
 func (f *File) Publish() error {
 	if f.published {

@@ -1,0 +1,107 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"nativehook/hook/client"
+	"nativehook/internal/procfs"
+)
+
+// A Launch is a program that runs under a session, with all its descendants.
+type Launch struct {
+	// Exited delivers the status of the program itself.
+	Exited <-chan syscall.WaitStatus
+	// AllExited is closed when no descendant is left either.
+	AllExited <-chan struct{}
+
+	listener *nativeListener
+	mutex    sync.Mutex
+	pid      int // 0 once it is reaped, when the number may be reused
+}
+
+// Launch starts a program with our client preloaded, and begins the session. The
+// program has our descriptors and process group. This process adopts its orphans, and
+// must start no other child.
+func (s *Session) Launch(program *Program) (*Launch, error) {
+	library, err := client.Library(program.arch)
+	if err != nil {
+		return nil, err
+	}
+	name, self := socketName(), os.Getpid()
+	listener, err := s.listenNative("@"+name, "launch", func(peer *unix.Ucred) bool { return procfs.IsDescendant(int(peer.Pid), self) })
+	if err != nil {
+		return nil, err
+	}
+	// Without this, a program that daemonizes would look finished. Emulators lack it.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+	attributes := &syscall.ProcAttr{Env: preloading(os.Environ(), library, name), Files: []uintptr{0, 1, 2}}
+	pid, err := syscall.ForkExec(program.path, program.argv, attributes)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot run %s: %w", program.argv[0], err), listener.Close())
+	}
+	exited, allExited := make(chan syscall.WaitStatus, 1), make(chan struct{})
+	l := &Launch{Exited: exited, AllExited: allExited, listener: listener, pid: pid}
+	go l.reap(s, exited, allExited)
+	if err := s.Begin(); err != nil {
+		s.fail(err) // the program runs already, so it is seen to its end
+	}
+	return l, nil
+}
+
+// preloading puts our library ahead of any other, so that it sees the calls they would get.
+func preloading(environment []string, library, socket string) []string {
+	if others := os.Getenv("LD_PRELOAD"); others != "" {
+		library += ":" + others
+	}
+	environment = slices.DeleteFunc(environment, func(variable string) bool {
+		return strings.HasPrefix(variable, "LD_PRELOAD=") || strings.HasPrefix(variable, "NATIVEHOOK_SOCKET=")
+	})
+	return append(environment, "LD_PRELOAD="+library, "NATIVEHOOK_SOCKET="+socket)
+}
+
+func (l *Launch) reap(s *Session, exited chan<- syscall.WaitStatus, allExited chan<- struct{}) {
+	defer close(allExited)
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, 0, nil)
+		if err != nil && err != syscall.EINTR {
+			return
+		}
+		l.mutex.Lock()
+		if pid == l.pid && !status.Stopped() {
+			l.pid = 0
+			exited <- status
+		}
+		l.mutex.Unlock()
+		s.wake()
+	}
+}
+
+// Signal passes a signal on to the program, if it still runs.
+func (l *Launch) Signal(signal syscall.Signal) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.pid != 0 {
+		_ = syscall.Kill(l.pid, signal) // it may have just exited
+	}
+}
+
+// Close admits no more descendants. Those that start later run unrecorded.
+func (l *Launch) Close() error { return l.listener.Close() }
+
+// wake makes every process's loop look whether it has ended.
+func (s *Session) wake() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for p := range s.running {
+		p.client.Wake()
+	}
+}

@@ -1,0 +1,4 @@
+package daemon
+
+func (p *process) checkLeaks()      {}
+func (p *process) finishLeakCheck() {}

@@ -1,0 +1,102 @@
+package daemon
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"nativehook/configs"
+	"nativehook/hook"
+)
+
+const (
+	// A ring this small stays in the processor's cache.
+	nativeRingPages = 256
+	nativeDepth     = 1024
+)
+
+// ResolveNative resolves a config for our own client. What it leaves unsaid is chosen
+// for exactness; unless it came from a file, that includes a ring sized for speed.
+func ResolveNative(config *configs.Config, fromFile bool) (*configs.Config, error) {
+	resolved, err := config.Resolve(configs.Target{Native: true})
+	if err != nil {
+		return nil, err
+	}
+	hook := resolved.Hook
+	if !fromFile && !config.Has("smb_pages") {
+		hook.SmbPages = nativeRingPages
+	}
+	if hook.MaxStackDepth == 0 {
+		hook.MaxStackDepth = nativeDepth
+	}
+	hook.MemtraceEnable = hook.MemtraceEnable || !config.Has("memtrace_enable")
+	return resolved, nil
+}
+
+// A nativeListener admits native clients to a session.
+type nativeListener struct {
+	*net.UnixListener
+	session  *Session
+	attached string
+	admit    func(*unix.Ucred) bool
+	greeting sync.WaitGroup
+}
+
+// socketName returns a name for a client to connect to, in the abstract namespace.
+func socketName() string { return "nativehook-" + rand.Text() }
+
+// listenNative serves every client that connects and is admitted, until it is closed.
+func (s *Session) listenNative(address, attached string, admit func(*unix.Ucred) bool) (*nativeListener, error) {
+	socket, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
+	if err != nil {
+		return nil, err
+	}
+	l := &nativeListener{UnixListener: socket, session: s, attached: attached, admit: admit}
+	l.greeting.Go(l.accept)
+	return l, nil
+}
+
+func (l *nativeListener) accept() {
+	for {
+		conn, err := l.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil { // out of descriptors, which may pass
+			l.session.warnf("accepting a process: %v", err)
+			time.Sleep(longestWait)
+			continue
+		}
+		l.greeting.Go(func() {
+			defer conn.Close()
+			if peer, err := hook.Peer(conn); err == nil && l.admit(peer) && !l.session.isStopping() {
+				l.greet(conn, peer)
+			}
+		})
+	}
+}
+
+func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred) {
+	s, pid := l.session, int(peer.Pid)
+	info, user := describe(pid, "native", l.attached), identityOf(peer)
+	client, err := hook.AcceptNative(conn, hook.NativeOptions{
+		Config: s.config, Clock: s.options.Config.ClockID(), Times: s.first.WantsChanges(),
+		CheckWalks: s.options.CheckWalks, WaitAtExit: s.options.LeakCheck,
+	})
+	switch {
+	case err == nil:
+		s.serve(target{client: client, pid: pid, user: user, arch: client.Arch, info: info})
+	case !errors.Is(err, io.EOF) && !errors.Is(err, unix.EPIPE): // or it was killed before it allocated
+		s.warnf("process %d (%s) is not recorded: %v", pid, info.Name, err)
+	}
+}
+
+// Close stops listening, and waits for the handshakes that are under way.
+func (l *nativeListener) Close() error {
+	defer l.greeting.Wait()
+	return l.UnixListener.Close()
+}

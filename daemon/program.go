@@ -1,0 +1,93 @@
+package daemon
+
+import (
+	"bufio"
+	goelf "debug/elf"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+var goArchs = map[goelf.Machine]string{goelf.EM_X86_64: "amd64", goelf.EM_AARCH64: "arm64", goelf.EM_ARM: "arm"}
+
+// A Program is an executable that can take our client.
+type Program struct {
+	path, arch string
+	argv       []string
+}
+
+// FindProgram looks up argv[0] as a shell does, and says why if it cannot be recorded.
+func FindProgram(argv []string) (*Program, error) {
+	path, err := exec.LookPath(argv[0])
+	switch {
+	case errors.Is(err, exec.ErrDot): // the user put "." on PATH
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("cannot run %s: program not found", argv[0])
+	case err != nil:
+		return nil, fmt.Errorf("cannot run %s: %w", argv[0], errors.Unwrap(err))
+	}
+	arch, err := preloadableArch(path, 4)
+	if err != nil {
+		return nil, fmt.Errorf("cannot record %s: %w", argv[0], err)
+	}
+	return &Program{path, arch, argv}, nil
+}
+
+// preloadableArch returns the architecture of an executable, or of a script's interpreter.
+func preloadableArch(path string, interpreters int) (string, error) {
+	if why := gainsPrivilege(path); why != "" {
+		return "", fmt.Errorf("%s is %s, so the loader ignores LD_PRELOAD; record a copy of it, or run as its owner", path, why)
+	}
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrPermission) {
+		return runtime.GOARCH, nil // it can be run but not read
+	} else if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	line, _ := bufio.NewReaderSize(f, 256).ReadSlice('\n')
+	if words, isScript := strings.CutPrefix(string(line), "#!"); isScript && interpreters > 0 && strings.TrimSpace(words) != "" {
+		return preloadableArch(strings.Fields(words)[0], interpreters-1)
+	}
+	binary, err := goelf.NewFile(f)
+	if err != nil {
+		return "", fmt.Errorf("%s is neither an ELF executable nor a script that starts with #!", path)
+	}
+	if goArchs[binary.Machine] == "" {
+		return "", fmt.Errorf("%s is built for %v; amd64, arm64 and arm are supported", path, binary.Machine)
+	}
+	for _, segment := range binary.Progs {
+		if segment.Type == goelf.PT_INTERP {
+			return goArchs[binary.Machine], nil
+		}
+	}
+	if symbols, _ := binary.DynamicSymbols(); len(symbols) > 1 { // the loader itself, run as a command
+		return goArchs[binary.Machine], nil
+	}
+	return "", fmt.Errorf("%s is statically linked, so no library can be preloaded into it; link it dynamically", path)
+}
+
+// gainsPrivilege says why the kernel would run a file in secure mode, or "".
+func gainsPrivilege(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	switch _, noCapabilities := unix.Getxattr(path, "security.capability", nil); {
+	case info.Mode()&fs.ModeSetuid != 0 && int(stat.Uid) != os.Getuid():
+		return "setuid"
+	case info.Mode()&fs.ModeSetgid != 0 && int(stat.Gid) != os.Getgid():
+		return "setgid"
+	case noCapabilities == nil && os.Getuid() != 0:
+		return "given file capabilities"
+	}
+	return ""
+}

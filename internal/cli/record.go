@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"nativehook/configs"
+	"nativehook/daemon"
+	"nativehook/internal/bytesize"
+)
+
+var _ = register(command{
+	name:    "record",
+	rank:    10,
+	summary: "record the heap of a program or a running process",
+	usage: `[OPTION]... (-- PROGRAM [ARG]... | -p PID | -n NAME | --startup NAME)
+
+  nativehook record -o app.htrace -- ./app --flag
+  nativehook record --leak-check -- ./app
+  nativehook record --sample 512K --duration 10m -p 1234
+  nativehook record -c leaks --startup com.example.app
+
+A PROGRAM keeps its input, output, signals and exit status, and its children are recorded too.`,
+	setup: func(flags *flag.FlagSet) func([]string) error {
+		o := newRecordOptions(flags)
+		flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
+		flags.BoolVar(&o.leakCheck, "leak-check", false, "at the end, tell lost blocks from those still reachable")
+		flags.BoolVar(&o.checkWalks, "check-walks", false, "compare every in-process stack walk with the full unwinder (slow)")
+		flags.BoolVar(&o.noWait, "no-wait", false, "stop when PROGRAM exits, even if its children run on")
+		flags.BoolVar(&o.quiet, "quiet", false, "show warnings and errors only: no status line or summary")
+		return func(program []string) error {
+			if len(program) == 0 {
+				return o.recordRunning()
+			}
+			if len(o.pids) > 0 || o.name != "" || o.startup != "" || o.client == "stock" {
+				return usagef("give either a program to run, or -p, -n or --startup")
+			}
+			return o.recordProgram(program)
+		}
+	},
+})
+
+// recordOptions are shared by the commands that start a recording.
+type recordOptions struct {
+	configPath, output, format string
+	assignments                listFlag
+	events, expand             bool
+	duration                   time.Duration
+
+	pids                    []int32
+	name, startup           string
+	client, dialect, socket string
+
+	leakCheck, checkWalks, noWait, quiet bool
+}
+
+func newRecordOptions(flags *flag.FlagSet) *recordOptions {
+	o := new(recordOptions)
+	flags.StringVar(&o.configPath, "c", "", "`CONFIG` file (TOML, textproto or a hiprofiler_cmd request), or a preset: "+strings.Join(configs.Presets(), ", "))
+	flags.Var(&o.assignments, "set", "override one `KEY=VALUE` of the config; may be repeated")
+	flags.StringVar(&o.output, "o", "", "write to `FILE` (default: named after the target)")
+	choiceFlag(flags, &o.format, "format", "`FORMAT` of the file", "htrace", "text", "textproto")
+	flags.BoolVar(&o.events, "events", false, "keep every event, not totals for each interval")
+	flags.BoolVar(&o.expand, "expand", false, "complete cut stacks from the thread's earlier ones; they are marked as guesses")
+	flags.DurationVar(&o.duration, "duration", 0, "stop after this `TIME`, such as 30s")
+	flags.Func("sample", "record one block in about every `SIZE` bytes, such as 512K, and estimate the totals", o.setSampling)
+	flags.Func("p", "record the running process `PID`; may be repeated, or a list with commas", o.addPIDs)
+	flags.StringVar(&o.name, "n", "", "record the running process called `NAME`")
+	flags.StringVar(&o.startup, "startup", "", "wait for the process called `NAME` to start (OpenHarmony)")
+	choiceFlag(flags, &o.client, "client", "`CLIENT` by which -p and -n attach", "stock", "native")
+	flags.StringVar(&o.dialect, "dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
+	return o
+}
+
+// choiceFlag declares an option that takes one of a few words, in any letter case.
+func choiceFlag(flags *flag.FlagSet, value *string, name, usage string, choices ...string) {
+	flags.Func(name, usage+": "+strings.Join(choices, ", "), func(text string) error {
+		if *value = strings.ToLower(text); !slices.Contains(choices, *value) {
+			return fmt.Errorf("the choices are %s", strings.Join(choices, ", "))
+		}
+		return nil
+	})
+}
+
+func (o *recordOptions) setSampling(text string) error {
+	interval, err := bytesize.Parse(text)
+	o.assignments = append(o.assignments, fmt.Sprintf("sample_interval=%d", interval))
+	return err
+}
+
+func (o *recordOptions) addPIDs(list string) error {
+	for word := range strings.SplitSeq(list, ",") {
+		pid, err := strconv.ParseInt(strings.TrimSpace(word), 10, 32)
+		if err != nil || pid <= 0 {
+			return fmt.Errorf("%q is not a process id", word)
+		}
+		o.pids = append(o.pids, int32(pid))
+	}
+	return nil
+}
+
+// sessionOptions joins the command line with the config, which is left unresolved.
+// A config file means what it means to the stock daemon. Without one, the settings
+// are those that answer most questions: exact, with statistics for each stack.
+func (o *recordOptions) sessionOptions() (daemon.Options, error) {
+	config, err := configWithOverrides(o.configPath, o.assignments)
+	if err != nil {
+		return daemon.Options{}, err
+	}
+	if o.duration < 0 {
+		return daemon.Options{}, usagef("--duration is negative")
+	}
+	hook := config.Hook
+	options := daemon.Options{
+		Config: config, Format: o.format, Expand: o.expand, CheckWalks: o.checkWalks, LeakCheck: o.leakCheck,
+		Version: version, Warn: func(message string) { notef("%s", message) },
+	}
+	config.Output, config.Duration = cmp.Or(o.output, config.Output), cmp.Or(o.duration, config.Duration)
+	if hook.SaveFile {
+		config.Output, options.Format = cmp.Or(o.output, hook.FileName, config.Output), cmp.Or(o.format, stockTextFormat(config))
+	}
+	if len(o.pids) > 0 || o.name != "" || o.startup != "" {
+		hook.Pid, hook.ExpandPids, hook.ProcessName, hook.StartupMode = 0, o.pids, cmp.Or(o.startup, o.name), o.startup != ""
+	}
+	if o.events || options.Format == "text" {
+		hook.StatisticsInterval = 0
+	} else if o.configPath == "" && !config.Has("statistics_interval") && hook.MallocFreeMatchingInterval == 0 {
+		hook.StatisticsInterval, options.WideningIntervals = 1, true
+	}
+	if o.configPath == "" {
+		hook.CallframeCompress = hook.CallframeCompress || !config.Has("callframe_compress") && !config.Has("string_compressed")
+		hook.StringCompressed = hook.StringCompressed || hook.CallframeCompress && !config.Has("string_compressed")
+		hook.RecordAccurately = hook.RecordAccurately || !config.Has("record_accurately")
+		hook.Blocked = hook.Blocked || !config.Has("blocked")
+	}
+	return options, nil
+}
+
+// stockTextFormat is the stock daemon's choice: the semicolon text cannot hold ids or totals.
+func stockTextFormat(config *configs.Config) string {
+	if h := config.Hook; h.StatisticsInterval > 0 || h.OfflineSymbolization || h.CallframeCompress || h.StringCompressed ||
+		h.ResponseLibraryMode || h.JsStackReport > 0 || h.MallocFreeMatchingInterval > 0 {
+		return "textproto"
+	}
+	return "text"
+}
+
+// openSession reports on the resolved config and opens the output, which by default is named after the target.
+func openSession(options daemon.Options, target string) (*daemon.Session, error) {
+	for _, note := range options.Config.Notes {
+		notef("%s", note)
+	}
+	extension := map[string]string{"text": "txt", "textproto": "textproto"}[options.Format]
+	options.Config.Output = cmp.Or(options.Config.Output, fmt.Sprintf("%s.%d.%s", filepath.Base(target), os.Getpid(), cmp.Or(extension, "htrace")))
+	return daemon.NewSession(options)
+}
+
+// nativeOptions are the session's options, resolved for our own client.
+func (o *recordOptions) nativeOptions() (daemon.Options, error) {
+	options, err := o.sessionOptions()
+	if err != nil {
+		return options, err
+	}
+	if options.Config, err = daemon.ResolveNative(options.Config, o.configPath != ""); err != nil {
+		return options, usagef("%s: %w", cmp.Or(o.configPath, "--set"), err)
+	}
+	if hook := options.Config.Hook; o.leakCheck && (hook.SampleInterval > 1 || hook.FilterSize != 0 || hook.MallocDisable || hook.TargetSoName != "") {
+		return options, usagef("--leak-check has to see every block, so it cannot go with sampling or a filter")
+	}
+	return options, nil
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"nativehook/daemon"
+	"nativehook/internal/signals"
+)
+
+const (
+	// A second interrupt within this time is meant for us, not for the program.
+	impatience = 3 * time.Second
+	// Children that outlive the program by less than this are not worth a message.
+	lingering = time.Second
+)
+
+func (o *recordOptions) recordProgram(argv []string) error {
+	options, err := o.nativeOptions()
+	if err != nil {
+		return err
+	}
+	status, _, err := o.launch(options, argv)
+	if err != nil && status == 0 {
+		return err
+	} else if err != nil {
+		notef("%v", err)
+	}
+	if status.Signaled() {
+		signals.DieOf(status.Signal())
+		return exitStatus(128 + int(status.Signal()))
+	}
+	return exitStatus(status.ExitStatus())
+}
+
+// launch records a program, and returns how it ended and the files that were written.
+func (o *recordOptions) launch(options daemon.Options, argv []string) (syscall.WaitStatus, []string, error) {
+	program, err := daemon.FindProgram(argv)
+	if err != nil {
+		return 0, nil, err
+	}
+	session, err := openSession(options, argv[0])
+	if err != nil {
+		return 0, nil, err
+	}
+	received := signals.Relay(unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGPIPE)
+	defer signal.Stop(received)
+	launch, err := session.Launch(program)
+	if err != nil {
+		return 0, nil, errors.Join(err, session.Finish())
+	}
+	r := programRun{options: o, session: session, launch: launch, format: options.Format, hideStatus: o.showStatus(session, true)}
+	r.supervise(received)
+	return r.status, session.Paths(), r.err
+}
+
+// A programRun lasts until both the program and its recording have ended, in either order.
+type programRun struct {
+	options    *recordOptions
+	session    *daemon.Session
+	launch     *daemon.Launch
+	format     string
+	hideStatus func()
+
+	status           syscall.WaitStatus
+	exited, finished bool
+	interrupted      time.Time
+	err              error
+}
+
+func (r *programRun) supervise(received <-chan os.Signal) {
+	var allExited <-chan struct{}
+	var linger <-chan time.Time
+	for stopping := r.session.Stopping(); !r.exited || !r.finished; {
+		select {
+		case r.status = <-r.launch.Exited:
+			r.exited, allExited, linger = true, r.launch.AllExited, time.After(lingering)
+			if r.options.noWait {
+				r.finish()
+			}
+		case <-linger:
+			notef("the program has exited; recording its children until they do too (Ctrl-C or --no-wait stops sooner)")
+		case <-allExited:
+			r.finish()
+		case <-stopping:
+			if stopping = nil; !r.finished {
+				r.finish()
+				if !r.exited {
+					notef("the recording has ended; the program runs on")
+				}
+			}
+		case signal := <-received:
+			r.handle(signal.(syscall.Signal))
+		}
+	}
+}
+
+func (r *programRun) handle(signal syscall.Signal) {
+	onTerminal := signals.InForeground()
+	switch {
+	case signal == unix.SIGPIPE: // our own stderr is gone
+	case r.exited && signal != unix.SIGUSR1 && signal != unix.SIGUSR2 && signal != unix.SIGALRM:
+		r.finish()
+	case signal == unix.SIGINT && time.Since(r.interrupted) < impatience && !r.finished:
+		notef("interrupted twice: ending the recording; the program runs on")
+		if r.finish(); !onTerminal { // on a terminal, it would lose its input if we left
+			r.exited, r.status = true, syscall.WaitStatus(unix.SIGINT)
+		}
+	case onTerminal && (signal == unix.SIGINT || signal == unix.SIGQUIT): // the terminal sent it to the program too
+	default:
+		r.launch.Signal(signal)
+	}
+	if signal == unix.SIGINT {
+		r.interrupted = time.Now()
+	}
+}
+
+func (r *programRun) finish() {
+	if r.finished {
+		return
+	}
+	r.finished = true
+	r.err = errors.Join(r.launch.Close(), r.session.Finish())
+	r.hideStatus()
+	r.options.summarize(r.session, r.format)
+}

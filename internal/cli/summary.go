@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"nativehook/daemon"
+	"nativehook/internal/bytesize"
+	"nativehook/internal/signals"
+)
+
+func sumOf(processes []daemon.Summary) (sum daemon.Summary) {
+	for _, p := range processes {
+		sum.Events += p.Events
+		sum.Lost += p.Lost
+		sum.Estimated = p.Estimated
+		sum.Heap.Allocations += p.Heap.Allocations
+		sum.Heap.AllocatedBytes += p.Heap.AllocatedBytes
+		sum.Heap.LiveAllocations += p.Heap.LiveAllocations
+		sum.Heap.LiveBytes += p.Heap.LiveBytes
+		sum.Heap.PeakBytes = max(sum.Heap.PeakBytes, p.Heap.PeakBytes)
+	}
+	return sum
+}
+
+// summarize tells what a finished session saw, and what to type next.
+func (o *recordOptions) summarize(session *daemon.Session, format string) {
+	processes, paths := session.Summaries(), session.Paths()
+	sum := sumOf(processes)
+	switch {
+	case len(processes) == 0:
+		notef("no process connected, so nothing was recorded: the client library was not loaded, or could not reach us")
+	case sum.Heap.Allocations == 0:
+		notef("no allocation was seen: the program may allocate nothing, have its allocator linked in, or be filtered out by the config")
+	}
+	if o.quiet {
+		if sum.Lost > 0 {
+			notef("%d events were lost", sum.Lost)
+		}
+		return
+	}
+	scope, peak := "", "peak"
+	if len(processes) > 1 {
+		scope, peak = fmt.Sprintf("%d processes, ", len(processes)), "highest peak"
+	}
+	if sum.Estimated {
+		scope += "an estimated "
+	}
+	heap := sum.Heap
+	notef("%s%d allocations (%s), %s %s, %s in %d blocks not freed, %d events lost", scope, heap.Allocations, bytesize.Format(heap.AllocatedBytes),
+		peak, bytesize.Format(heap.PeakBytes), bytesize.Format(heap.LiveBytes), heap.LiveAllocations, sum.Lost)
+	for i, path := range paths {
+		paths[i] = shellWord(path)
+	}
+	if len(paths) == 0 {
+		return
+	} else if format == "text" || format == "textproto" {
+		notef("wrote %s", strings.Join(paths, " "))
+	} else {
+		notef("next: nativehook report %s", strings.Join(paths, " "))
+	}
+}
+
+var plainWord = regexp.MustCompile(`^[\w./+,:@%=-]+$`)
+
+// shellWord quotes a path so that it can be pasted into a shell as an operand.
+func shellWord(path string) string {
+	if strings.HasPrefix(path, "-") {
+		path = "./" + path
+	}
+	if plainWord.MatchString(path) {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}
+
+// showStatus keeps a line of progress on the terminal, and returns the function that
+// removes it. Beside a program that writes there too, it keeps to the top right corner.
+func (o *recordOptions) showStatus(session *daemon.Session, besideProgram bool) (hide func()) {
+	if o.quiet || !term.IsTerminal(int(os.Stderr.Fd())) || os.Getenv("TERM") == "dumb" {
+		return func() {}
+	}
+	draw := func(text string) {
+		if !signals.InForeground() {
+			return
+		}
+		if width, _, err := term.GetSize(int(os.Stderr.Fd())); besideProgram && err == nil && width > len(text) {
+			fmt.Fprintf(os.Stderr, "\x1b7\x1b[1;%dH%s\x1b8", width-len(text), text)
+		} else {
+			fmt.Fprintf(os.Stderr, "%s\r", text)
+		}
+	}
+	const period = 500 * time.Millisecond
+	done, drawing := make(chan struct{}), new(sync.WaitGroup)
+	drawing.Go(func() {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		for line, before := "", uint64(0); ; {
+			select {
+			case <-done:
+				draw(strings.Repeat(" ", len(line)))
+				return
+			case <-ticker.C:
+			}
+			processes := session.Summaries()
+			sum := sumOf(processes)
+			live := sumOf(slices.DeleteFunc(processes, func(p daemon.Summary) bool { return p.Ended })).Heap.LiveBytes
+			rate := (sum.Events - before) * uint64(time.Second/period)
+			line, before = fmt.Sprintf(" %9d events/s, live heap %10s, %d lost ", rate, bytesize.Format(live), sum.Lost), sum.Events
+			draw(line)
+		}
+	})
+	return func() {
+		close(done)
+		drawing.Wait()
+	}
+}

@@ -1,0 +1,85 @@
+// Package procfs reads what /proc says about a process.
+package procfs
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// Path returns the path of a file in a process's directory.
+func Path(pid int, name string) string { return fmt.Sprintf("/proc/%d/%s", pid, name) }
+
+// Status returns the words of one line of the status file, or nil.
+func Status(pid int, key string) []string {
+	text, _ := os.ReadFile(Path(pid, "status"))
+	for line := range strings.Lines(string(text)) {
+		if rest, found := strings.CutPrefix(line, key+":"); found {
+			return strings.Fields(rest)
+		}
+	}
+	return nil
+}
+
+// Numbers returns the decimal numbers on one line of the status file.
+func Numbers(pid int, key string) []int {
+	var numbers []int
+	for _, word := range Status(pid, key) {
+		if n, err := strconv.Atoi(word); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers
+}
+
+// Command returns a process's arguments, or nil if it has gone.
+func Command(pid int) [][]byte {
+	text, _ := os.ReadFile(Path(pid, "cmdline"))
+	if len(text) == 0 {
+		return nil
+	}
+	return bytes.Split(bytes.TrimRight(text, "\x00"), []byte{0})
+}
+
+// Name returns the last path part of a process's first argument, or "".
+func Name(pid int) string {
+	command := Command(pid)
+	if command == nil {
+		return ""
+	}
+	return string(command[0][bytes.LastIndexByte(command[0], '/')+1:])
+}
+
+// Resident returns a process's resident size in bytes, or 0.
+func Resident(pid int) uint64 {
+	text, _ := os.ReadFile(Path(pid, "statm"))
+	var size, pages uint64
+	_, _ = fmt.Sscan(string(text), &size, &pages)
+	return pages * uint64(os.Getpagesize())
+}
+
+// IsDescendant reports whether pid is a child of ancestor, or a child's child, and so on.
+func IsDescendant(pid, ancestor int) bool {
+	for pid > 0 && pid != ancestor {
+		parent := Numbers(pid, "PPid")
+		if parent == nil {
+			return false
+		}
+		pid = parent[0]
+	}
+	return pid == ancestor
+}
+
+// IDs returns the numbers in a directory such as /proc or /proc/PID/task.
+func IDs(dir string) []int {
+	entries, _ := os.ReadDir(dir)
+	var ids []int
+	for _, entry := range entries {
+		if id, err := strconv.Atoi(entry.Name()); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
