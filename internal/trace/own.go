@@ -41,13 +41,13 @@ type ownReader struct {
 // processKey finds a process again in the next rotated part.
 type processKey struct {
 	start uint64
-	id    uint32
 	pid   int32
 }
 
 type ownProcess struct {
 	*book
-	file *file // the latest that described it
+	part  uint32 // of the latest file that described it
+	ended bool
 }
 
 // ownFile turns one file's numbers into the profile's. Entry 0 of each list is none.
@@ -69,19 +69,19 @@ type ownSite struct{ process, account uint32 }
 
 func newOwnReader(r *reader) *ownReader { return &ownReader{r, map[processKey]*ownProcess{}} }
 
-func (r *ownReader) read(source *file) error {
+func (r *ownReader) read(source *file) (*ownFile, error) {
 	f := &ownFile{
 		ownReader: r, file: source, processes: map[uint32]*ownProcess{}, names: map[uint32]string{},
 		modules: make([]uint32, 1), frames: make([]uint32, 1), nodes: make([]ownNode, 1), sites: make([]ownSite, 1),
 	}
 	if err := source.eachBatch(r.advance, f.readBatch); err != nil {
-		return err
+		return nil, err
 	}
 	source.cut = !f.finished
 	if r.windowed() {
 		r.profile.Notef("%s", statisticsWindowNote)
 	}
-	return nil
+	return f, nil
 }
 
 const statisticsWindowNote = "the window is rounded to whole intervals, leaked bytes are each stack's net rise, " +
@@ -89,8 +89,8 @@ const statisticsWindowNote = "the window is rounded to whole intervals, leaked b
 
 // replay reads the events in the window, and takes from the extension what they do not say.
 func (r *ownReader) replay(source *file, stock *stockReader) error {
-	whole := &reader{profile: profile.New()}
-	if err := newOwnReader(whole).read(source); err != nil {
+	whole, err := newOwnReader(&reader{profile: profile.New()}).read(source)
+	if err != nil {
 		return err
 	}
 	r.advance(whole.done)
@@ -98,9 +98,8 @@ func (r *ownReader) replay(source *file, stock *stockReader) error {
 	for _, note := range whole.profile.Notes {
 		r.profile.Notef("%s", note)
 	}
-	cut := source.cut
-	err := stock.read(source, whole.profile)
-	source.cut = cut
+	err = stock.read(source, whole)
+	source.cut = !whole.finished
 	return err
 }
 
@@ -189,11 +188,12 @@ func (f *ownFile) addName(m *pb.NameMap) error {
 }
 
 func (f *ownFile) addProcess(m *pb.Process) error {
-	key := processKey{f.recording.StartNs, m.Id, m.Pid}
+	key := processKey{f.recording.StartNs, m.Pid}
 	process := f.ownReader.processes[key]
 	switch {
-	case process != nil && process.file == f.file: // described again, as after a change of name
-	case process != nil && process.file.recording.Part < f.recording.Part:
+	case f.processes[m.Id] != nil: // described again, as after a change of name
+		process = f.processes[m.Id]
+	case process != nil && !process.ended && process.part < f.recording.Part:
 		process.continueInNextPart()
 	default:
 		b, err := f.newBook(&profile.Process{PID: m.Pid})
@@ -203,7 +203,7 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 		b.derived = f.windowed()
 		process = &ownProcess{book: b}
 	}
-	process.file, f.ownReader.processes[key], f.processes[m.Id] = f.file, process, process
+	process.part, f.ownReader.processes[key], f.processes[m.Id] = f.recording.Part, process, process
 	process.Name, process.Arch, process.Client, process.Attached = string(m.Name), m.Arch, m.Client, m.Attached
 	process.Health.DropsUncounted, process.Command = m.DropsUncounted, nil
 	for _, word := range m.Command {
@@ -318,6 +318,7 @@ func (f *ownFile) addInterval(m *pb.Interval) error {
 		}
 	}
 	process.commit(int64(m.RssBytes))
+	process.ended = m.Last
 	if m.Reachability != nil && !f.windowed() {
 		return f.addReachability(process, m.Reachability)
 	}

@@ -204,16 +204,16 @@ func (f *stockFile) startReplay(process *stockProcess) {
 	options := stats.Options{SampleInterval: uint64(f.config.GetSampleInterval()), SampledMappings: true, LateFrees: f.whole == nil}
 	r := &replay{names: f.stream, traced: map[uint64]struct{}{}, nameIDs: map[uint32]uint32{}, ends: map[uint32]unwind.End{}, now: f.From}
 	if f.whole != nil {
-		for _, whole := range f.whole.Processes {
+		for _, whole := range f.whole.profile.Processes {
 			if whole.PID == process.PID {
 				r.whole, options.SampledMappings = whole, whole.Client != "native"
 				process.Name, process.Command, process.Health = whole.Name, whole.Command, whole.Health
 				process.Arch, process.Client, process.Attached = whole.Arch, whole.Client, whole.Attached
 			}
 		}
-		for _, site := range f.whole.Sites {
+		for _, site := range f.whole.profile.Sites {
 			if site.End != 0 {
-				r.ends[f.profile.CopyStack(f.whole, site.Node)] = site.End
+				r.ends[f.profile.CopyStack(f.whole.profile, site.Node)] = site.End
 			}
 		}
 	}

@@ -47,7 +47,9 @@ func (s *stackResolver) stack(id uint32) uint32 {
 	if ok {
 		return node
 	}
-	if stack, ok := find(s.definitions, stacksOf, s.pid, id); ok {
+	if s.whole != nil && uint64(id) < uint64(len(s.whole.nodes)) { // our events give the extension's node as their stack id
+		node = s.profile.CopyStack(s.whole.profile, s.whole.nodes[id].node)
+	} else if stack, ok := find(s.definitions, stacksOf, s.pid, id); ok {
 		s.scratch = s.scratch[:0]
 		for _, frame := range stack.FrameMapId {
 			if frame>>markShift != sizeMark {

@@ -21,7 +21,7 @@ type stockReader struct {
 // A stream is the files of one recording: those that were given with equal configs.
 type stream struct {
 	config      *pb.NativeHookConfig
-	own         bool
+	own         bool         // one of our files, which is a stream by itself
 	definitions *definitions // of its latest file
 	processes   map[int32]*stockProcess
 	start       int64 // of its first event
@@ -52,7 +52,7 @@ type stockFile struct {
 	*file
 	*definitions
 	stream    *stream
-	whole     *profile.Profile // for one of our own files: what its extension says
+	whole     *ownFile // for one of our own files: what its extension says
 	buildIDs  map[string]string
 	resolvers map[int32]*stackResolver
 	unknown   int64 // records of kinds that we do not know
@@ -60,7 +60,7 @@ type stockFile struct {
 
 func newStockReader(r *reader) *stockReader { return &stockReader{reader: r} }
 
-func (r *stockReader) read(source *file, whole *profile.Profile) error {
+func (r *stockReader) read(source *file, whole *ownFile) error {
 	f := &stockFile{reader: r.reader, file: source, whole: whole, buildIDs: map[string]string{}, resolvers: map[int32]*stackResolver{}}
 	i := slices.IndexFunc(r.streams, func(s *stream) bool { return !s.own && whole == nil && proto.Equal(s.config, source.config) })
 	if i < 0 {
@@ -69,7 +69,7 @@ func (r *stockReader) read(source *file, whole *profile.Profile) error {
 	f.stream = r.streams[i]
 	if whole != nil {
 		f.stream.own, f.stream.start, f.stream.started = true, int64(source.recording.StartNs), true
-		for _, module := range whole.Modules {
+		for _, module := range whole.profile.Modules {
 			f.buildIDs[module.Path] = module.BuildID
 		}
 	}

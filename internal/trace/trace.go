@@ -66,7 +66,7 @@ func Read(paths []string, options Options) (*profile.Profile, error) {
 		case r.replays(f):
 			err = own.replay(f, stock)
 		default:
-			err = own.read(f)
+			_, err = own.read(f)
 		}
 		if err != nil {
 			return nil, err
