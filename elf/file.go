@@ -129,6 +129,9 @@ func (f *File) mapImage(from *os.File, pick func(member) bool) error {
 // Name returns "PATH", or "PATH.hap!SONAME" for a library inside an archive.
 func (f *File) Name() string { return f.name }
 
+// ArchiveOffset returns where a library starts in its archive, or 0.
+func (f *File) ArchiveOffset() uint64 { return f.base }
+
 // BuildID returns the GNU build id, or nil.
 func (f *File) BuildID() []byte { return f.buildID }
 

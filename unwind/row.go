@@ -7,7 +7,7 @@ type row struct {
 	returnColumn int // the register whose value in the caller is the caller's pc
 
 	stop       bool // the stack ends here
-	end        End  // why it does, or why it would if the frame record is of no use
+	end        End  // why it does
 	signal     bool // the caller was interrupted, so its pc is exact
 	trampoline bool // the pc itself is exact, although it was found as a return address
 

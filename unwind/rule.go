@@ -70,25 +70,23 @@ func (s *Space) rowOf(known *step) *row {
 // decode finds the row for a pc in r.
 func (s *Space) decode(r *region, pc uint64, exact bool) (found *row) {
 	location := s.locateIn(r, pc)
-	end := UnwindInfo
 	switch {
 	case location.File == nil && r.Path == "[sigpage]" && s.arch == ARM:
 		return &row{sigpage: true, signal: true, trampoline: true}
-	case location.File == nil:
-		if r.module.file == nil && r.HasFile() {
-			end = InvalidELF
-		}
+	case r.module.file == nil && r.HasFile():
+		return stopRow(InvalidELF)
+	case location.File == nil: // generated code
 	case location.File.Machine() != s.arch.machine:
 		return stopRow(BadArch)
 	case mapped.Guard(func() { found = r.module.tables.find(location.Address, exact) }) != nil:
-		end = InvalidELF
+		return stopRow(InvalidELF)
 	case found != nil:
 		return found
 	}
 	if s.arch == ARM64 {
-		return &row{frameRecord: true, end: end}
+		return &row{frameRecord: true}
 	}
-	return stopRow(end)
+	return stopRow(UnwindInfo)
 }
 
 // compact reduces a row to a rule, where that loses nothing that a later rule could need.

@@ -78,7 +78,7 @@ func (w *walker) step(r *row, pc uint64, exact bool) (uint64, bool) {
 	case r.stop:
 		return w.fail(r.end, 0)
 	case r.frameRecord:
-		return w.followFrameRecord(r.end)
+		return w.followFrameRecord()
 	case r.sigpage:
 		return w.step(w.sigpageRow(), pc, exact)
 	case r.ehabi != nil:
@@ -176,11 +176,11 @@ func (w *walker) read(address uint64) (uint64, bool) {
 
 // followFrameRecord steps over arm64 code without tables: x29 points at the
 // caller's x29 and the return address. The caller's sp is a guess.
-func (w *walker) followFrameRecord(otherwise End) (uint64, bool) {
+func (w *walker) followFrameRecord() (uint64, bool) {
 	const x29, maxFrameSize = 29, 8 << 20
 	record, ok := w.register(x29)
 	if !ok || record%8 != 0 || record-w.values[ARM64.SP] > maxFrameSize {
-		return w.fail(otherwise, 0)
+		return w.fail(UnwindInfo, 0)
 	}
 	fp, ok := w.read(record)
 	if !ok {
@@ -188,7 +188,7 @@ func (w *walker) followFrameRecord(otherwise End) (uint64, bool) {
 	}
 	ra, ok := w.read(record + 8)
 	if ok && ra != 0 && w.space.regionAt(w.space.Strip(ra)) == nil {
-		return w.fail(otherwise, 0) // x29 was no frame pointer after all
+		return w.fail(UnwindInfo, 0) // x29 was no frame pointer after all
 	}
 	w.lost, w.unread = ^uint64(0), 0
 	w.set(x29, fp)

@@ -27,8 +27,8 @@ DIR holds regs.json, stack.bin, maps, and the mapped files under root/.`,
 				return usagef("unwind takes one snapshot directory; see nativehook unwind --help")
 			case *format != "text" && *format != "json":
 				return usagef("--format is %q, not text or json", *format)
-			case *maxFrames < 1 || *maxFrames > 1<<20:
-				return usagef("--max-frames is %d, not between 1 and %d", *maxFrames, 1<<20)
+			case *maxFrames < 1 || *maxFrames > maxFramesLimit:
+				return usagef("--max-frames is %d, not between 1 and %d", *maxFrames, maxFramesLimit)
 			}
 			saved, err := snapshot.Load(operands[0], elf.Options{SymbolDirs: symbols, Warn: func(message string) { notef("%s", message) }})
 			if err != nil {

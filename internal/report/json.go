@@ -52,7 +52,9 @@ func (o object) key(name string) object {
 func (o object) number(name string, n int64) object { return strconv.AppendInt(o.key(name), n, 10) }
 
 // word adds a string of our own that needs no escape.
-func (o object) word(name, text string) object { return append(append(append(o.key(name), '"'), text...), '"') }
+func (o object) word(name, text string) object {
+	return append(append(append(o.key(name), '"'), text...), '"')
+}
 
 func (o object) value(name string, v any) object { return append(o.key(name), encode(v)...) }
 

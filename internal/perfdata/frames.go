@@ -1,0 +1,126 @@
+package perfdata
+
+import (
+	"path/filepath"
+	"strings"
+
+	"nativehook/elf"
+	"nativehook/internal/profile"
+	"nativehook/unwind"
+)
+
+// A frameKey is a frame before it is looked up.
+type frameKey struct {
+	pc       uint64
+	exact    bool // or adjusted already
+	inKernel bool
+}
+
+// A link is one entry of a call chain, and the process whose mappings explain it.
+type link struct {
+	frameKey
+	process *process
+}
+
+// frame returns the profile's frame for a link.
+func (a *analysis) frame(l link) uint32 {
+	p := l.process
+	id, known := p.frames[l.frameKey]
+	if !known {
+		if p.frames == nil {
+			p.frames = map[frameKey]uint32{}
+		}
+		id = a.profile.Frame(a.describe(l))
+		p.frames[l.frameKey] = id
+	}
+	return id
+}
+
+func (a *analysis) describe(l link) profile.Frame {
+	frame, back := profile.Frame{Kind: profile.ExactPC, Address: l.pc}, uint64(0)
+	if !l.exact {
+		frame.Kind, back = profile.ReturnAddress, 1
+	}
+	site := l.pc - back
+	location, mapped := l.process.space.Locate(site)
+	switch {
+	case !mapped && l.inKernel:
+		frame.Module, frame.Function = a.profile.Module(profile.Module{Path: kernelPath}), a.kernelFunction(site)
+		return frame
+	case !mapped:
+		return frame
+	}
+	m := a.mappings[location.Inode]
+	module := profile.Module{Path: m.path, BuildID: string(m.buildID)}
+	address := site - m.start + m.offset
+	if table := a.tables[m.path]; table != nil {
+		address = table.address(site, m)
+		frame.Function = table.find(address, a.hasThumb())
+	}
+	if file := location.File; file != nil {
+		address, module.BuildID = location.Address, string(file.BuildID())
+		if symbol, ok := file.Symbol(address); ok {
+			frame.Function = symbol.Name
+		}
+		if isArchive(m.path) {
+			module.Path += strings.TrimPrefix(filepath.Base(file.Name()), filepath.Base(m.path))
+		}
+	}
+	if frame.Function == "" && l.inKernel && a.kallsyms != nil {
+		frame.Function = a.kallsyms.find(site, false)
+	}
+	frame.Module, frame.Address, frame.Function = a.profile.Module(module), address+back, elf.Demangle(frame.Function)
+	return frame
+}
+
+// hasThumb reports whether bit 0 of a code address is a mark. arm64 code is aligned, so there it does no harm.
+func (a *analysis) hasThumb() bool { return a.arch == unwind.ARM || a.arch == unwind.ARM64 }
+
+func (a *analysis) kernelFunction(address uint64) (name string) {
+	if table := a.tables[kernelPath]; table != nil {
+		name = table.find(address, a.hasThumb())
+	}
+	if a.kallsyms == nil && a.kernelAddress != 0 {
+		a.kallsyms, a.kernelAddress = a.binaries.ownKernelSymbols(a.kernelReference, a.kernelAddress), 0
+	}
+	if name == "" && a.kallsyms != nil {
+		name = a.kallsyms.find(address, false)
+	}
+	return elf.Demangle(name)
+}
+
+// link makes a link for a stored address in the kernel or in p.
+func (a *analysis) link(address uint64, exact, inKernel bool, p *process) link {
+	if inKernel {
+		if _, own := p.space.Locate(address); !own || len(a.sample.serverPIDs) == 0 {
+			p = a.kernel
+		}
+	} else if address = p.space.Strip(address); a.hasThumb() {
+		address &^= 1
+	}
+	return link{frameKey{address, exact, inKernel}, p}
+}
+
+// followChain appends the links of a stored chain, all of them or only the kernel's.
+// It reports whether hiperf marked some as borrowed from another stack.
+func (a *analysis) followChain(chain []uint64, inKernel, kernelOnly bool, p *process) (expanded bool) {
+	// Addresses that a recorder has unwound or stored are adjusted already; the kernel's are not.
+	userAdjusted := a.recorder == simpleperf || a.recorder == hiperf && a.event.sampleType&sampleUserStack != 0
+	servers, first, inUser := a.sample.serverPIDs, true, false
+	for _, address := range chain {
+		switch {
+		case address >= firstMarker:
+			borrowed := a.recorder == hiperf && inUser && address == userMarker && len(servers) == 0
+			expanded, first = expanded || borrowed, !borrowed
+			inUser, inKernel = address == userMarker, address != userMarker
+			if len(servers) >= 8 {
+				p, servers = a.process(le.Uint32(servers)), servers[8:]
+			}
+		case address <= 1, kernelOnly && !inKernel:
+		default:
+			adjusted := a.recorder == simpleperf || !inKernel && userAdjusted
+			a.links, first = append(a.links, a.link(address, first || adjusted, inKernel, p)), false
+		}
+	}
+	return expanded
+}
