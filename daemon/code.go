@@ -40,7 +40,8 @@ type cachedFrame struct {
 func newCode(p *process) *code {
 	c := &code{p: p, modules: map[writer.Module]*module{}}
 	c.space = unwind.NewSpace(p.arch, func(m unwind.Mapping) *elf.File { return p.session.files.open(p, m) })
-	p.view.Frames = []writer.Frame{hiddenFrame: {}, unmappedFrame: {End: uint8(unwind.InvalidMap)}}
+	c.addFrame(writer.Frame{})
+	c.addFrame(writer.Frame{End: uint8(unwind.InvalidMap)})
 	return c
 }
 
@@ -94,7 +95,8 @@ func (c *code) findFrame(pc uint64, exact bool) uint32 {
 
 func (c *code) addFrame(frame writer.Frame) uint32 {
 	c.p.view.Frames = append(c.p.view.Frames, frame)
-	return uint32(len(c.p.view.Frames) - 1)
+	c.p.counts.Stacks.FrameLimit = uint32(len(c.p.view.Frames))
+	return c.p.counts.Stacks.FrameLimit - 1
 }
 
 // publishRule gives the native client the rule for a return address.

@@ -57,7 +57,6 @@ type process struct {
 	notes  []string
 	reach  map[stats.SiteID]writer.Reach
 
-	moment        writer.Moment
 	began         time.Time
 	writtenFrames int  // how many frames there were at the last interval
 	holdsOutput   bool // inside a drain that writes
@@ -90,6 +89,9 @@ func (p *process) dismiss() {
 }
 
 func (p *process) discard() {
+	if p.native != nil {
+		p.native.HandleRun = nil
+	}
 	for p.client.Stop(); !p.client.Ended(); p.client.Wait(shortestInterval) {
 		_ = p.client.Drain(func(*event.Event) {}) // a broken ring has been reported already
 	}
@@ -108,6 +110,9 @@ func (p *process) record(isFirst bool) (err error) {
 	}
 	if p.writes = p.out.WantsChanges(); p.writes || p.native != nil && p.heap.SampleInterval > 1 {
 		p.counts.Observe = p.observe
+	}
+	if p.native != nil && !p.stacks.narrows {
+		p.native.HandleRun = p.handleRun
 	}
 	for due := p.began.Add(p.interval()); p.failure == nil; {
 		ended := p.client.Ended()
@@ -152,7 +157,11 @@ func (p *process) drain() error {
 		}()
 	}
 	defer p.updateTally(false)
-	return p.client.Drain(p.handle)
+	err := p.client.Drain(p.handle)
+	if err == nil && p.counts.Stacks.Invalid > 0 {
+		err = errors.New("a stack has a frame that was never published")
+	}
+	return err
 }
 
 func (p *process) handle(ev *event.Event) {
@@ -165,13 +174,16 @@ func (p *process) handle(ev *event.Event) {
 			}
 		}
 	}
-	if p.writes {
-		p.moment = writer.Moment{Time: ev.Time, Thread: p.counts.Thread(ev.TID), Stack: stack, SPs: p.stacks.spsOf(ev)}
-	}
 	p.counts.Apply(ev, stack)
+	p.view.SPs = nil
 	if ev.Kind > event.Free {
 		p.handleRare(ev)
 	}
+}
+
+func (p *process) handleRun(run *event.Run) {
+	p.events += uint64(len(run.Ops))
+	p.counts.ApplyRun(run)
 }
 
 // handleRare acts on the events that concern more than the counters.
@@ -179,7 +191,7 @@ func (p *process) handleRare(ev *event.Event) {
 	switch ev.Kind {
 	case event.NameMapping:
 		if p.writes {
-			p.out.NameMapping(&p.view, ev.Addr, ev.Size, ev.Text, &p.moment)
+			p.out.NameMapping(&p.view, ev)
 		}
 	case event.Maps:
 		p.code.replaceMaps(ev.Text)
@@ -192,9 +204,9 @@ func (p *process) handleRare(ev *event.Event) {
 
 func (p *process) observe(c *stats.Change) {
 	if p.writes {
-		p.out.Change(&p.view, c, &p.moment)
+		p.out.Change(&p.view, c)
 	}
-	if c.Released && p.heap.SampleInterval > 1 && p.native != nil && c.Type == stats.Malloc {
+	if c.Fate == stats.Released && p.heap.SampleInterval > 1 && p.native != nil && c.Type == stats.Malloc {
 		p.native.Unsample(c.Addr)
 	}
 }

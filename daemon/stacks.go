@@ -53,39 +53,30 @@ func (r *stackResolver) resolve(ev *event.Event) (stack stats.StackID) {
 		}
 	case event.Snapshot:
 		stack = r.fromSnapshot(ev)
+		r.p.view.SPs = r.sps
 		r.p.health.SlowStacks++
 	}
 	if r.narrows {
+		r.p.view.SPs = nil
 		return r.narrow(stack)
 	}
 	return stack
 }
 
-// spsOf returns the stack pointers of the stack just resolved, if its form has them.
-func (r *stackResolver) spsOf(ev *event.Event) []uint64 {
-	if ev.Stack != event.Snapshot || r.narrows {
-		return nil
-	}
-	return r.sps
-}
-
 func (r *stackResolver) fromDelta(ev *event.Event) stats.StackID {
-	thread := r.p.counts.Thread(ev.TID)
+	var root stats.StackID
 	if ev.Kept == 0 {
-		root := stats.StackID(r.p.view.Frames[ev.Frames[0]].End)
-		if ev.Cut {
+		if frames := r.p.view.Frames; ev.Cut {
 			root = stats.StackID(unwind.MaxFramesExceeded)
+		} else if ev.Frames[0] < uint32(len(frames)) {
+			root = stats.StackID(frames[ev.Frames[0]].End)
 		}
 		if ev.Frames[0] == unmappedFrame {
 			ev.Frames[0] = hiddenFrame
 		}
-		thread.Path = append(thread.Path[:0], root)
-	} else if ev.Kept >= len(thread.Path) { // its base was in a hole
-		thread.Path = thread.Path[:0]
-		return stats.StackID(unwind.InvalidParameter)
 	}
-	thread.Path = r.table.Extend(thread.Path[:ev.Kept+1], ev.Frames)
-	return thread.Path[len(thread.Path)-1]
+	counts := r.p.counts
+	return counts.ApplyDelta(counts.Thread(ev.TID), root, ev.Kept, ev.Frames)
 }
 
 func (r *stackResolver) fromSnapshot(ev *event.Event) stats.StackID {

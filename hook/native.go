@@ -42,6 +42,9 @@ const (
 type Native struct {
 	Arch    *unwind.Arch
 	OwnCode uint64 // an address in the client library
+	// HandleRun, if set, takes most of the events from Drain's handler. Their times
+	// are meaningless unless the options ask for times.
+	HandleRun func(*event.Run)
 
 	file     int
 	memory   []byte
@@ -58,10 +61,11 @@ type Native struct {
 	stoppedAt atomic.Pointer[time.Time]
 	woken     atomic.Bool
 
-	event  event.Event
-	frames []uint32
-	regs   []uint64
-	maps   []byte
+	event event.Event
+	run   event.Run
+	ops   [256]event.Op
+	regs  []uint64
+	maps  []byte
 }
 
 // AcceptNative shakes hands with a native client. The connection is not needed afterwards.
@@ -91,7 +95,6 @@ func newNative(machine elf.Machine, options NativeOptions) (*Native, error) {
 		return nil, fmt.Errorf("the client runs on %v, which is not supported", machine)
 	}
 	n := &Native{Arch: m.arch, saved: m.saved, settings: options.settings(), regs: make([]uint64, m.arch.PC+1)}
-	n.frames = make([]uint32, n.settings.maxDepth)
 	words := int(n.settings.ringWords + n.settings.longestRecord)
 	var err error
 	if n.file, err = sealedMemory("nativehook", ringOffset+8*words); err != nil {
@@ -102,6 +105,7 @@ func newNative(machine elf.Machine, options NativeOptions) (*Native, error) {
 	}
 	n.header = (*nativeHeader)(unsafe.Pointer(&n.memory[0]))
 	n.ring = unsafe.Slice((*uint64)(unsafe.Pointer(&n.memory[ringOffset])), words)
+	n.run.Frames = unsafe.Slice((*uint32)(unsafe.Pointer(&n.ring[0])), 2*words)
 	n.header.settings = n.settings
 	n.header.running.Store(1)
 	n.rules = newRuleTable(&n.header.rules, unsafe.Slice((*ruleSlot)(unsafe.Pointer(&n.memory[rulesOffset])), 2*maxRuleSlots))

@@ -37,10 +37,13 @@ func (n *Native) Drain(handle func(*event.Event)) error {
 
 // drainPart reads about so many words, and returns false if it met an unfinished record.
 func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool, error) {
-	ev, mask := &n.event, n.settings.ringWords-1
-	timed := n.settings.options / optionTimes & 1
+	ev, timed := &n.event, n.settings.options/optionTimes&1
 	for start := n.tail; n.tail-start < words; {
-		record := n.ring[n.tail&mask:]
+		if n.HandleRun != nil && n.decodeRun(head, timed) {
+			n.HandleRun(&n.run)
+			continue
+		}
+		record := n.ring[n.tail&(n.settings.ringWords-1):]
 		first := atomic.LoadUint64(&record[0]) // pairs with the client's ring_commit
 		if uint32(first>>32) != stamp(n.tail) {
 			return false, nil
@@ -48,10 +51,7 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 		ev.TID, ev.Stack, ev.Time = uint32(first)>>8, event.NoStack, 0
 		length := 2 + timed
 		if uint8(first) == recordFree {
-			ev.Kind, ev.Addr = event.Free, record[1]
-			if timed != 0 {
-				ev.Time = int64(record[2])
-			}
+			ev.Kind, ev.Addr, ev.Time = event.Free, record[1], int64(record[2])*int64(timed)
 		} else {
 			var err error
 			if length, err = n.decode(ev, uint8(first), record, timed); err != nil {
@@ -67,6 +67,35 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 		n.tail += length
 	}
 	return true, nil
+}
+
+// decodeRun takes the plain mallocs and frees at the tail, and reports whether there
+// were any. It leaves whatever is in the least unusual to decode.
+func (n *Native) decodeRun(head, timed uint32) bool {
+	ring, mask, tail, count := n.ring, n.settings.ringWords-1, n.tail, 0
+	for ; count < len(n.ops); count++ {
+		record := (*[5]uint64)(ring[tail&mask:])
+		first, op, length := atomic.LoadUint64(&record[0]), &n.ops[count], 2+timed
+		if uint32(first>>32) != stamp(tail) {
+			break
+		}
+		if uint8(first) == recordFree {
+			op.Addr, op.Time, op.Kept, op.Stack = record[1], int64(record[2]), 0, 0
+		} else {
+			sizes := record[1]
+			op.Addr, op.Size, op.Time, op.Kept, op.Fresh = record[2], record[3], int64(record[4]), uint16(sizes>>32), uint16(sizes>>48)
+			op.At, length = 2*(tail&mask+4+timed), 4+timed+(uint32(op.Fresh)+1)/2
+			if uint8(first) != recordMalloc || uint32(sizes) != length || op.Kept == 0 || uint32(op.Kept)+uint32(op.Fresh) > n.settings.maxDepth {
+				break
+			}
+		}
+		if length > head-tail {
+			break
+		}
+		op.TID, tail = uint32(first)>>8, tail+length
+	}
+	n.tail, n.run.Ops = tail, n.ops[:count]
+	return count > 0
 }
 
 // decode fills ev from a record of the long form, and returns its length in words.
@@ -89,13 +118,7 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	}
 	if kept+fresh != 0 {
 		ev.Stack, ev.Kept, ev.Cut = event.Delta, int(kept), kind&flagCut != 0
-		frames, highest := n.frames[:fresh], uint32(0)
-		for i, id := range unsafe.Slice((*uint32)(unsafe.Pointer(&record[4+timed])), fresh) {
-			frames[i], highest = id, max(highest, id)
-		}
-		if ev.Frames = frames; highest > n.rules.highestFrame {
-			return 0, fmt.Errorf("a stack has frame %d, which was never published", highest)
-		}
+		ev.Frames = append(ev.Frames[:0], unsafe.Slice((*uint32)(unsafe.Pointer(&record[4+timed])), fresh)...)
 	}
 	if kind&flagSnapshot == 0 {
 		ev.Regs = ev.Regs[:0]

@@ -25,7 +25,6 @@ type ruleTable struct {
 	pcs    []uint64 // our copy of each slot's key
 	rules  []publishedRule
 
-	highestFrame     uint32
 	epoch, nextEpoch uint32
 	announcements    uint32
 }
@@ -82,15 +81,13 @@ func (n *Native) AddRule(pc uint64, frame uint32, rule unwind.Rule) {
 		}
 		t.rebuild(min(2*len(t.pcs), maxRuleSlots))
 	}
-	body := ruleBody{frame, ruleSlow, rule.Base, rule.CFAOffset, rule.RAOffset, rule.FPOffset}
-	aligned := (rule.RAOffset|rule.FPOffset[0]|rule.FPOffset[1])%int32(n.Arch.WordSize) == 0
+	body := ruleBody{frame, baseSlow, rule.CFAOffset, rule.RAOffset, rule.FPOffset}
 	if rule.Kind == unwind.RuleStop {
-		body.kind = ruleStop
-	} else if rule.Kind == unwind.RuleStep && aligned {
-		body.kind = ruleStep
+		body.base = baseStop
+	} else if rule.Kind == unwind.RuleStep {
+		body.base = uint32(rule.Base)
 	}
 	t.rules = append(t.rules, publishedRule{pc, body})
-	t.highestFrame = max(t.highestFrame, frame)
 	t.store(t.rules[len(t.rules)-1])
 }
 

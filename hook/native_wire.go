@@ -53,14 +53,12 @@ type nativeHeader struct {
 }
 
 const (
-	ruleStep = iota
-	ruleStop
-	ruleSlow
+	baseStop = 3
+	baseSlow = 4
 )
 
 type ruleBody struct {
-	frame               uint32
-	kind, base          uint8
+	frame, base         uint32
 	cfaOffset, raOffset int32
 	fpOffset            [2]int32
 }

@@ -63,30 +63,26 @@ func (t *blockTable) at(i int) block {
 	return block{uint64(s.size), s.site, uint32(s.thread)}
 }
 
-// put fills the empty slot that find returned.
-func (t *blockTable) put(i int, addr uint64, b block) {
-	t.slots[i] = slot{addr, b.site, uint16(b.size), uint16(b.thread)}
+// finishPut does the rare part of filling a slot: a block that is wide, or a table that is full.
+func (t *blockTable) finishPut(i int, b block) {
 	if b.size >= wide || b.thread > wide {
 		t.slots[i].size = wide
-		t.wide[addr] = b
+		t.wide[t.slots[i].addr] = b
 	}
-	if t.room--; t.room == 0 {
+	if t.room == 0 {
 		t.resize(2 * len(t.slots))
 	}
 }
 
 // remove empties a slot, and moves up those that had probed past it.
 func (t *blockTable) remove(hole int) {
-	if t.slots[hole].size == wide {
-		delete(t.wide, t.slots[hole].addr)
-	}
-	mask := len(t.slots) - 1
-	for i := (hole + 1) & mask; t.slots[i].addr != 0; i = (i + 1) & mask {
-		if (i-t.home(t.slots[i].addr))&mask >= (i-hole)&mask {
-			t.slots[hole], hole = t.slots[i], i
+	slots, mask := t.slots, len(t.slots)-1
+	for i := (hole + 1) & mask; slots[i].addr != 0; i = (i + 1) & mask {
+		if (i-t.home(slots[i].addr))&mask >= (i-hole)&mask {
+			slots[hole], hole = slots[i], i
 		}
 	}
-	t.slots[hole].addr = 0
+	slots[hole] = slot{}
 	t.room++
 }
 

@@ -32,29 +32,54 @@ type Heap struct {
 	// release what is not live, nor allocate what is.
 	Observe func(*Change)
 
-	options              Options
-	sampled, exact       bool
-	heap, mapped, traced ledger
-	blocks, tracedBlocks blockTable
-	mappings             mappingTable
-	sites                siteTable
-	threads              threadTable
-	releasing            []*Thread // those inside a realloc
-	debts                debts
-	histogram            [65]uint64
-	change               Change
+	options        Options
+	sampled, exact bool
+	heap, traced   pool
+	mapped         ledger
+	mappings       mappingTable
+	sites          siteTable
+	threads        threadTable
+	releasing      []*Thread // those inside a realloc
+	debts          debts
+	histogram      [65]uint64
+	change         Change
+	warmed         uint64
 }
 
-// A Change is an allocation or a release as it was counted.
-type Change struct {
-	Released   bool
+// A pool is one kind of block, with its totals.
+type pool struct {
+	ledger
+	blockTable
+	kind Type
+}
+
+// A Block is a heap block, a traced one, or a contiguous piece of a mapping.
+type Block struct {
 	Type       Type
 	Site       SiteID
 	Addr, Size uint64
-	// A partial munmap releases the whole mapping, with these set to the part that
-	// is really gone; each part that is left then comes back as a Remainder.
-	GoneAddr, GoneSize uint64
-	Remainder          bool
+}
+
+// Fate is what a Change does to its block.
+type Fate uint8
+
+// A partial munmap releases the whole mapping, and each part that is left then comes back as a Remainder.
+const (
+	Allocated Fate = iota
+	Released
+	Remainder
+)
+
+// A Change is an allocation or a release as it was counted.
+type Change struct {
+	Block
+	Fate               Fate
+	GoneAddr, GoneSize uint64 // of a partial munmap: the part that is really released
+
+	// The event that caused it.
+	Time   int64
+	Thread *Thread
+	Stack  StackID
 }
 
 // NewHeap returns an empty Heap, which must be closed.
@@ -70,34 +95,43 @@ func NewHeap(options Options) *Heap {
 			byKey: map[siteKey]SiteID{}, labels: newInterned[label](), tags: newInterned[string](),
 		},
 		threads: threadTable{byTID: map[uint32]*Thread{}},
+		traced:  pool{kind: Traced},
 		debts:   debts{blocks: map[uint64]debt{}},
 	}
-	h.blocks.resize(minSlots)
-	h.tracedBlocks.resize(minSlots)
+	h.heap.resize(minSlots)
+	h.traced.resize(minSlots)
 	return h
 }
 
 // Close gives back the tables of live blocks. The counters can still be read.
 func (h *Heap) Close() {
-	unmapSlots(h.blocks.slots)
-	unmapSlots(h.tracedBlocks.slots)
-	h.blocks.slots, h.tracedBlocks.slots = nil, nil
+	unmapSlots(h.heap.slots)
+	unmapSlots(h.traced.slots)
+	h.heap.slots, h.traced.slots = nil, nil
 }
 
 // Apply counts an event; stack matters only for an allocation. Events that are
 // not about memory or threads, and those at address 0, are ignored.
 func (h *Heap) Apply(ev *event.Event, stack StackID) {
+	if ev.Kind == event.ThreadStart {
+		h.threads.start(ev.TID)
+	}
+	t := h.Thread(ev.TID)
+	h.change.Time, h.change.Thread, h.change.Stack = ev.Time, t, stack
 	switch ev.Kind {
 	case event.Malloc:
-		h.allocate(&h.blocks, &h.heap, Malloc, ev, stack)
+		if ev.Completes {
+			h.completeRelease(t)
+		}
+		h.allocate(&h.heap, t, ev.Addr, ev.Size, stack, nil)
 	case event.Free:
 		if len(h.debts.blocks) == 0 || !h.paysDebt(ev) {
-			h.free(&h.blocks, &h.heap, Malloc, ev.Addr, ev.TID)
+			h.free(&h.heap, ev.Addr, ev.TID)
 		}
 	case event.TracedAlloc:
-		h.allocate(&h.tracedBlocks, &h.traced, Traced, ev, stack)
+		h.allocate(&h.traced, t, ev.Addr, ev.Size, stack, ev.Text)
 	case event.TracedFree:
-		h.free(&h.tracedBlocks, &h.traced, Traced, ev.Addr, ev.TID)
+		h.free(&h.traced, ev.Addr, ev.TID)
 	case event.Mmap:
 		h.mmap(Mmap, ev, stack)
 	case event.MmapFile:
@@ -105,98 +139,100 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 	case event.Munmap:
 		h.munmap(ev)
 	case event.ReleaseBegin:
-		t := h.Thread(ev.TID)
 		h.forgetRelease(t)
 		t.releasing = release{ev.Addr, ev.Size, h.mappings.made + 1}
 		h.releasing = append(h.releasing, t)
 	case event.ReleaseDone:
-		h.completeRelease(h.Thread(ev.TID))
+		h.completeRelease(t)
 	case event.ReleaseFailed:
-		h.forgetRelease(h.Thread(ev.TID))
-	case event.ThreadStart:
-		h.threads.start(ev.TID)
+		h.forgetRelease(t)
 	case event.ThreadName:
-		if t := h.Thread(ev.TID); t.Name != string(ev.Text) {
+		if t.Name != string(ev.Text) {
 			t.Name, t.changed = string(ev.Text), true
 		}
 	}
 }
 
-func (h *Heap) allocate(table *blockTable, book *ledger, kind Type, ev *event.Event, stack StackID) {
-	addr, size, t := ev.Addr, ev.Size, h.Thread(ev.TID)
-	if ev.Completes {
-		h.completeRelease(t)
-	}
-	if addr == 0 {
+func (h *Heap) allocate(book *pool, t *Thread, addr, size uint64, stack StackID, tag []byte) {
+	i := book.find(addr)
+	if book.slots[i].addr != 0 {
+		h.replace(book, addr)
+		i = book.find(addr)
+	} else if addr == 0 {
 		return
 	}
-	i := table.find(addr)
-	if table.slots[i].addr != 0 {
-		h.replace(table, book, kind, ev)
-		i = table.find(addr)
-	}
 	site := h.Stacks.nodes[stack].site
-	if site == 0 || kind != Malloc {
-		site = h.site(stack, kind, ev.Text, size)
+	if site == 0 || book.kind != Malloc {
+		site = h.site(stack, book.kind, tag, size)
 	}
-	table.put(i, addr, block{size, site, t.ID})
+	book.slots[i] = slot{addr, site, uint16(size), uint16(t.ID)}
+	if book.room--; size >= wide || t.ID > wide || book.room == 0 {
+		book.finishPut(i, block{size, site, t.ID})
+	}
 
 	w := charge{1, size}
 	if !h.exact {
-		if w = h.charge(kind, size); h.sampled {
-			h.sites.raw[site].add(charge{1, h.counted(kind, size)})
+		if w = h.charge(book.kind, size); h.sampled {
+			h.sites.raw[site].add(charge{1, h.counted(book.kind, size)})
 		}
 	}
-	h.sites.touch(site, book.PeakBytes).add(w)
-	if kind == Malloc {
-		t.savePeak(book.PeakBytes)
+	peak := book.PeakBytes
+	h.sites.touch(site, peak).add(w)
+	book.add(w)
+	if book.kind == Malloc {
+		t.savePeak(peak)
 		t.add(w)
 		t.changed, t.lastBlock = true, addr
 		h.histogram[bits.Len64(size)] += w.count
 	} else {
 		t.lastTraced = addr
 	}
-	book.add(w)
 	if h.Observe != nil {
-		h.tell(Change{Type: kind, Site: site, Addr: addr, Size: size})
+		h.tell(Block{book.kind, site, addr, size}, Allocated)
 	}
 }
 
 // free releases the block at addr. A tid of 0 is a thread that the wire does not name.
-func (h *Heap) free(table *blockTable, book *ledger, kind Type, addr uint64, tid uint32) {
-	i := table.find(addr)
-	if table.slots[i].addr == 0 {
+func (h *Heap) free(book *pool, addr uint64, tid uint32) {
+	i := book.find(addr)
+	s := &book.slots[i]
+	if s.addr == 0 {
 		h.Health.UnknownFrees += min(addr, 1)
 		return
 	}
-	b := table.at(i)
-	table.remove(i)
+	b := block{uint64(s.size), s.site, uint32(s.thread)}
+	if s.size == wide {
+		b = book.wide[addr]
+		delete(book.wide, addr)
+	}
+	book.remove(i)
 
 	w := charge{1, b.size}
-	if !h.exact {
-		if w = h.charge(kind, b.size); h.sampled {
-			h.sites.raw[b.site].subtract(charge{1, h.counted(kind, b.size)}, 0)
-		}
-	}
 	t := h.threads.all[b.thread]
 	last := t.lastBlock
-	if kind != Malloc {
+	if book.kind != Malloc {
 		last = t.lastTraced
 	}
 	var temporaries uint64
-	// Between two samples lie allocations that we never see, so sampling cannot tell.
-	if last == addr && (tid == t.TID || tid == 0) && !h.sampled {
+	if last == addr && (tid == t.TID || tid == 0) {
 		temporaries = 1
 	}
-	h.sites.touch(b.site, book.PeakBytes).subtract(w, temporaries)
-	if kind == Malloc {
-		t.savePeak(book.PeakBytes)
+	if !h.exact {
+		if w = h.charge(book.kind, b.size); h.sampled {
+			h.sites.raw[b.site].subtract(charge{1, h.counted(book.kind, b.size)}, 0)
+			temporaries = 0 // between two samples lie allocations that we never see
+		}
+	}
+	peak := book.PeakBytes
+	h.sites.touch(b.site, peak).subtract(w, temporaries)
+	book.subtract(w, temporaries)
+	if book.kind == Malloc {
+		t.savePeak(peak)
 		t.subtract(w, temporaries)
 		t.changed = true
 	}
-	book.subtract(w, temporaries)
 	if h.Observe != nil {
-		h.tell(Change{Released: true, Type: kind, Site: b.site, Addr: addr, Size: b.size})
+		h.tell(Block{book.kind, b.site, addr, b.size}, Released)
 	}
 }
 
@@ -204,20 +240,20 @@ func (h *Heap) free(table *blockTable, book *ledger, kind Type, addr uint64, tid
 const noThread = ^uint32(0)
 
 // replace releases the live block whose address an allocation has been given.
-func (h *Heap) replace(table *blockTable, book *ledger, kind Type, ev *event.Event) {
-	if kind == Malloc {
+func (h *Heap) replace(book *pool, addr uint64) {
+	if book.kind == Malloc {
 		for _, t := range h.releasing {
-			if t.releasing.addr == ev.Addr && t.releasing.size == 0 {
+			if t.releasing.addr == addr && t.releasing.size == 0 {
 				h.completeRelease(t) // its realloc has moved the block and not yet said so
 				return
 			}
 		}
 		if h.options.LateFrees {
-			h.debts.owe(ev)
+			h.debts.owe(addr, h.change.Time)
 		}
 	}
 	h.Health.ReplacedBlocks++
-	h.free(table, book, kind, ev.Addr, noThread)
+	h.free(book, addr, noThread)
 }
 
 func (h *Heap) completeRelease(t *Thread) {
@@ -226,7 +262,7 @@ func (h *Heap) completeRelease(t *Thread) {
 	if r.size != 0 {
 		h.releaseRange(r)
 	} else if r.addr != 0 {
-		h.free(&h.blocks, &h.heap, Malloc, r.addr, t.TID)
+		h.free(&h.heap, r.addr, t.TID)
 	}
 }
 
@@ -237,17 +273,17 @@ func (h *Heap) forgetRelease(t *Thread) {
 	t.releasing = release{}
 }
 
-func (h *Heap) tell(c Change) {
-	h.change = c
+func (h *Heap) tell(b Block, fate Fate) {
+	h.change.Block, h.change.Fate = b, fate
 	h.Observe(&h.change)
 }
 
 func (h *Heap) ledger(kind Type) *ledger {
 	switch kind {
 	case Malloc:
-		return &h.heap
+		return &h.heap.ledger
 	case Traced:
-		return &h.traced
+		return &h.traced.ledger
 	}
 	return &h.mapped
 }
@@ -278,26 +314,24 @@ func (h *Heap) EndInterval(now int64) {
 	for _, t := range h.threads.all {
 		t.changed = false
 	}
-	for _, book := range []*ledger{&h.heap, &h.mapped, &h.traced} {
+	for _, book := range []*ledger{&h.heap.ledger, &h.mapped, &h.traced.ledger} {
 		book.intervalPeak = book.LiveBytes
 	}
 	h.lapseDebts(now)
 }
 
-// Live yields every live block and mapping, as the Change that would allocate it.
-func (h *Heap) Live() iter.Seq[Change] {
-	return func(yield func(Change) bool) {
-		for kind, table := range []*blockTable{Malloc: &h.blocks, Traced: &h.tracedBlocks} {
-			for i := 0; table != nil && i < len(table.slots); i++ {
-				if addr := table.slots[i].addr; addr != 0 {
-					if b := table.at(i); !yield(Change{Type: Type(kind), Site: b.site, Addr: addr, Size: b.size}) {
-						return
-					}
+// Live yields every live block and mapping.
+func (h *Heap) Live() iter.Seq[Block] {
+	return func(yield func(Block) bool) {
+		for _, book := range []*pool{&h.heap, &h.traced} {
+			for i, s := range book.slots {
+				if b := book.at(i); s.addr != 0 && !yield(Block{book.kind, b.site, s.addr, b.size}) {
+					return
 				}
 			}
 		}
 		for _, p := range h.mappings.pieces {
-			if !yield(Change{Type: p.of.kind, Site: p.of.site, Addr: p.start, Size: p.end - p.start}) {
+			if !yield(p.block()) {
 				return
 			}
 		}

@@ -35,8 +35,8 @@ type debts struct {
 	mappings []mappingDebt
 }
 
-func (d *debts) owe(ev *event.Event) {
-	d.blocks[ev.Addr] = debt{d.blocks[ev.Addr].count + 1, ev.Time}
+func (d *debts) owe(addr uint64, time int64) {
+	d.blocks[addr] = debt{d.blocks[addr].count + 1, time}
 }
 
 // paysDebt reports whether this free is a late one.
@@ -52,7 +52,7 @@ func (h *Heap) paysDebt(ev *event.Event) bool {
 	case ev.Early && (ev.Time == 0 || ev.Time > d.time):
 		return false
 	}
-	if i := h.blocks.find(ev.Addr); h.blocks.slots[i].addr != 0 && h.threads.all[h.blocks.at(i).thread].TID == ev.TID {
+	if i := h.heap.find(ev.Addr); h.heap.slots[i].addr != 0 && h.threads.all[h.heap.at(i).thread].TID == ev.TID {
 		return false
 	}
 	if d.count--; d.count == 0 {

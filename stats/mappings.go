@@ -72,7 +72,7 @@ func (h *Heap) mmap(kind Type, ev *event.Event, stack StackID) {
 		h.sites.raw[m.site].add(charge{1, m.size})
 	}
 	if h.Observe != nil {
-		h.tell(Change{Type: kind, Site: m.site, Addr: m.addr, Size: m.size})
+		h.tell(Block{kind, m.site, m.addr, m.size}, Allocated)
 	}
 }
 
@@ -127,13 +127,15 @@ func (h *Heap) shrink(m *mapping, bytes uint64) {
 	}
 }
 
+func (p piece) block() Block { return Block{p.of.kind, p.of.site, p.start, p.end - p.start} }
+
 func (h *Heap) tellUnmapped(whole, gone piece, left []piece) {
-	c := Change{Released: true, Type: whole.of.kind, Site: whole.of.site, Addr: whole.start, Size: whole.end - whole.start}
 	if len(left) > 0 {
-		c.GoneAddr, c.GoneSize = gone.start, gone.end-gone.start
+		h.change.GoneAddr, h.change.GoneSize = gone.start, gone.end-gone.start
 	}
-	h.tell(c)
+	h.tell(whole.block(), Released)
+	h.change.GoneAddr, h.change.GoneSize = 0, 0
 	for _, p := range left {
-		h.tell(Change{Remainder: true, Type: c.Type, Site: c.Site, Addr: p.start, Size: p.end - p.start})
+		h.tell(p.block(), Remainder)
 	}
 }

@@ -1,6 +1,9 @@
 package stats
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // StackID names a node of a Stacks table, and so the stack whose innermost frame it is.
 type StackID uint32
@@ -18,6 +21,9 @@ type node struct {
 
 // Stacks is the unique stack table: a prefix tree of frame ids in a flat array.
 type Stacks struct {
+	// FrameLimit, unless 0, is above every valid frame id. Others are left out, and counted in Invalid.
+	FrameLimit, Invalid uint32
+
 	nodes []node
 	index []StackID // open-addressed by path hash; 0 is empty
 	shift uint8
@@ -43,23 +49,42 @@ func pathHash(caller, frame uint32) uint32 {
 // Slots are found by the hash of the frames and not by the caller's id, so the
 // processor can fetch all of them at once.
 func (s *Stacks) Extend(path []StackID, frames []uint32) []StackID {
-	id := path[len(path)-1]
-	hash := s.nodes[id].hash
-	for _, frame := range frames {
-		if frame != 0 {
-			hash = pathHash(hash, frame)
-			found := s.index[hash>>(s.shift&31)]
-			if n := &s.nodes[found]; n.caller != id || n.frame != frame {
-				found = s.findOrAdd(node{caller: id, frame: frame, hash: hash})
-			}
-			id = found
-		}
-		path = append(path, id)
+	at := len(path)
+	if at+len(frames) > cap(path) {
+		path = slices.Grow(path, len(frames))
 	}
-	return path
+	path = path[:at+len(frames)]
+	for {
+		known := s.follow(path[at-1], path[at:], frames)
+		if known == len(frames) {
+			return path
+		}
+		at, frames = at+known, frames[known:]
+		path[at] = s.findOrAdd(path[at-1], frames[0])
+		at, frames = at+1, frames[1:]
+	}
 }
 
-func (s *Stacks) findOrAdd(want node) StackID {
+// follow fills path with the nodes for as many frames as are found at the first probe.
+func (s *Stacks) follow(id StackID, path []StackID, frames []uint32) int {
+	nodes, index, shift, hash := s.nodes, s.index, s.shift&31, s.nodes[id].hash
+	path = path[:len(frames)]
+	for i, frame := range frames {
+		hash = pathHash(hash, frame)
+		found := index[hash>>shift]
+		if n := &nodes[found]; n.caller != id || n.frame != frame || frame == 0 {
+			return i
+		}
+		id, path[i] = found, found
+	}
+	return len(frames)
+}
+
+func (s *Stacks) findOrAdd(caller StackID, frame uint32) StackID {
+	if frame == 0 {
+		return caller
+	}
+	want := node{caller: caller, frame: frame, hash: pathHash(s.nodes[caller].hash, frame)}
 	mask := uint32(len(s.index) - 1)
 	slot := want.hash >> s.shift
 	for ; s.index[slot] != 0; slot = (slot + 1) & mask {
@@ -67,11 +92,15 @@ func (s *Stacks) findOrAdd(want node) StackID {
 			return s.index[slot]
 		}
 	}
+	if want.frame > s.FrameLimit-1 {
+		s.Invalid++
+		return want.caller
+	}
 	id := StackID(len(s.nodes))
 	s.nodes = append(s.nodes, want)
 	s.index[slot] = id
 	// A sparse index makes the first probe nearly always right; a huge one saves memory instead.
-	if used := len(s.nodes); used*2 > len(s.index) || used < 1<<16 && used*8 > len(s.index) {
+	if used := len(s.nodes); used*2 > len(s.index) || used < 1<<16 && used*4 > len(s.index) {
 		s.reindex(2 * len(s.index))
 	}
 	return id

@@ -8,10 +8,8 @@ type Thread struct {
 	TID  uint32
 	Name string
 
-	// Path is for the caller: the nodes of the thread's previous stack.
-	Path []StackID
-
 	account
+	path       []StackID // the nodes of its previous delta
 	changed    bool
 	lastBlock  uint64
 	lastTraced uint64

@@ -2,6 +2,7 @@ package writer
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -75,3 +76,36 @@ func openMessage(b []byte, time int64, event byte) ([]byte, message) {
 }
 
 func (m message) close(b []byte) []byte { return closeField(closeField(b, m.inner), m.outer) }
+
+// eventRoom is space for an event of under 128 bytes. It is so large that no store at
+// an offset of one byte needs a bounds check.
+type eventRoom [256 + 32]byte
+
+// shortBytes can be copied in one go.
+type shortBytes struct {
+	bytes  [32]byte
+	length byte
+}
+
+func short(b []byte) (s shortBytes) {
+	s.length = byte(copy(s.bytes[:], b))
+	return s
+}
+
+func (b *eventRoom) put(at byte, s *shortBytes) byte {
+	*(*[32]byte)(b[at:]) = s.bytes
+	return at + s.length
+}
+
+// putVarint spreads the low 56 bits over a word without a loop.
+func (b *eventRoom) putVarint(at byte, v uint64) byte {
+	if v >= 1<<56 {
+		return at + byte(binary.PutUvarint(b[at:], v))
+	}
+	extra := uint(bits.Len64(v|1)-1) * 37 >> 8 // bytes after the first
+	v = v&0xfffffff | v>>28<<32
+	v = v&0x00003fff00003fff | v&0x0fffc0000fffc000<<2
+	v = v&0x007f007f007f007f | v&0x3f803f803f803f80<<1
+	binary.LittleEndian.PutUint64(b[at:], v|0x8080808080808080&(1<<(8*extra&63)-1))
+	return at + byte(extra) + 1
+}

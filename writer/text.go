@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"nativehook/elf"
+	"nativehook/internal/event"
 	"nativehook/internal/printable"
 	"nativehook/stats"
 )
@@ -33,9 +34,9 @@ func appendHex(b []byte, value uint64) []byte {
 	return strconv.AppendUint(append(b, "0x"...), value, 16)
 }
 
-func (t *Text) eventLine(kind string, p *Process, at *Moment, addr uint64) []byte {
+func (t *Text) eventLine(kind string, p *Process, tid uint32, time int64, addr uint64) []byte {
 	b := append(t.out.AvailableBuffer(), kind...)
-	for _, number := range [...]int64{int64(p.Info.Pid), int64(at.Thread.TID), at.Time / 1e9, at.Time % 1e9} {
+	for _, number := range [...]int64{int64(p.Info.Pid), int64(tid), time / 1e9, time % 1e9} {
 		b = strconv.AppendInt(append(b, ';'), number, 10)
 	}
 	return appendHex(append(b, ';'), addr)
@@ -45,27 +46,27 @@ func (t *Text) eventLine(kind string, p *Process, at *Moment, addr uint64) []byt
 func (t *Text) WantsChanges() bool { return true }
 
 // Change implements Output.
-func (t *Text) Change(p *Process, c *stats.Change, at *Moment) {
+func (t *Text) Change(p *Process, c *stats.Change) {
 	kind, addr, size := "malloc", c.Addr, c.Size
 	switch {
-	case c.Remainder:
+	case c.Fate == stats.Remainder:
 		return
-	case c.Type == stats.Malloc && c.Released:
+	case c.Type == stats.Malloc && c.Fate == stats.Released:
 		kind, size = "free", 0
 	case c.GoneSize != 0:
 		kind, addr, size = "munmap", c.GoneAddr, c.GoneSize
-	case c.Released:
+	case c.Fate == stats.Released:
 		kind = "munmap"
 	case c.Type != stats.Malloc:
 		kind = "mmap"
 	}
 	// The buffer keeps its first error for Interval and Close.
-	_, _ = t.out.Write(append(strconv.AppendUint(append(t.eventLine(kind, p, at, addr), ';'), size, 10), '\n'))
-	t.frames, _ = p.Heap.Stacks.Frames(at.Stack, t.frames[:0])
+	_, _ = t.out.Write(append(strconv.AppendUint(append(t.eventLine(kind, p, c.Thread.TID, c.Time, addr), ';'), size, 10), '\n'))
+	t.frames, _ = p.Heap.Stacks.Frames(c.Stack, t.frames[:0])
 	for i, id := range t.frames {
 		sp := uint64(0)
-		if i < len(at.SPs) {
-			sp = at.SPs[i]
+		if i < len(p.SPs) {
+			sp = p.SPs[i]
 		}
 		b := appendHex(append(appendHex(t.out.AvailableBuffer(), p.Frames[id].PC), ';'), sp)
 		_, _ = t.out.Write(append(b, t.tail(p, id)...))
@@ -85,8 +86,8 @@ func (t *Text) tail(p *Process, id uint32) string {
 }
 
 // NameMapping implements Output.
-func (t *Text) NameMapping(p *Process, addr, _ uint64, name []byte, at *Moment) {
-	_, _ = t.out.Write(append(t.eventLine("prctl", p, at, addr), ":tag:"+anonymousLabel+field(string(name))+"\n"...))
+func (t *Text) NameMapping(p *Process, ev *event.Event) {
+	_, _ = t.out.Write(append(t.eventLine("prctl", p, ev.TID, ev.Time, ev.Addr), ":tag:"+anonymousLabel+field(string(ev.Text))+"\n"...))
 }
 
 // Interval implements Output.

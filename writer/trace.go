@@ -30,11 +30,13 @@ type Trace struct {
 	config  *pb.NativeHookConfig
 	err     error
 
-	batch     []byte
-	extension *pb.Extension // what is defined and not yet written
-	ids       *fileIDs
-	lastTime  int64
-	frames    []uint32 // scratch
+	batch       []byte
+	extension   *pb.Extension // what is defined and not yet written
+	ids         *fileIDs
+	lastTime    int64
+	second      uint64     // of lastTime, in ns
+	secondField shortBytes // the start of an event in that second
+	frames      []uint32   // scratch
 }
 
 // NewTrace writes the start of a trace to the sink, which it then owns.

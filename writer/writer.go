@@ -10,6 +10,7 @@ import (
 	"path"
 
 	"nativehook/elf"
+	"nativehook/internal/event"
 	"nativehook/internal/pb"
 	"nativehook/stats"
 )
@@ -19,8 +20,8 @@ import (
 type Output interface {
 	// WantsChanges reports whether Change and NameMapping are to be called.
 	WantsChanges() bool
-	Change(p *Process, c *stats.Change, at *Moment)
-	NameMapping(p *Process, addr, size uint64, name []byte, at *Moment)
+	Change(p *Process, c *stats.Change)
+	NameMapping(p *Process, ev *event.Event)
 	// Interval writes what changed in the heap's current interval, and flushes.
 	Interval(p *Process, s Status) error
 	// Note adds a warning for whoever reads the report.
@@ -32,7 +33,8 @@ type Output interface {
 type Process struct {
 	Info   *pb.Process
 	Heap   *stats.Heap
-	Frames []Frame // by the ids in Heap.Stacks
+	Frames []Frame  // by the ids in Heap.Stacks
+	SPs    []uint64 // of the current event's frames, innermost first, when its stack was a snapshot
 
 	written *processIDs
 }
@@ -52,14 +54,6 @@ type Frame struct {
 	Exact   bool   // PC follows no call
 	End     uint8  // why a stack ends here, if it does
 	Script  string // an ArkTS function; Module.Path is then its source position
-}
-
-// A Moment is the event that caused a change.
-type Moment struct {
-	Time   int64
-	Thread *stats.Thread
-	Stack  stats.StackID
-	SPs    []uint64 // for each frame, innermost first, where they are known
 }
 
 // Status is what an interval holds besides the heap's counters.

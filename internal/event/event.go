@@ -68,3 +68,22 @@ type Event struct {
 	Kept   int      // outer frames shared with the thread's previous Delta
 	Frames []uint32 // the rest, outermost first, as the ids published with the rules
 }
+
+// A Run is a series of the two events that make up nearly all of a recording, in a
+// form that each stage can loop over: a Free with no stack, and a Malloc whose Delta
+// keeps at least one frame.
+type Run struct {
+	Ops []Op
+	// Frames holds each Op's new frames. It is the ring itself: read an id once, and check it.
+	Frames []uint32
+}
+
+// An Op is one event of a Run.
+type Op struct {
+	Addr, Size  uint64
+	Time        int64
+	TID         uint32
+	Kept, Fresh uint16 // Kept is 0 for a free
+	At          uint32 // where its frames start
+	Stack       uint32 // for the stage that resolves them
+}

@@ -75,9 +75,17 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
 #define CAPTURE_FUNCTION(code) ".cfi_startproc\n" code ".cfi_endproc\n"
 #endif
 
+// A function can name its caller's frame pointer, except on arm, which has two.
+#define STARTS_IN_HOOK (FRAME_POINTERS > 1)
+
 #define SYSCALL_(n, a, b, c, d, e, f, ...) raw_syscall(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYSCALL(...) SYSCALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define FAILED(result) ((unsigned long)(result) > -4096ul)
+
+// Where a walk starts.
+struct start {
+    uintptr_t pc, sp, fp[FRAME_POINTERS];
+};
 
 // The registers that a call preserves, as they are when capture_registers returns.
 struct registers {

@@ -114,7 +114,7 @@ static void *find_next(const char *name) {
 #define DECLARE(name) void *name;
 static struct { WRAPPED(DECLARE) bool found; } next;
 
-COLD void find_wrapped(void) {
+RARE void find_wrapped(void) {
 #define FIND(name) STORE(next.name, find_next(#name));
     if (LOAD(next.found)) return;
     WRAPPED(FIND)

@@ -51,7 +51,7 @@ static void plain_delete(void *block, uintptr_t second, uintptr_t third) {
     NEXT(free)(block);
 }
 
-COLD void *find_operator(void **slot, const char *symbol, void *otherwise) {
+RARE void *find_operator(void **slot, const char *symbol, void *otherwise) {
     void *found = find_next(symbol);
     POKE(*slot, found);
     return found ? found : otherwise;

@@ -69,7 +69,7 @@ static bool wait_for_tail(uint32_t position) {
 
 // Moves the limit past `end`, waking the daemon when enough has piled up to be worth
 // a system call. Fails, counting the loss, when the ring is full and stays so.
-COLD bool ring_make_room(uint32_t end, bool must_wait) {
+RARE bool ring_make_room(uint32_t end, bool must_wait) {
     uint32_t size = session.settings.ring_words, tail = LOAD(session.header->tail);
     if (!LOAD(session.header->running)) {
         recording_stop();

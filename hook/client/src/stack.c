@@ -26,7 +26,7 @@ static void stack_setup(void) {
     self.stack_low = top & ~(PAGE - 1);
 }
 
-COLD bool own_stack_grow(uintptr_t sp) {
+RARE bool own_stack_grow(uintptr_t sp) {
     uintptr_t page = sp & ~(PAGE - 1);
     if (sp < self.stack_floor || self.stack_low - sp > LONGEST_STRIDE) return false;
     uintptr_t end = readable_end(page + PAGE, self.stack_low);

@@ -4,32 +4,26 @@
 
 #include "client.h"
 
-// One frame of a walk.
+// One frame of a walk. It has the same caller for as long as its slot holds the same return address.
 struct frame {
-    uintptr_t sp, pc;
-    const uintptr_t *fp_slot[FRAME_POINTERS]; // where it saved its caller's; null if it did not
-    uintptr_t base_value; // of the frame pointer that its CFA was computed from
-    uint32_t id;
-    uint8_t base;
-    bool outer_bases; // it or one of its callers has such a frame pointer
+    const uintptr_t *ra_slot;
+    uintptr_t ra, sp;
+    const struct rule *rule;
 };
 
-// A frame still has the same caller while its return address slot holds the same value.
-struct link {
-    const uintptr_t *slot;
-    uintptr_t value;
-};
+#define NO_BASE 0x10000
 
 struct walk_memory {
     struct walk_memory *next;
-    uint32_t tid, capacity;
+    uint32_t tid, max_depth;
     void *owner, *pthread;
     uint64_t rules; // header.rules at the previous walk
-    uint32_t depth; // of the previous stack
-    // The previous stack fills these from the front, outermost first. A walk puts its
-    // new frames at the back, so that they too end up outermost first.
-    struct link *links;
-    struct frame *frames;
+    uint32_t first_base; // the outermost frame that is found through a frame pointer, or NO_BASE
+    // A walk puts its new frames and their ids before these, so that they end up outermost first.
+    struct frame *back;
+    uint32_t *ids_end;
+    struct frame outside; // has the highest sp, which ends any search
+    struct frame frames[]; // the previous stack, outermost first, and then one that is never intact
 };
 
 static struct walk_memory *all_memories, *next_to_check;
@@ -40,20 +34,21 @@ static struct walk_memory *memory_of_dead_thread(void) {
         uint32_t tid = LOAD(memory->tid);
         STORE(next_to_check, memory->next);
         bool dead = tid == self.tid || SYSCALL(SYS_tgkill, session.pid, tid, 0) == -ESRCH;
-        if (dead && memory->capacity >= 2 * session.settings.max_depth && SWAP_IF(memory->tid, &tid, self.tid)) return memory;
+        if (dead && memory->max_depth >= session.settings.max_depth && SWAP_IF(memory->tid, &tid, self.tid)) return memory;
     }
     return NULL;
 }
 
 static struct walk_memory *memory_new(void) {
-    uint32_t capacity = 2 * session.settings.max_depth;
-    size_t bytes = sizeof(struct walk_memory) + capacity * (sizeof(struct link) + sizeof(struct frame));
+    uint32_t depth = session.settings.max_depth;
+    size_t bytes = sizeof(struct walk_memory) + (2 * depth + 1) * sizeof(struct frame) + depth * sizeof(uint32_t);
     struct walk_memory *memory = (void *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (FAILED(memory)) return NULL; // the thread then sends copies of its stack
     memory->tid = self.tid;
-    memory->capacity = capacity;
-    memory->links = (struct link *)(memory + 1);
-    memory->frames = (struct frame *)(memory->links + capacity);
+    memory->max_depth = depth;
+    memory->back = memory->frames + 2 * depth + 1;
+    memory->ids_end = (uint32_t *)memory->back + depth;
+    memory->outside.sp = UINTPTR_MAX;
     memory->next = LOAD(all_memories);
     while (!SWAP_IF(all_memories, &memory->next, memory)) {}
     return memory;
@@ -80,7 +75,7 @@ static void thread_begin(void) {
 }
 
 // Catches up with a new connection or new maps. Returns whether there is a recording.
-COLD bool thread_refresh(void) {
+RARE bool thread_refresh(void) {
     if (!process_connect()) return false;
     self.stamp = LOAD(process.stamp);
     if (self.generation != session.generation) {
@@ -105,14 +100,14 @@ INLINE bool thread_ready_to_release(void) {
 
 // A hook was entered while the thread was logging. Either a signal handler runs on
 // top of that, or one jumped out of it and it will never finish.
-COLD bool interrupted_hook_lives(uintptr_t here) {
+RARE bool interrupted_hook_lives(uintptr_t here) {
     stack_t alternate = {.ss_flags = 0};
     SYSCALL(SYS_sigaltstack, 0, &alternate);
     if (here < self.busy || alternate.ss_flags & SS_ONSTACK) return true;
     ADD(session.header->lost, 1);
     STORE(session.header->abandoned_before, LOAD(session.header->head));
     self.writing = false;
-    if (self.memory) self.memory->depth = 0;
+    if (self.memory) self.memory->rules = 0;
     return false;
 }
 

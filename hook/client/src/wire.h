@@ -65,14 +65,14 @@ struct header {
 #define RULES_EPOCH(word) ((uint32_t)((word) >> 32)) // of the maps that they were made from
 #define MAX_RULE_SLOTS (1u << 18)
 
-enum rule_kind { RULE_STEP, RULE_STOP, RULE_SLOW };
+// What the CFA is computed from, or why it is not.
+enum base { BASE_SP, BASE_FP, BASE_SECOND_FP, BASE_STOP, BASE_SLOW };
 
 // The way from a return address to its caller. pc is stored last; 0 is an empty slot.
 struct rule {
     uint64_t pc;
     uint32_t frame; // the daemon's id for it; 0 for our own code
-    uint8_t kind;
-    uint8_t base; // the CFA is sp (0) or a frame pointer (1, 2), plus cfa_offset
+    uint32_t base;
     int32_t cfa_offset;
     int32_t ra_offset; // from the CFA
     int32_t fp_offset[2]; // from the CFA; 0 leaves the register as it is
