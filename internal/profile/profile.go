@@ -24,16 +24,18 @@ type Profile struct {
 	Sites     []Site
 	Notes     []string // whatever a reader must know to trust the numbers
 
-	Sampled    bool // CPU samples: Allocations counts them, and AllocatedBytes sums their periods
-	Estimated  bool // the counters were scaled up from sampled allocations
-	Incomplete bool // a file was cut, or is still being written
-	Compared   bool // the counters are differences from a base
+	Sampled    bool          // CPU samples: Allocations counts them, and AllocatedBytes sums their periods
+	Estimated  bool          // the counters were scaled up from sampled allocations
+	Incomplete bool          // a file was cut, or is still being written
+	Compared   bool          // the counters are differences from a base
+	From       time.Duration // the start of the time window
 	Lacks      Lacks
 
 	modules map[Module]uint32
 	frames  map[Frame]uint32
-	nodes   map[Node]uint32
-	sites   map[SiteKey]uint32
+	links   []links            // for each node
+	nodes   map[Node]uint32    // those that their caller's list has no room for
+	sites   map[SiteKey]uint32 // those that are not their node's first
 	symbols symbols
 }
 
@@ -167,7 +169,7 @@ func (h *Health) Add(other Health) {
 // New returns an empty Profile.
 func New() *Profile {
 	return &Profile{
-		Modules: make([]Module, 1), Frames: make([]Frame, 1), Nodes: make([]Node, 1),
+		Modules: make([]Module, 1), Frames: make([]Frame, 1), Nodes: make([]Node, 1), links: make([]links, 1),
 		modules: map[Module]uint32{{}: 0}, frames: map[Frame]uint32{}, nodes: map[Node]uint32{}, sites: map[SiteKey]uint32{},
 	}
 }
@@ -192,29 +194,6 @@ func (p *Profile) Module(m Module) uint32 { return intern(p.modules, &p.Modules,
 
 // Frame returns the number of a frame, adding it if it is new.
 func (p *Profile) Frame(f Frame) uint32 { return intern(p.frames, &p.Frames, f) }
-
-// Node returns the number of the stack that has frame inside caller, adding it if it is new.
-func (p *Profile) Node(caller, frame uint32) uint32 {
-	return intern(p.nodes, &p.Nodes, Node{caller, frame})
-}
-
-// Stack returns the node of frames that are given innermost first.
-func (p *Profile) Stack(frames []uint32) (node uint32) {
-	for _, frame := range slices.Backward(frames) {
-		node = p.Node(node, frame)
-	}
-	return node
-}
-
-// Site returns the index of a site, adding it if it is new.
-func (p *Profile) Site(key SiteKey) uint32 {
-	id, ok := p.sites[key]
-	if !ok {
-		id = uint32(len(p.Sites))
-		p.Sites, p.sites[key] = append(p.Sites, Site{SiteKey: key}), id
-	}
-	return id
-}
 
 // AddSample counts one CPU sample for a stack, whose Type it sets, and for its process.
 func (p *Profile) AddSample(key SiteKey, period int64) {
@@ -278,7 +257,7 @@ func (m Module) Name() string {
 // Inherit computes a value for every node from its caller's value and its own frame.
 // Node 0 has the zero value.
 func Inherit[T any](p *Profile, derive func(caller T, frame uint32) T) []T {
-	values := make([]T, len(p.Nodes))
+	values := Reserve[T](nil, len(p.Nodes))[:len(p.Nodes)]
 	for id := 1; id < len(p.Nodes); id++ {
 		values[id] = derive(values[p.Nodes[id].Caller], p.Nodes[id].Frame)
 	}

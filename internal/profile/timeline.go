@@ -107,39 +107,41 @@ func (p *Profile) MeasureGrowth() {
 		live, highest int64
 		floors        [3]int64
 	}
-	histories := make([]history, len(p.Sites))
-	sitesOf := make([][]uint32, len(p.Processes))
-	for id := range p.Sites {
-		sitesOf[p.Sites[id].Process] = append(sitesOf[p.Sites[id].Process], uint32(id))
-	}
-	for index, process := range p.Processes {
+	histories := Reserve[history](nil, len(p.Sites))[:len(p.Sites)]
+	candidates := Reserve[uint32](nil, len(p.Sites)) // the sites of a process that held anything by its last checkpoint
+	for _, process := range p.Processes {
 		at, span, ok := process.checkpoints()
 		if !ok {
 			continue
 		}
-		process.GrowthSpan = span
+		process.GrowthSpan, candidates = span, candidates[:0]
 		for i, moment := range process.Timeline {
 			for _, change := range moment.Changes {
 				h := &histories[change.Site]
+				if i <= at[2] && h.highest == 0 && change.Live > 0 {
+					candidates = append(candidates, change.Site)
+				}
 				h.live, h.highest = change.Live, max(h.highest, change.Live)
 				if i <= at[2] {
 					h.floors[0], h.floors[1] = min(h.floors[0], h.live), min(h.floors[1], h.live)
 				}
 			}
 			if checkpoint := slices.Index(at[:], i); checkpoint >= 0 {
-				for _, site := range sitesOf[index] {
+				for _, site := range candidates {
 					histories[site].floors[checkpoint] = histories[site].live
 				}
 			}
 		}
-		for _, id := range sitesOf[index] {
+		for _, id := range candidates {
 			h, site := &histories[id], &p.Sites[id]
 			gain := func(i int) float64 {
 				elapsed := process.Timeline[at[i+1]].Time - process.Timeline[at[i]].Time
 				return float64(h.floors[i+1]-h.floors[i]) * float64(span) / float64(elapsed)
 			}
-			site.GrowthBytes = int64(max(0, min(gain(0), gain(1), float64(h.highest))))
-			process.Totals[site.Type.Ledger()].GrowthBytes += site.GrowthBytes
+			if growth := int64(min(gain(0), gain(1), float64(h.highest))); growth > 0 {
+				site.GrowthBytes = growth
+				process.Totals[site.Type.Ledger()].GrowthBytes += growth
+			}
 		}
 	}
 }

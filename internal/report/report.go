@@ -139,7 +139,7 @@ func (r *Report) selectSites() {
 	r.selected = make([]uint32, 0, len(r.Sites))
 	for id := range r.Sites {
 		site := &r.Sites[id]
-		if site.Counters != (profile.Counters{}) && (focused == nil || focused[site.Node]) && (ignored == nil || !ignored[site.Node]) {
+		if (site.Allocations != 0 || site.Counters != (profile.Counters{})) && (focused == nil || focused[site.Node]) && (ignored == nil || !ignored[site.Node]) {
 			r.selected = append(r.selected, uint32(id))
 		}
 	}
@@ -177,7 +177,13 @@ func (r *Report) exportedSites() []uint32 {
 }
 
 func (r *Report) keep(sites []uint32, wanted func(*profile.Site) bool) []uint32 {
-	return slices.DeleteFunc(slices.Clone(sites), func(id uint32) bool { return !wanted(&r.Sites[id]) })
+	kept := profile.Reserve[uint32](nil, len(sites))
+	for _, id := range sites {
+		if wanted(&r.Sites[id]) {
+			kept = append(kept, id)
+		}
+	}
+	return kept
 }
 
 func (r *Report) sum(sites []uint32) (total profile.Counters) {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -18,7 +19,9 @@ func (r *Report) subject() string {
 	default:
 		parts = append(parts, fmt.Sprintf("%d processes", len(r.Processes)))
 	}
-	if d := r.Duration(); d > 0 {
+	if d := r.Duration(); r.From > 0 {
+		parts = append(parts, "from "+duration(r.From)+" to "+duration(max(d, r.From)))
+	} else if d > 0 {
 		parts = append(parts, duration(d))
 	}
 	return strings.Join(parts, ", ")
@@ -79,7 +82,11 @@ func (t textWriter) overTime(process *profile.Process) {
 	if len(measured) == 0 {
 		return
 	}
-	line, highest = sparkline(moments, func(m *profile.Moment) int64 { return m.RSS })
+	var known int64 // a process that has ended has no size to read
+	line, highest = sparkline(moments, func(m *profile.Moment) int64 {
+		known = cmp.Or(m.RSS, known)
+		return known
+	})
 	middle, last := measured[len(measured)/2], measured[len(measured)-1]
 	t.linef("  %-9s %s  resident (RSS), up to %s, last %s", "", line, size(highest), size(last.RSS))
 
@@ -100,11 +107,12 @@ func sparkline(moments []profile.Moment, value func(*profile.Moment) int64) (str
 	var highest int64
 	previous := 0
 	for i := range moments {
+		v := value(&moments[i])
 		column := min(int(width*float64(moments[i].Time-start)/span), width-1)
 		for c := min(previous+1, column); c <= column; c++ {
-			columns[c] = max(columns[c], value(&moments[i]))
+			columns[c] = max(columns[c], v)
 		}
-		previous, highest = column, max(highest, value(&moments[i]))
+		previous, highest = column, max(highest, v)
 	}
 	var line strings.Builder
 	for _, v := range columns {

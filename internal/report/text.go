@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -76,8 +75,8 @@ func (t textWriter) overview(sites []uint32) {
 		memory string
 		by     measure
 	}{{"traced", byLeaked}, {"mappings", byGrowth}} {
-		if sites := t.sitesOf(other.memory); other.memory != t.memory && other.by.value(new(t.sum(sites))) != 0 {
-			t.section(other.by, other.memory, sites, overviewStacks, overviewDepth)
+		if other.memory != t.memory && other.by.value(new(t.Totals(memories[other.memory][0].Ledger()))) != 0 {
+			t.section(other.by, other.memory, t.sitesOf(other.memory), overviewStacks, overviewDepth)
 		}
 	}
 }
@@ -123,10 +122,15 @@ func (t textWriter) share(part, whole int64) string {
 
 // section lists the stacks that weigh most by a measure.
 func (t textWriter) section(m measure, memory string, sites []uint32, stacks, depth int) {
-	sites = t.keep(sites, func(site *profile.Site) bool { return m.value(&site.Counters) != 0 })
-	total := m.value(new(t.sum(sites)))
+	var total int64
+	sites = t.keep(sites, func(site *profile.Site) bool {
+		value := m.value(&site.Counters)
+		total += value
+		return value != 0
+	})
 	t.heading(m, memory, total)
 	shown := t.topSites(sites, m, cmp.Or(t.options.Top, stacks))
+	var printed [][]string
 	for i, id := range shown {
 		site := &t.Sites[id]
 		headline := t.amount(m, m.value(&site.Counters))
@@ -134,7 +138,16 @@ func (t textWriter) section(m measure, memory string, sites []uint32, stacks, de
 			headline += " (" + share + ")"
 		}
 		t.linef("%3d. %s", i+1, strings.Join(append([]string{headline}, t.details(m, site)...), ", "))
-		t.stack(site, cmp.Or(t.options.Depth, depth))
+		lines := t.stackLines(site, cmp.Or(t.options.Depth, depth))
+		if twin := slices.IndexFunc(printed, func(other []string) bool { return slices.Equal(other, lines) }); twin >= 0 {
+			lines = []string{fmt.Sprintf("like %d, but through other call instructions or outer frames", twin+1)}
+		}
+		if len(printed) < rankedStacks {
+			printed = append(printed, lines)
+		}
+		for _, line := range lines {
+			t.linef("       %s", line)
+		}
 	}
 	if rest := int64(len(sites) - len(shown)); rest > 0 {
 		t.linef("     and %s in %s (--by %s --top N)", t.amount(m, total-m.value(new(t.sum(shown)))), plural(rest, "more stack"), m.name)
@@ -147,7 +160,9 @@ func (t textWriter) details(m measure, site *profile.Site) (details []string) {
 	switch {
 	case t.Sampled:
 	case m.name == byLeaked.name || m.name == byLost.name:
-		add("%s leaked of %s", t.counted(site.LeakedAllocations, "block"), t.mark(site.Allocations)+count(site.Allocations))
+		if add("%s", t.counted(site.LeakedAllocations, "block")); !t.Compared {
+			details[0] += " of " + t.mark(site.Allocations) + count(site.Allocations) + " allocated"
+		}
 		if process.LeakChecked && site.Type == profile.Malloc {
 			details = append(details, t.reachability(site.Counters, false)...)
 		}
@@ -178,56 +193,6 @@ func (t textWriter) reachability(c profile.Counters, all bool) (parts []string) 
 		}
 	}
 	return parts
-}
-
-// stack prints frames from the innermost, with a run of one frame on one line. Unless
-// a depth was asked for, it leaves out the start-up code beyond main.
-func (t textWriter) stack(site *profile.Site, depth int) {
-	const indent = "       "
-	if site.Node == 0 {
-		t.linef(indent + noStack)
-	}
-	node := site.Node
-	for ; node != 0 && depth > 0; depth-- {
-		frame, repeats := t.Nodes[node].Frame, 0
-		for ; node != 0 && t.Nodes[node].Frame == frame; node = t.Nodes[node].Caller {
-			repeats++
-		}
-		lines := t.Lines(frame)
-		for i := range lines {
-			text := t.place(frame, lines[i], i < len(lines)-1)
-			if repeats > 1 && i == len(lines)-1 {
-				text += fmt.Sprintf("  x%d", repeats)
-			}
-			t.linef(indent+"%s", text)
-		}
-		if lines[len(lines)-1].Function == "main" && t.options.Depth == 0 && t.Frames[frame].Kind != profile.Script {
-			return
-		}
-	}
-	if node != 0 {
-		more := int64(0)
-		for ; node != 0; node = t.Nodes[node].Caller {
-			more++
-		}
-		t.linef(indent+"... %s", plural(more, "more frame"))
-	} else if site.End != 0 {
-		t.linef(indent+"(cut: %s)", site.End.Reason())
-	}
-}
-
-func (t textWriter) place(frame uint32, line profile.Line, inlined bool) string {
-	text := line.Function
-	if line.Source != "" {
-		text += fmt.Sprintf("  %s:%d", path.Base(line.Source), line.Line)
-	}
-	switch f := t.Frames[frame]; {
-	case inlined:
-		text += "  (inlined)"
-	case f.Module != 0 && f.Kind != profile.Script && t.Function(frame) != "":
-		text += "  (" + t.Modules[f.Module].Name() + ")"
-	}
-	return text
 }
 
 func (t textWriter) groupTable(sites []uint32) {

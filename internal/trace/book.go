@@ -21,6 +21,7 @@ type book struct {
 	order    []*threadAccount
 
 	reachability  map[uint32]profile.Counters // by account
+	bases         map[int64]row               // the latest rows before the window: by account, and below 0 by thread
 	histogramBase [65]int64                   // before the window
 	inherited     map[uint32][]uint32         // by site: accounts of earlier parts that this one has not reopened
 
@@ -49,7 +50,6 @@ type row struct {
 type tally struct {
 	row
 	peakSeen int64 // the ledger's peak when the row was written
-	base     *row  // the latest row before the window
 }
 
 type account struct {
@@ -68,7 +68,7 @@ func (r *reader) newBook(process *profile.Process) (*book, error) {
 	if len(r.books) == maxProcesses {
 		return nil, fmt.Errorf("more than %d processes", maxProcesses)
 	}
-	b := &book{reader: r, Process: process, index: r.profile.AddProcess(process), threads: map[uint32]*threadAccount{}}
+	b := &book{reader: r, Process: process, index: r.profile.AddProcess(process), threads: map[uint32]*threadAccount{}, bases: map[int64]row{}}
 	r.books = append(r.books, b)
 	return b, nil
 }
@@ -114,7 +114,7 @@ func (b *book) setLedger(ledger profile.Ledger, totals row, highest int64) {
 func (b *book) setSite(index uint32, next row) {
 	a := &b.accounts[index]
 	old := a.row
-	if !b.update(&a.tally, a.ledger, next) {
+	if !b.update(int64(index), &a.tally, a.ledger, next) {
 		return
 	}
 	if b.derived {
@@ -138,7 +138,7 @@ func (b *book) setThread(id uint32, tid int32, name string, next row) {
 		b.threads[id], b.order = t, append(b.order, t)
 	}
 	t.tid, t.name = tid, name
-	b.update(&t.tally, profile.Heap, next)
+	b.update(-1-int64(id), &t.tally, profile.Heap, next)
 }
 
 func (b *book) setHistogram(counts []uint64) {
@@ -156,10 +156,10 @@ func (b *book) setHistogram(counts []uint64) {
 }
 
 // update reports whether the row lies inside the window.
-func (b *book) update(t *tally, ledger profile.Ledger, next row) bool {
+func (b *book) update(id int64, t *tally, ledger profile.Ledger, next row) bool {
 	switch b.stage {
 	case before:
-		t.base = new(next)
+		b.bases[id] = next
 		return false
 	case after:
 		return false
@@ -167,7 +167,7 @@ func (b *book) update(t *tally, ledger profile.Ledger, next row) bool {
 	peak := b.Totals[ledger].PeakBytes
 	if b.derived {
 		// The peak rises only in commit, so this row comes after it.
-		next = next.since(t.base)
+		next = next.since(b.bases[id])
 		next.peakBytes = t.at(peak).peakBytes
 	}
 	t.row, t.peakSeen = next, peak
@@ -217,10 +217,7 @@ func (t *tally) at(peak int64) row {
 
 // since returns what happened after base. Totals do not say which blocks were freed, so
 // what is live is the net rise.
-func (r row) since(base *row) row {
-	if base == nil {
-		return r
-	}
+func (r row) since(base row) row {
 	return row{
 		allocations: r.allocations - base.allocations, allocatedBytes: r.allocatedBytes - base.allocatedBytes,
 		liveAllocations: max(0, r.liveAllocations-base.liveAllocations), liveBytes: max(0, r.liveBytes-base.liveBytes),

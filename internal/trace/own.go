@@ -3,6 +3,7 @@ package trace
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -61,6 +62,11 @@ type ownFile struct {
 	nodes     []ownNode
 	sites     []ownSite
 	finished  bool
+
+	// These messages keep their lists from one use to the next.
+	spareNodes pb.Nodes
+	spareSites pb.Sites
+	spareRows  pb.SiteRows
 }
 
 type ownNode struct{ node, depth uint32 }
@@ -104,10 +110,19 @@ func (r *ownReader) replay(source *file, stock *stockReader) error {
 }
 
 func (f *ownFile) readBatch(batch []byte) error {
+	const listed = batchEvents<<3 | byte(protowire.BytesType)
 	const timed = dataSeconds<<3 | byte(protowire.VarintType)
 	var extensions [][]byte
 	outer := fields{rest: batch}
-	for outer.next() {
+	for {
+		// Stepping over events is most of the work, so those with a one-byte length get a loop of their own.
+		rest := outer.rest
+		for len(rest) > 2 && rest[0] == listed && rest[2] == timed && rest[1] < 0x80 && int(rest[1])+2 <= len(rest) {
+			rest = rest[int(rest[1])+2:]
+		}
+		if outer.rest = rest; !outer.next() {
+			break
+		}
 		switch message := outer.bytes; {
 		case outer.number == batchExtension:
 			extensions = append(extensions, message)
@@ -142,8 +157,12 @@ func decode[M any, P interface {
 	*M
 	proto.Message
 }](data []byte, use func(P) error) error {
-	message := P(new(M))
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, message); err != nil {
+	return decodeInto(P(new(M)), data, use)
+}
+
+// decodeInto is decode for a message whose lists are empty but have room.
+func decodeInto[P proto.Message](message P, data []byte, use func(P) error) error {
+	if err := (proto.UnmarshalOptions{Merge: true, DiscardUnknown: true}).Unmarshal(data, message); err != nil {
 		return err
 	}
 	return use(message)
@@ -166,14 +185,21 @@ func (f *ownFile) readField(field *fields) error {
 	case extensionFrames:
 		return decode(field.bytes, f.addFrames)
 	case extensionNodes:
-		return decode(field.bytes, f.addNodes)
+		m := &f.spareNodes
+		m.CallerDistance, m.Frame = m.CallerDistance[:0], m.Frame[:0]
+		return decodeInto(m, field.bytes, f.addNodes)
 	case extensionSites:
-		return decode(field.bytes, f.addSites)
+		m := &f.spareSites
+		m.Process, m.Node, m.Type, m.End, m.Tag, m.Expanded = m.Process[:0], m.Node[:0], m.Type[:0], m.End[:0], m.Tag[:0], m.Expanded[:0]
+		return decodeInto(m, field.bytes, f.addSites)
 	case extensionInterval:
 		if countFields(field.bytes, intervalThreads) > maxListLength {
 			return fmt.Errorf("an interval has more than %d threads", maxListLength)
 		}
-		return decode(field.bytes, f.addInterval)
+		m := &f.spareRows
+		m.SiteDistance, m.Allocations, m.AllocatedBytes = m.SiteDistance[:0], m.Allocations[:0], m.AllocatedBytes[:0]
+		m.LiveAllocations, m.LiveBytes, m.Temporaries, m.PeakBytes = m.LiveAllocations[:0], m.LiveBytes[:0], m.Temporaries[:0], m.PeakBytes[:0]
+		return decodeInto(&pb.Interval{Sites: m}, field.bytes, f.addInterval)
 	case extensionNote:
 		f.profile.Notef("%s", field.bytes)
 	case extensionFinished:
@@ -236,7 +262,10 @@ func (f *ownFile) addNodes(m *pb.Nodes) error {
 	if len(m.CallerDistance) != len(m.Frame) {
 		return fmt.Errorf("nodes: %w", errUnequalLists)
 	}
-	f.nodes = slices.Grow(f.nodes, len(m.Frame))
+	if room := f.roomFor(len(m.Frame), len(f.nodes), cap(f.nodes)); room > 0 {
+		f.nodes = profile.Reserve(f.nodes, room)
+		f.profile.Reserve(room, 0)
+	}
 	for i, frame := range m.Frame {
 		distance, caller := m.CallerDistance[i], ownNode{}
 		if frame == 0 || uint64(frame) >= uint64(len(f.frames)) || uint64(distance) > uint64(len(f.nodes)) {
@@ -257,6 +286,11 @@ func (f *ownFile) addSites(m *pb.Sites) error {
 	if !equalLengths(len(m.Process), len(m.Node), len(m.Type), len(m.End), len(m.Tag), len(m.Expanded)) {
 		return fmt.Errorf("sites: %w", errUnequalLists)
 	}
+	room := f.roomFor(len(m.Node), len(f.sites), cap(f.sites))
+	f.sites, f.live = profile.Reserve(f.sites, room), profile.Reserve(f.live, room)
+	if f.profile.Reserve(0, room); len(f.books) == 1 {
+		f.books[0].accounts = profile.Reserve(f.books[0].accounts, room)
+	}
 	for i, node := range m.Node {
 		process := f.processes[m.Process[i]]
 		if process == nil || uint64(node) >= uint64(len(f.nodes)) {
@@ -267,6 +301,19 @@ func (f *ownFile) addSites(m *pb.Sites) error {
 		f.sites = append(f.sites, ownSite{process.index, process.open(key)})
 	}
 	return nil
+}
+
+// roomFor returns how much room to add to a large table that lacks it for the entries that
+// are coming, judging by how much is left to read. Copying tables as they grow would
+// otherwise take most of the time for a million stacks.
+func (r *reader) roomFor(coming, length, capacity int) int {
+	const large = 1 << 14
+	const mostGrowth = 2 + 126*(bits.UintSize/64) // address space is scarce with 32 bits
+	if length += coming; length <= capacity || length < large {
+		return 0
+	}
+	growth := min(max(1.5*float64(r.total)/float64(r.done+1), 1.5), mostGrowth)
+	return coming + int(float64(length)*(growth-1))
 }
 
 func equalLengths(lengths ...int) bool { return slices.Min(lengths) == slices.Max(lengths) }

@@ -80,6 +80,9 @@ func (r *stockReader) read(source *file, whole *ownFile) error {
 			return err
 		}
 	}
+	if f.windowed() && !f.statistics {
+		f.profile.Notef("only blocks allocated in the window count, and those not freed by its end are shown as leaked")
+	}
 	if whole == nil {
 		f.describeMode()
 	}

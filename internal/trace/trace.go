@@ -53,6 +53,7 @@ type reader struct {
 // other; all else adds processes.
 func Read(paths []string, options Options) (*profile.Profile, error) {
 	r := &reader{Options: options, profile: profile.New()}
+	r.profile.From = r.From
 	files, err := r.inspectAll(paths)
 	if err != nil {
 		return nil, err

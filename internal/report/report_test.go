@@ -1,0 +1,167 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"nativehook/internal/profile"
+	"nativehook/unwind"
+)
+
+const hostileName = "</script><img src=x onerror=\"document.title='owned'\">{{data}};\n\x1b[2J"
+
+// addStack takes frames like "function@module", innermost first.
+func addStack(p *profile.Profile, key profile.SiteKey, c profile.Counters, frames ...string) {
+	var ids []uint32
+	for _, frame := range frames {
+		name, module, _ := strings.Cut(frame, "@")
+		ids = append(ids, p.Frame(profile.Frame{Module: p.Module(profile.Module{Path: "/lib/" + cmp.Or(module, "app")}), Address: 0x10, Function: name}))
+	}
+	key.Node = p.Stack(ids)
+	site := p.Site(key)
+	p.Sites[site].Add(c)
+	p.Processes[key.Process].Totals[key.Type.Ledger()].Add(c)
+}
+
+func leak(blocks, bytes int64) profile.Counters {
+	return profile.Counters{Allocations: blocks, AllocatedBytes: bytes, LeakedAllocations: blocks, LeakedBytes: bytes, PeakBytes: bytes}
+}
+
+func example() *profile.Profile {
+	p := profile.New()
+	p.AddProcess(&profile.Process{PID: 7, Name: "app", Histogram: []int64{0, 0, 0, 16}, Timeline: []profile.Moment{
+		{Time: time.Second, Live: [3]int64{100}, Changes: []profile.Change{{Site: 0, Live: 100}}},
+		{Time: 2 * time.Second, Live: [3]int64{1000}, Changes: []profile.Change{{Site: 0, Live: 600}, {Site: 1, Live: 300}, {Site: 2, Live: 100}}},
+	}})
+	addStack(p, profile.SiteKey{}, leak(2, 600), "operator new(unsigned long)@libstdc++.so.6", "parse@libxml.so", "load", "load", "main")
+	addStack(p, profile.SiteKey{}, leak(3, 300), "xmalloc", "parse@libxml.so", "main")
+	addStack(p, profile.SiteKey{End: unwind.UnwindInfo}, leak(1, 100), hostileName, "@libfoo.so")
+	addStack(p, profile.SiteKey{}, profile.Counters{Allocations: 10, AllocatedBytes: 50, Temporaries: 10}, "format", "main")
+	addStack(p, profile.SiteKey{Type: profile.Mmap, Tag: "arena"}, leak(1, 4096), "grow", "main")
+	return p
+}
+
+func render(t testing.TB, p *profile.Profile, options Options) string {
+	t.Helper()
+	var out bytes.Buffer
+	r, err := New(p, options)
+	if err == nil {
+		err = r.Write(&out)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestText(t *testing.T) {
+	p := example()
+	p.Processes[0].Health.LostEvents = 1200
+	text := render(t, p, Options{})
+	for _, want := range []string{
+		"leaked 1000 B in 6 blocks", "mappings  leaked 4.0 KiB", "1. 600 B (60.0%), 2 blocks of 2 allocated", "load  (app+0x10)  x2",
+		`{{data}};\n\x1b[2J`, "libfoo.so+0x10\n       (cut: no unwind info)", "Growth: not known",
+		"1,200 events lost", "1 stack ended in libfoo.so: no unwind info", "no symbol for 1 frame (1 in libfoo.so)",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
+	if text := render(t, profile.New(), Options{}); !strings.Contains(text, "no allocation was seen") {
+		t.Errorf("an empty profile gives\n%s", text)
+	}
+}
+
+func TestGroups(t *testing.T) {
+	type sum struct {
+		Name   string
+		Leaked int64 `json:"leaked_bytes"`
+	}
+	for name, tc := range map[string]struct {
+		options Options
+		want    []sum
+	}{
+		"new is not to blame": {Options{Group: "function", Top: 2}, []sum{{"parse", 600}, {"xmalloc", 300}}},
+		"nor is a wrapper":    {Options{Group: "function", Top: 1, Wrappers: regexp.MustCompile("^xmalloc$")}, []sum{{"parse", 900}}},
+		"library":             {Options{Group: "library"}, []sum{{"libxml.so", 600}, {"app", 400}}},
+		"tag":                 {Options{Group: "tag"}, []sum{{"arena", 4096}}},
+		"focus and ignore":    {Options{Group: "function", Focus: regexp.MustCompile("libxml"), Ignore: regexp.MustCompile("^load$")}, []sum{{"xmalloc", 300}}},
+		"by temporary":        {Options{Group: "function", By: "Temporary", Top: 1}, []sum{{"format", 0}}},
+	} {
+		var got struct{ Groups []sum }
+		tc.options.Format = "json"
+		if err := json.Unmarshal([]byte(render(t, example(), tc.options)), &got); err != nil || !slices.Equal(got.Groups, tc.want) {
+			t.Errorf("%s: got %v, %v", name, got.Groups, err)
+		}
+	}
+}
+
+func TestFolded(t *testing.T) {
+	want := "main;load;load;parse;operator new(unsigned long) 600\nmain;parse;xmalloc 300\n" +
+		`libfoo.so+0x10;</script><img src=x onerror="document.title='owned'">{{data}}:\n\x1b[2J 100` + "\n"
+	if got := render(t, example(), Options{Format: "folded"}); got != want {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestSamples(t *testing.T) {
+	p := profile.New()
+	key := profile.SiteKey{Process: p.AddProcess(&profile.Process{PID: 7}), Node: p.Node(0, p.Frame(profile.Frame{Function: "malloc"})), Expanded: true}
+	p.AddSample(key, 250)
+	p.AddSample(key, 250)
+	if got := render(t, p, Options{Format: "folded"}) + render(t, p, Options{Format: "folded", By: "period"}); got != "malloc 2\nmalloc 500\n" {
+		t.Errorf("got %q", got)
+	}
+	if text := render(t, p, Options{}); !strings.Contains(text, "2 samples (100.0%), expanded") {
+		t.Errorf("got\n%s", text)
+	}
+}
+
+func TestViewsThatCannotBeGiven(t *testing.T) {
+	p := example()
+	p.Lacks.Temporaries = "record otherwise"
+	for want, options := range map[string]Options{
+		"record otherwise": {By: "temporary"}, "record --leak-check": {By: "lost"}, "statistics_interval": {By: "growth"},
+		"is for CPU samples": {By: "period"}, `not "leeked"`: {By: "leeked"}, "works with text and json": {Group: "tag", Format: "pprof"},
+	} {
+		if _, err := New(p, options); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want %s", options, err, want)
+		}
+	}
+}
+
+func TestBudgets(t *testing.T) {
+	p := example()
+	p.Processes[0].LeakChecked = true
+	addStack(p, profile.SiteKey{}, profile.Counters{LostBytes: 100, IndirectlyLostBytes: 200}, "xmalloc", "parse@libxml.so", "main")
+	r, err := New(p, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for budget, blamed := range map[Budget]string{{"leaked", 1000}: "", {"leaked", 999}: "operator new", {"lost", 300}: "", {"lost", 299}: "xmalloc"} {
+		var out strings.Builder
+		if passed, err := r.Check(&out, []Budget{budget}); err != nil || passed != (blamed == "") || !strings.Contains(out.String(), blamed) {
+			t.Errorf("%v: %v, %v\n%s", budget, passed, err, &out)
+		}
+	}
+}
+
+func TestTopEqualsSorting(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		values := rapid.SliceOfN(rapid.Int64Range(-50, 50), 100, 500).Draw(t, "values")
+		limit := rapid.IntRange(1, 100).Draw(t, "limit")
+		got := top(values, limit, func(n int64) *profile.Counters { return &profile.Counters{LeakedBytes: n} }, byLeaked)
+		slices.SortStableFunc(values, func(a, b int64) int { return cmp.Compare(b*b, a*a) })
+		if !slices.Equal(got, values[:limit]) {
+			t.Fatalf("got %v, want %v", got, values[:limit])
+		}
+	})
+}
