@@ -2,12 +2,12 @@ package elf
 
 import (
 	"bytes"
-	"compress/zlib"
 	goelf "debug/elf"
 	"errors"
 	"fmt"
 	"io"
 
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io/fs"
 	"path/filepath"
+	"sync"
 )
 
 // A Finder finds the files of a recording's modules, perhaps on another machine
@@ -21,7 +22,10 @@ type wanted struct{ path, buildID string }
 func NewFinder(opts Options) *Finder {
 	if warn := opts.Warn; warn != nil {
 		given := map[string]bool{}
+		var mutex sync.Mutex // the files warn from whichever goroutine uses them
 		opts.Warn = func(message string) {
+			mutex.Lock()
+			defer mutex.Unlock()
 			if !given[message] {
 				given[message] = true
 				warn(message)

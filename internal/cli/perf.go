@@ -3,6 +3,7 @@ package cli
 import (
 	"flag"
 	"io"
+	"runtime/debug"
 	"time"
 
 	"nativehook/internal/perfdata"
@@ -57,6 +58,7 @@ func (o *perfOptions) runPerf(paths []string) error {
 	case o.expand:
 		o.read.Overlap = max(o.read.Overlap, 1)
 	}
+	debug.SetGCPercent(400) // nearly all that is allocated lives to the end
 	o.read.SymbolDirs = o.symbolDirs
 	return o.run(paths, o.load)
 }
@@ -64,7 +66,7 @@ func (o *perfOptions) runPerf(paths []string) error {
 func (o *perfOptions) load(paths []string) (*profile.Profile, error) {
 	var done func()
 	o.read.Progress, done = showProgress("reading")
-	o.read.Finder = o.finder
+	o.read.Finder, o.read.WithLines = o.finder, !o.noLines
 	p, unwinding, err := perfdata.Read(paths[0], o.read)
 	if done(); err == nil && unwinding.Stacks > 0 {
 		notef("%s: stacks unwound: %d, in %v; expanded: %d", paths[0], unwinding.Stacks, unwinding.Time.Round(time.Microsecond), unwinding.Expanded)

@@ -25,6 +25,7 @@ type Options struct {
 	Event      string                  // a name or a number from 0; by default the first event with samples
 	Overlap    int                     // how many frames have to match for a cut stack to be expanded; 0 is never
 	MaxFrames  int                     // of a stack that is unwound here; 0 means 512
+	WithLines  bool                    // the caller will ask the Finder's files for source lines
 	Progress   func(done, total int64) // may be nil
 }
 
@@ -48,9 +49,10 @@ type analysis struct {
 	buildIDs        map[string][]byte
 	tables          map[string]*symbolTable
 	stackTables     map[uint32]*stackTable
-	kallsyms        *symbolTable
-	kernelReference string // the symbol that the kernel's map record names...
-	kernelAddress   uint64 // ...and where it was
+	kallsyms        *kallsyms
+	ownKallsyms     <-chan *kallsyms // this machine's, until they are first needed
+	kernelReference string           // the symbol that the kernel's map record names...
+	kernelAddress   uint64           // ...and where it was
 
 	kernel       *process
 	processes    map[uint32]*process
@@ -58,13 +60,14 @@ type analysis struct {
 	threadNames  map[uint32]string
 	mappings     []*mapping
 	liveMappings int
+	layouts      uint32 // how many have been numbered
 
 	sample    sample
 	stored    storedResult
 	chain     []uint64
 	links     []link
 	unwound   []unwind.Frame
-	frameIDs  []uint32
+	recent    [1 << recentBits]recentNode
 	unwinding Unwinding
 
 	lost, lostSamples, damaged, unknownEvents, missingStacks, asRecorded uint64
@@ -84,6 +87,9 @@ func Read(path string, opts Options) (p *profile.Profile, unwinding Unwinding, e
 	err = withFile(path, func(f *file) error {
 		a := newAnalysis(f, opts)
 		defer a.binaries.close()
+		if opts.WithLines {
+			a.binaries.prepareLines()
+		}
 		err := a.run(a.count)
 		p, unwinding = a.profile, a.unwinding
 		return err
@@ -121,9 +127,12 @@ func (a *analysis) run(visit func(*process, *sample, profile.SiteKey)) error {
 		if err != nil {
 			return err
 		}
-		if a.kallsyms = parseKallsyms(text); len(a.kallsyms.symbols) == 0 {
+		if a.kallsyms = parseKallsyms(text); len(a.kallsyms.functions) == 0 {
 			return fmt.Errorf("%s has no kernel function with an address; copy /proc/kallsyms as root", a.opts.Kallsyms)
 		}
+	}
+	if a.kallsyms == nil && a.recorder == linuxPerf && a.binaries.sameKernel && !a.events[0].userOnly {
+		a.ownKallsyms = readOwnKallsyms()
 	}
 	records, err := a.inOrder()
 	if err != nil {
@@ -143,9 +152,10 @@ func (a *analysis) run(visit func(*process, *sample, profile.SiteKey)) error {
 		}
 		if unreleased += len(rec.body); unreleased > releaseEvery {
 			a.release()
-			if unreleased = 0; a.opts.Progress != nil {
-				a.opts.Progress(int64(i), int64(len(records)))
-			}
+			unreleased = 0
+		}
+		if i%1024 == 0 && a.opts.Progress != nil {
+			a.opts.Progress(int64(i), int64(len(records)))
 		}
 	}
 	a.addNotes()
@@ -245,11 +255,9 @@ func (a *analysis) stackOf(rec record) (p *process, key profile.SiteKey) {
 	if own := a.link(s.ip, true, inKernel, p); len(a.links) == 0 || a.recorder != linuxPerf && a.links[0].pc != own.pc || inKernel && !a.links[0].inKernel {
 		a.links = slices.Insert(a.links, 0, own)
 	}
-	a.frameIDs = a.frameIDs[:0]
-	for _, l := range a.links {
-		a.frameIDs = append(a.frameIDs, a.frame(l))
+	for _, l := range slices.Backward(a.links) {
+		key.Node = a.node(key.Node, l)
 	}
-	key.Node = a.profile.Stack(a.frameIDs)
 	return p, key
 }
 

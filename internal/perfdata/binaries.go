@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -32,6 +33,8 @@ type binaries struct {
 	sameKernel bool // the recording was made under the kernel release that runs here
 	found      map[binaryKey]*elf.File
 	own        []*elf.File // those that the finder does not close
+	upcoming   chan *elf.File
+	preparing  sync.WaitGroup
 }
 
 type binaryKey struct {
@@ -48,7 +51,24 @@ func newBinaries(f *file, finder *elf.Finder, opts elf.Options) *binaries {
 	}
 }
 
+// prepareLines has another processor index the DWARF of each file that is found
+// from now until close, since that can take as long as all the unwinding.
+func (b *binaries) prepareLines() {
+	b.upcoming = make(chan *elf.File, 64)
+	b.preparing.Go(func() {
+		for file := range b.upcoming {
+			file.Lines(0)
+		}
+	})
+}
+
 func (b *binaries) close() {
+	if b.upcoming != nil {
+		close(b.upcoming)
+		for range b.upcoming { // drop those not yet begun
+		}
+		b.preparing.Wait()
+	}
 	for _, file := range b.own {
 		file.Close()
 	}
@@ -102,6 +122,10 @@ func (b *binaries) search(m *mapping) *elf.File {
 		return b.adopt(elf.Open(m.path, m.offset, b.opts))
 	}
 	if file := b.finder.Find(m.path, m.buildID); file != nil {
+		select {
+		case b.upcoming <- file:
+		default: // the report will read its lines when it needs them
+		}
 		return file
 	}
 	return b.cached(m.buildID, "elf")
@@ -157,18 +181,4 @@ func ownVDSO() []byte {
 	image := make([]byte, mappings[i].End-mappings[i].Start)
 	size, _ := memory.ReadAt(image, int64(mappings[i].Start))
 	return image[:size]
-}
-
-// ownKernelSymbols returns the running kernel's symbols, if it is the recorded one:
-// the same release, with the recording's reference symbol at the same address.
-func (b *binaries) ownKernelSymbols(reference string, address uint64) *symbolTable {
-	if !b.sameKernel || address == 0 {
-		return nil
-	}
-	text, _ := os.ReadFile("/proc/kallsyms") // unreadable is as good as empty
-	table := parseKallsyms(text)
-	if !slices.ContainsFunc(table.symbols, func(s symbol) bool { return s.address == address && string(s.name) == reference }) {
-		return nil
-	}
-	return table
 }

@@ -146,8 +146,8 @@ func stacks(t testing.TB, data []byte, opts Options) (lines []string, p *profile
 	t.Helper()
 	p = play(t, save(t, data), opts, func(a *analysis, key profile.SiteKey) {
 		var words []string
-		for _, id := range a.frameIDs {
-			frame := a.profile.Frames[id]
+		for node := key.Node; node != 0; node = a.profile.Nodes[node].Caller {
+			frame := a.profile.Frames[a.profile.Nodes[node].Frame]
 			if frame.Function == "" {
 				frame.Function = fmt.Sprintf("%s+%#x", a.profile.Modules[frame.Module].Name(), frame.Address)
 			}

@@ -116,8 +116,8 @@ func TestNamesAgreeWithSimpleperf(t *testing.T) {
 	dir := testkit.Shared(t, "data", "perf", "simpleperf-app")
 	named := map[string]string{}
 	play(t, dir+"/perf.data", Options{}, func(a *analysis, _ profile.SiteKey) {
-		for i, l := range a.links {
-			named[fmt.Sprintf("%x", l.pc)] = a.profile.Frames[a.frameIDs[i]].Function
+		for _, l := range a.links {
+			named[fmt.Sprintf("%x", l.pc)] = a.profile.Frames[a.frame(l)].Function
 		}
 	})
 	script := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(dir + "/perf-script.txt.gz")))))))

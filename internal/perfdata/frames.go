@@ -22,6 +22,27 @@ type link struct {
 	process *process
 }
 
+const recentBits = 14
+
+// A recentNode remembers a call, since most stacks share their outer frames with earlier ones.
+type recentNode struct {
+	frameKey
+	layout, caller, node uint32
+}
+
+// node returns the profile's stack that has a link inside caller.
+func (a *analysis) node(caller uint32, l link) uint32 {
+	if l.process.layout == 0 {
+		a.layouts++
+		l.process.layout = a.layouts
+	}
+	recent := &a.recent[(l.pc^uint64(caller)<<32)*0x9e3779b97f4a7c15>>(64-recentBits)]
+	if recent.frameKey != l.frameKey || recent.caller != caller || recent.layout != l.process.layout {
+		*recent = recentNode{l.frameKey, l.process.layout, caller, a.profile.Node(caller, a.frame(l))}
+	}
+	return recent.node
+}
+
 // frame returns the profile's frame for a link.
 func (a *analysis) frame(l link) uint32 {
 	p := l.process
@@ -66,8 +87,8 @@ func (a *analysis) describe(l link) profile.Frame {
 			module.Path += strings.TrimPrefix(filepath.Base(file.Name()), filepath.Base(m.path))
 		}
 	}
-	if frame.Function == "" && l.inKernel && a.kallsyms != nil {
-		frame.Function = a.kallsyms.find(site, false)
+	if frame.Function == "" && l.inKernel {
+		frame.Function = a.kernelSymbols().find(site)
 	}
 	frame.Module, frame.Address, frame.Function = a.profile.Module(module), address+back, elf.Demangle(frame.Function)
 	return frame
@@ -80,13 +101,22 @@ func (a *analysis) kernelFunction(address uint64) (name string) {
 	if table := a.tables[kernelPath]; table != nil {
 		name = table.find(address, a.hasThumb())
 	}
-	if a.kallsyms == nil && a.kernelAddress != 0 {
-		a.kallsyms, a.kernelAddress = a.binaries.ownKernelSymbols(a.kernelReference, a.kernelAddress), 0
-	}
-	if name == "" && a.kallsyms != nil {
-		name = a.kallsyms.find(address, false)
+	if name == "" {
+		name = a.kernelSymbols().find(address)
 	}
 	return elf.Demangle(name)
+}
+
+// kernelSymbols may be nil. This machine's serve only if its kernel is the recorded
+// one and has not moved: the symbol that the recording names is at the same address.
+func (a *analysis) kernelSymbols() *kallsyms {
+	if a.ownKallsyms != nil {
+		if own := <-a.ownKallsyms; own.has(a.kernelReference, a.kernelAddress) {
+			a.kallsyms = own
+		}
+		a.ownKallsyms = nil
+	}
+	return a.kallsyms
 }
 
 // link makes a link for a stored address in the kernel or in p.

@@ -52,7 +52,7 @@ const (
 
 const (
 	recordHeaderSize = 8
-	releaseEvery     = 32 << 20 // bytes of records
+	releaseEvery     = 512 << 20 // bytes of records
 )
 
 type record struct {

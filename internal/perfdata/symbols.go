@@ -1,13 +1,11 @@
 package perfdata
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/hex"
 	"fmt"
 	"slices"
 	"sort"
-	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -192,24 +190,4 @@ func (t *simpleperfTable) table() *symbolTable {
 		table.addressing, table.bias = fromMapping, t.codeAddress-t.codeOffset
 	}
 	return table
-}
-
-// parseKallsyms reads the functions in the text of /proc/kallsyms. Without the
-// right to see them, their addresses are all 0.
-func parseKallsyms(text []byte) *symbolTable {
-	t := &symbolTable{openEnded: true}
-	for line := range bytes.Lines(text) {
-		columns := bytes.Fields(line)
-		if len(columns) < 3 || !bytes.ContainsAny(columns[1], "tTwW") {
-			continue
-		}
-		if address, err := strconv.ParseUint(string(columns[0]), 16, 64); err == nil && address != 0 {
-			s := symbol{address: address, name: columns[2]}
-			if bytes.HasPrefix(s.name, []byte("_e")) && bytes.HasSuffix(s.name, []byte("text")) {
-				s.name = nil // _etext and _einittext end the code before them
-			}
-			t.symbols = append(t.symbols, s)
-		}
-	}
-	return t
 }

@@ -26,6 +26,7 @@ type process struct {
 	space    *unwind.Space
 	mappings int                 // at most this many are in space
 	frames   map[frameKey]uint32 // the profile's frames, for the current mappings
+	layout   uint32              // numbers those mappings among all; 0 until it is needed
 	threads  map[uint32]bool     // those known to be alive
 
 	// Set at the first sample:
@@ -116,7 +117,7 @@ func (a *analysis) onMmap(rec record, r *fields.Reader) error {
 	if pid != math.MaxUint32 && (pid != 0 || rec.misc&miscMode != modeKernel) {
 		p = a.process(pid)
 	}
-	a.mappings, p.frames = append(a.mappings, m), nil
+	a.mappings, p.frames, p.layout = append(a.mappings, m), nil, 0
 	p.space.Map(placed)
 	return a.countMappings(p, 1)
 }
