@@ -1,14 +1,10 @@
 package trace
 
 import (
-	"errors"
 	"fmt"
 	"math/bits"
-	"slices"
-	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"nativehook/internal/pb"
 	"nativehook/internal/profile"
@@ -27,11 +23,10 @@ const (
 	extensionInterval  = 8
 	extensionNote      = 9
 	extensionFinished  = 10
+	intervalRows       = 7
 	intervalThreads    = 8
 	processCommand     = 4
 )
-
-var errUnequalLists = errors.New("parallel lists differ in length")
 
 // ownReader reads the extension of our own traces.
 type ownReader struct {
@@ -62,11 +57,7 @@ type ownFile struct {
 	nodes     []ownNode
 	sites     []ownSite
 	finished  bool
-
-	// These messages keep their lists from one use to the next.
-	spareNodes pb.Nodes
-	spareSites pb.Sites
-	spareRows  pb.SiteRows
+	columns   columns
 }
 
 type ownNode struct{ node, depth uint32 }
@@ -152,22 +143,6 @@ func (f *ownFile) readBatch(batch []byte) error {
 	return outer.err
 }
 
-// decode unmarshals a message and hands it to use.
-func decode[M any, P interface {
-	*M
-	proto.Message
-}](data []byte, use func(P) error) error {
-	return decodeInto(P(new(M)), data, use)
-}
-
-// decodeInto is decode for a message whose lists are empty but have room.
-func decodeInto[P proto.Message](message P, data []byte, use func(P) error) error {
-	if err := (proto.UnmarshalOptions{Merge: true, DiscardUnknown: true}).Unmarshal(data, message); err != nil {
-		return err
-	}
-	return use(message)
-}
-
 func (f *ownFile) readField(field *fields) error {
 	switch field.number {
 	case extensionProcess:
@@ -183,23 +158,13 @@ func (f *ownFile) readField(field *fields) error {
 	case extensionName:
 		return decode(field.bytes, f.addName) // a FunctionName is laid out as a NameMap
 	case extensionFrames:
-		return decode(field.bytes, f.addFrames)
+		return f.addFrames(field.bytes)
 	case extensionNodes:
-		m := &f.spareNodes
-		m.CallerDistance, m.Frame = m.CallerDistance[:0], m.Frame[:0]
-		return decodeInto(m, field.bytes, f.addNodes)
+		return f.addNodes(field.bytes)
 	case extensionSites:
-		m := &f.spareSites
-		m.Process, m.Node, m.Type, m.End, m.Tag, m.Expanded = m.Process[:0], m.Node[:0], m.Type[:0], m.End[:0], m.Tag[:0], m.Expanded[:0]
-		return decodeInto(m, field.bytes, f.addSites)
+		return f.addSites(field.bytes)
 	case extensionInterval:
-		if countFields(field.bytes, intervalThreads) > maxListLength {
-			return fmt.Errorf("an interval has more than %d threads", maxListLength)
-		}
-		m := &f.spareRows
-		m.SiteDistance, m.Allocations, m.AllocatedBytes = m.SiteDistance[:0], m.Allocations[:0], m.AllocatedBytes[:0]
-		m.LiveAllocations, m.LiveBytes, m.Temporaries, m.PeakBytes = m.LiveAllocations[:0], m.LiveBytes[:0], m.Temporaries[:0], m.PeakBytes[:0]
-		return decodeInto(&pb.Interval{Sites: m}, field.bytes, f.addInterval)
+		return f.readInterval(field.bytes)
 	case extensionNote:
 		f.profile.Notef("%s", field.bytes)
 	case extensionFinished:
@@ -243,32 +208,36 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 
 const sizeClassNote = "heap sizes are rounded up to the allocator's size classes"
 
-func (f *ownFile) addFrames(m *pb.Frames) error {
-	if !equalLengths(len(m.Module), len(m.Address), len(m.Name), len(m.Kind)) {
-		return fmt.Errorf("frames: %w", errUnequalLists)
+func (f *ownFile) addFrames(message []byte) error {
+	const modules, addresses, names, kinds = 1, 2, 3, 4
+	c, err := f.columns.read(message, modules, addresses, names, kinds)
+	if err != nil {
+		return fmt.Errorf("frames: %w", err)
 	}
-	for i, module := range m.Module {
-		name, named := f.names[m.Name[i]]
-		if uint64(module) >= uint64(len(f.modules)) || m.Name[i] != 0 && !named {
-			return fmt.Errorf("frame %d uses module %d and name %d, which are not both defined", len(f.frames), module, m.Name[i])
+	for i, module := range c[modules] {
+		name, named := f.names[uint32(c[names][i])]
+		if module >= uint64(len(f.modules)) || c[names][i] != 0 && !named {
+			return fmt.Errorf("frame %d uses a module or name that is not defined", len(f.frames))
 		}
-		frame := profile.Frame{Module: f.modules[module], Kind: profile.FrameKind(m.Kind[i]), Address: m.Address[i], Function: name}
+		frame := profile.Frame{Module: f.modules[module], Kind: profile.FrameKind(c[kinds][i]), Address: c[addresses][i], Function: name}
 		f.frames = append(f.frames, f.profile.Frame(frame))
 	}
 	return nil
 }
 
-func (f *ownFile) addNodes(m *pb.Nodes) error {
-	if len(m.CallerDistance) != len(m.Frame) {
-		return fmt.Errorf("nodes: %w", errUnequalLists)
+func (f *ownFile) addNodes(message []byte) error {
+	const callerDistances, frames = 1, 2
+	c, err := f.columns.read(message, callerDistances, frames)
+	if err != nil {
+		return fmt.Errorf("nodes: %w", err)
 	}
-	if room := f.roomFor(len(m.Frame), len(f.nodes), cap(f.nodes)); room > 0 {
+	if room := f.roomFor(len(c[frames]), len(f.nodes), cap(f.nodes)); room > 0 {
 		f.nodes = profile.Reserve(f.nodes, room)
 		f.profile.Reserve(room, 0)
 	}
-	for i, frame := range m.Frame {
-		distance, caller := m.CallerDistance[i], ownNode{}
-		if frame == 0 || uint64(frame) >= uint64(len(f.frames)) || uint64(distance) > uint64(len(f.nodes)) {
+	for i, frame := range c[frames] {
+		distance, caller := c[callerDistances][i], ownNode{}
+		if frame == 0 || frame >= uint64(len(f.frames)) || distance > uint64(len(f.nodes)) {
 			return fmt.Errorf("node %d uses a frame or caller that is not defined", len(f.nodes))
 		}
 		if distance != 0 {
@@ -282,22 +251,28 @@ func (f *ownFile) addNodes(m *pb.Nodes) error {
 	return nil
 }
 
-func (f *ownFile) addSites(m *pb.Sites) error {
-	if !equalLengths(len(m.Process), len(m.Node), len(m.Type), len(m.End), len(m.Tag), len(m.Expanded)) {
-		return fmt.Errorf("sites: %w", errUnequalLists)
+func (f *ownFile) addSites(message []byte) error {
+	const processes, nodes, types, ends, tags, expanded = 1, 2, 3, 4, 5, 6
+	c, err := f.columns.read(message, processes, nodes, types, ends, expanded)
+	if err != nil {
+		return fmt.Errorf("sites: %w", err)
 	}
-	room := f.roomFor(len(m.Node), len(f.sites), cap(f.sites))
+	room := f.roomFor(len(c[nodes]), len(f.sites), cap(f.sites))
 	f.sites, f.live = profile.Reserve(f.sites, room), profile.Reserve(f.live, room)
 	if f.profile.Reserve(0, room); len(f.books) == 1 {
 		f.books[0].accounts = profile.Reserve(f.books[0].accounts, room)
 	}
-	for i, node := range m.Node {
-		process := f.processes[m.Process[i]]
-		if process == nil || uint64(node) >= uint64(len(f.nodes)) {
-			return fmt.Errorf("site %d uses a process or node that is not defined", len(f.sites))
+	var process *ownProcess
+	tag := fields{rest: message}
+	for i, node := range c[nodes] {
+		if i == 0 || c[processes][i] != c[processes][i-1] {
+			process = f.processes[uint32(c[processes][i])]
 		}
-		key := profile.SiteKey{Node: f.nodes[node].node, End: unwind.End(min(m.End[i], 255)), Expanded: m.Expanded[i]}
-		key.Type, key.Tag = memoryType(uint64(m.Type[i]), string(m.Tag[i]))
+		if process == nil || node >= uint64(len(f.nodes)) || !tag.seek(tags) {
+			return fmt.Errorf("site %d has no tag, or uses a process or node that is not defined", len(f.sites))
+		}
+		key := profile.SiteKey{Node: f.nodes[node].node, End: unwind.End(min(c[ends][i], 255)), Expanded: c[expanded][i] != 0}
+		key.Type, key.Tag = memoryType(c[types][i], string(tag.bytes))
 		f.sites = append(f.sites, ownSite{process.index, process.open(key)})
 	}
 	return nil
@@ -307,100 +282,11 @@ func (f *ownFile) addSites(m *pb.Sites) error {
 // are coming, judging by how much is left to read. Copying tables as they grow would
 // otherwise take most of the time for a million stacks.
 func (r *reader) roomFor(coming, length, capacity int) int {
-	const large = 1 << 14
+	const large = 1 << 16
 	const mostGrowth = 2 + 126*(bits.UintSize/64) // address space is scarce with 32 bits
 	if length += coming; length <= capacity || length < large {
 		return 0
 	}
 	growth := min(max(1.5*float64(r.total)/float64(r.done+1), 1.5), mostGrowth)
 	return coming + int(float64(length)*(growth-1))
-}
-
-func equalLengths(lengths ...int) bool { return slices.Min(lengths) == slices.Max(lengths) }
-
-// account returns the account of a site that belongs to the process.
-func (f *ownFile) account(process *ownProcess, site uint64) (uint32, error) {
-	if site == 0 || site >= uint64(len(f.sites)) || f.sites[site].process != process.index {
-		return 0, fmt.Errorf("site %d is not one of process %d", site, process.PID)
-	}
-	return f.sites[site].account, nil
-}
-
-func (f *ownFile) addInterval(m *pb.Interval) error {
-	process, rows := f.processes[m.Process], m.GetSites()
-	if process == nil {
-		return fmt.Errorf("an interval belongs to process %d, which is not defined", m.Process)
-	}
-	if !equalLengths(len(rows.GetSiteDistance()), len(rows.GetAllocations()), len(rows.GetAllocatedBytes()),
-		len(rows.GetLiveAllocations()), len(rows.GetLiveBytes()), len(rows.GetTemporaries()), len(rows.GetPeakBytes())) {
-		return fmt.Errorf("rows: %w", errUnequalLists)
-	}
-	process.begin(time.Duration(min(m.ElapsedNs, 1<<62)))
-	for ledger, totals := range []*pb.Ledger{profile.Heap: m.Heap, profile.Mappings: m.Mappings, profile.Pools: m.Traced} {
-		if totals != nil {
-			process.setLedger(profile.Ledger(ledger), rowOf(totals), int64(totals.IntervalPeakBytes))
-		}
-	}
-	site := uint64(0)
-	for i, distance := range rows.GetSiteDistance() {
-		site += uint64(distance)
-		account, err := f.account(process, site)
-		if err != nil {
-			return err
-		}
-		process.setSite(account, row{
-			int64(rows.Allocations[i]), int64(rows.AllocatedBytes[i]), int64(rows.LiveAllocations[i]),
-			int64(rows.LiveBytes[i]), int64(rows.Temporaries[i]), int64(rows.PeakBytes[i]),
-		})
-	}
-	for _, t := range m.Threads {
-		process.setThread(t.Id, t.Tid, string(t.Name), rowOf(t))
-	}
-	process.setHistogram(m.SizeHistogram)
-	if h := m.Health; h != nil {
-		process.Health = profile.Health{
-			LostEvents: h.LostEvents, DropsUncounted: process.Health.DropsUncounted, UnknownFrees: h.UnknownFrees,
-			ReplacedBlocks: h.ReplacedBlocks, LapsedFrees: h.LapsedFrees, SlowStacks: h.SlowStacks,
-			CheckedStacks: h.CheckedStacks, MismatchedStacks: h.MismatchedStacks,
-		}
-	}
-	process.commit(int64(m.RssBytes))
-	process.ended = m.Last
-	if m.Reachability != nil && !f.windowed() {
-		return f.addReachability(process, m.Reachability)
-	}
-	return nil
-}
-
-func (f *ownFile) addReachability(process *ownProcess, m *pb.Reachability) error {
-	if !equalLengths(len(m.Site), len(m.LostBytes), len(m.IndirectlyLostBytes), len(m.ReachableBytes)) {
-		return fmt.Errorf("reachability: %w", errUnequalLists)
-	}
-	process.LeakChecked, process.reachability = true, map[uint32]profile.Counters{}
-	for i, site := range m.Site {
-		account, err := f.account(process, uint64(site))
-		if err != nil {
-			return err
-		}
-		process.reachability[account] = profile.Counters{
-			LostBytes: int64(m.LostBytes[i]), IndirectlyLostBytes: int64(m.IndirectlyLostBytes[i]), ReachableBytes: int64(m.ReachableBytes[i]),
-		}
-	}
-	return nil
-}
-
-// rowOf reads a Ledger or a ThreadRow.
-func rowOf(m interface {
-	GetAllocations() uint64
-	GetAllocatedBytes() uint64
-	GetLiveAllocations() uint64
-	GetLiveBytes() uint64
-	GetTemporaries() uint64
-	GetPeakBytes() uint64
-},
-) row {
-	return row{
-		int64(m.GetAllocations()), int64(m.GetAllocatedBytes()), int64(m.GetLiveAllocations()),
-		int64(m.GetLiveBytes()), int64(m.GetTemporaries()), int64(m.GetPeakBytes()),
-	}
 }

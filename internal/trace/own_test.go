@@ -97,6 +97,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Add(statisticsTrace(&pb.NativeHookConfig{SampleInterval: 64})[headerSize:], uint8(1))
 	f.Add(ownTrace()[headerSize:], uint8(0))
+	f.Add(resources()[headerSize:], uint8(0))
 	f.Add(ownTrace()[headerSize:], uint8(1))
 	f.Fuzz(func(t *testing.T, records []byte, from uint8) {
 		p, err := readBytes(t, Options{From: time.Duration(from%3) * time.Second}, slices.Concat(section(0), records))

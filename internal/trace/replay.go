@@ -1,16 +1,10 @@
 package trace
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
 	"sort"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
-	"nativehook/internal/event"
-	"nativehook/internal/pb"
 	"nativehook/internal/profile"
 	"nativehook/stats"
 	"nativehook/unwind"
@@ -22,187 +16,17 @@ type replay struct {
 	names     *stream
 	whole     *profile.Process      // for one of our own files: the process over the whole recording
 	ends      map[uint32]unwind.End // likewise, by node: why its unwinding ended
-	traced    map[uint64]struct{}   // live blocks that the stock daemon wrote as mappings
-	nameIDs   map[uint32]uint32     // by tid
-	named     [2]uint32             // the tid and name id that were last put there
-	now, next time.Duration         // of the latest event, and the end of the current interval
+	traced    tracedBlocks
+	nameIDs   map[uint32]uint32 // by tid
+	named     [2]uint32         // the tid and name id that were last put there
+	now, next time.Duration     // of the latest event, and the end of the current interval
 	clock     int64
 	path      []stats.StackID
 }
 
-// A stockEvent is an allocation or release on its way to the heap.
-type stockEvent struct {
-	event.Event
-	process *stockProcess
-	node    uint32
-	elapsed time.Duration
-}
-
-// eventQueue holds events back, because the record that names a mapping comes after it.
-type eventQueue struct {
-	events []stockEvent
-}
-
-const tagReach = 512
-
-func (q *eventQueue) push(ev *stockEvent) {
-	if len(q.events) == 2*tagReach {
-		for i := range q.events[:tagReach] {
-			q.events[i].apply()
-		}
-		q.events = append(q.events[:0], q.events[tagReach:]...)
-	}
-	q.events = append(q.events, *ev)
-}
-
-func (q *eventQueue) tag(m *pb.MemTagEvent) error {
-	for i := len(q.events) - 1; i >= 0; i-- {
-		if ev := &q.events[i]; ev.Kind == event.Mmap && ev.Addr == m.Addr && (m.Pid == 0 || m.Pid == ev.process.PID) {
-			ev.Text = bytes.TrimPrefix(m.Tag, []byte("Anonymous:"))
-			break
-		}
-	}
-	return nil
-}
-
-func (q *eventQueue) drain() {
-	for i := range q.events {
-		q.events[i].apply()
-	}
-	q.events = nil
-}
-
-// layout gives the numbers of the fields in which the four event messages differ.
-type layout struct {
-	kind                             event.Kind
-	tag, size, frames, thread, stack protowire.Number
-}
-
-var layouts = [...]layout{
-	dataAlloc:  {kind: event.Malloc, size: 4, frames: 5, thread: 6, stack: 7},
-	dataFree:   {kind: event.Free, frames: 4, thread: 5, stack: 6},
-	dataMmap:   {kind: event.Mmap, tag: 4, size: 5, frames: 6, thread: 7, stack: 8},
-	dataMunmap: {kind: event.Munmap, size: 4, frames: 5, thread: 6, stack: 7},
-}
-
-const (
-	eventPID          = 1
-	eventTID          = 2
-	eventAddr         = 3
-	eventPartial      = 1000 // an mmap's remainder, a munmap's released_addr
-	eventTraced       = 1001
-	eventReleasedSize = 1002
-)
-
-func (f *stockFile) addEvent(d datum) error {
-	if s := f.stream; !s.started {
-		s.start, s.started = d.time, true
-	}
-	shape := &layouts[d.kind]
-	ev := stockEvent{Event: event.Event{Kind: shape.kind, Time: d.time}, elapsed: time.Duration(max(0, d.time-f.stream.start))}
-	if f.end = max(f.end, ev.elapsed); ev.elapsed < f.From || f.To > 0 && ev.elapsed > f.To {
-		return nil
-	}
-	var pid, nameID, stack, partial, releasedSize uint64
-	var traced, hasFrames bool
-	message := fields{rest: d.body}
-	for message.next() {
-		switch value := message.value; message.number {
-		case eventPID:
-			pid = value
-		case eventTID:
-			ev.TID = uint32(value)
-		case eventAddr:
-			ev.Addr = value
-		case shape.size:
-			ev.Size = value
-		case shape.tag:
-			ev.Text = bytes.Clone(message.bytes)
-		case shape.frames:
-			hasFrames = true
-		case shape.thread:
-			nameID = value
-		case shape.stack:
-			stack = value
-		case eventPartial:
-			partial = value
-		case eventTraced:
-			traced = value != 0
-		case eventReleasedSize:
-			releasedSize = value
-		}
-	}
-	process, resolver, err := f.process(int32(pid))
-	if err = cmp.Or(message.err, err); err != nil || process.totals != nil || ev.Kind == event.Mmap && partial != 0 {
-		return err
-	}
-	if process.replay == nil {
-		if f.replayed++; f.replayed > maxReplayed {
-			return fmt.Errorf("more than %d processes have events", maxReplayed)
-		}
-		f.startReplay(process)
-	}
-	if named := [2]uint32{ev.TID, uint32(nameID)}; named != process.named && nameID != 0 {
-		process.named, process.nameIDs[ev.TID] = named, uint32(nameID)
-	}
-	if releasedSize != 0 {
-		ev.Addr, ev.Size = partial, releasedSize
-	}
-	if ev.Kind == event.Malloc || ev.Kind == event.Mmap {
-		if ev.node = resolver.stack(uint32(stack)); hasFrames {
-			if ev.node, err = resolver.inlineStack(d.body, shape.frames); err != nil {
-				return err
-			}
-		}
-	}
-	ev.process = process
-	f.classify(&ev, traced)
-	f.stream.delayed.push(&ev)
-	return nil
-}
-
-func (s *stackResolver) inlineStack(message []byte, number protowire.Number) (uint32, error) {
-	s.scratch = s.scratch[:0]
-	for f := (fields{rest: message}); f.next(); {
-		if f.number != number {
-			continue
-		}
-		frame, err := s.frameByFields(f.bytes)
-		if err != nil {
-			return 0, err
-		}
-		if s.scratch = append(s.scratch, frame); len(s.scratch) > maxDepth {
-			return 0, errTooDeep
-		}
-	}
-	return s.profile.Stack(s.scratch), nil
-}
-
-// classify tells apart the three kinds of memory that are all written as mappings.
-func (f *stockFile) classify(ev *stockEvent, traced bool) {
-	switch ev.Kind {
-	case event.Mmap:
-		file, isFile := bytes.CutPrefix(ev.Text, []byte("FilePage:"))
-		name, isNamed := bytes.CutPrefix(ev.Text, []byte("Anonymous:"))
-		switch {
-		case traced || f.whole == nil && f.config.GetMemtraceEnable() && len(ev.Text) > 0 && !isFile && !isNamed:
-			ev.Kind, ev.process.traced[ev.Addr] = event.TracedAlloc, struct{}{}
-		case isFile:
-			ev.Kind, ev.Text = event.MmapFile, file
-		default:
-			ev.Text = name
-		}
-	case event.Munmap:
-		if _, live := ev.process.traced[ev.Addr]; traced || live && f.whole == nil {
-			ev.Kind = event.TracedFree
-			delete(ev.process.traced, ev.Addr)
-		}
-	}
-}
-
 func (f *stockFile) startReplay(process *stockProcess) {
 	options := stats.Options{SampleInterval: uint64(f.config.GetSampleInterval()), SampledMappings: true, LateFrees: f.whole == nil}
-	r := &replay{names: f.stream, traced: map[uint64]struct{}{}, nameIDs: map[uint32]uint32{}, ends: map[uint32]unwind.End{}, now: f.From}
+	r := &replay{names: f.stream, nameIDs: map[uint32]uint32{}, ends: map[uint32]unwind.End{}, now: f.From}
 	if f.whole != nil {
 		for _, whole := range f.whole.profile.Processes {
 			if whole.PID == process.PID {

@@ -75,7 +75,7 @@ func (r *stockReader) read(source *file, whole *ownFile) error {
 	}
 	f.definitions = newDefinitions(source.config, f.stream.definitions)
 	f.stream.definitions = f.definitions
-	for _, visit := range []func(datum) error{f.definitions.add, f.readDatum} {
+	for _, visit := range []func(datum) error{f.add, f.readDatum} {
 		if err := source.eachBatch(r.advance, func(batch []byte) error { return eachDatum(batch, visit) }); err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (r *stockReader) read(source *file, whole *ownFile) error {
 func (f *stockFile) describeMode() {
 	p := f.profile
 	if f.unknown > 0 {
-		p.Notef("%s has %d records of kinds that came after OpenHarmony 6.0; they are not counted", f.path, f.unknown)
+		p.Notef("%s has %d records of kinds that came after OpenHarmony 6.1; they are not counted", f.path, f.unknown)
 	}
 	switch {
 	case f.statistics:
@@ -112,16 +112,16 @@ func (f *stockFile) describeMode() {
 }
 
 func (f *stockFile) readDatum(d datum) error {
-	switch {
+	switch isEvent := int(d.kind) < len(layouts) && layouts[d.kind].kind != 0; {
 	case d.kind == dataStatistics:
 		return decode(d.body, func(m *pb.RecordStatisticsEvent) error { return f.addStatistics(d.time, m) })
-	case d.kind >= dataAlloc && d.kind <= dataTag && f.statistics:
+	case isEvent && f.statistics:
 		f.profile.Notef("%s holds both statistics and events; only the statistics are read", f.path)
-	case d.kind >= dataAlloc && d.kind <= dataMunmap:
+	case isEvent:
 		return f.addEvent(d)
 	case d.kind == dataTag:
 		return decode(d.body, f.stream.delayed.tag)
-	case d.kind > dataStatistics:
+	case d.kind > dataStatistics && d.kind != dataMergedLibraries:
 		f.unknown++
 	}
 	return nil

@@ -4,11 +4,14 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"nativehook/internal/pb"
 	"nativehook/internal/profile"
@@ -145,6 +148,36 @@ func TestMappingsAndTracedMemory(t *testing.T) {
 	expectSites(t, p, "7 mmap[arena] main 1/16384 1/12288 16384", "7 file[font.ttf] main 1/4096 1/4096 4096", "7 traced[pool] main 2/96 1/32 96")
 	if heap := p.Totals(profile.Heap); heap != (profile.Counters{}) {
 		t.Errorf("the heap has %+v", heap)
+	}
+}
+
+// resources is a 6.1 trace: descriptor 0, and four objects of which one moves out of a region that is then freed.
+func resources() []byte {
+	message := func(kind protowire.Number, values map[protowire.Number]uint64) *pb.NativeHookData {
+		body := []byte{eventPID << 3, 7}
+		for _, number := range slices.Sorted(maps.Keys(values)) {
+			body = protowire.AppendVarint(protowire.AppendTag(body, number, protowire.VarintType), values[number])
+		}
+		d := new(pb.NativeHookData)
+		d.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, kind, protowire.BytesType), body))
+		return d
+	}
+	type values = map[protowire.Number]uint64
+	const arkTS = 6
+	return section(0, batch(compressed(0, "f")...), batch(
+		message(16, values{3: 0, 4: 0, 6: 1, 9: 2}),
+		message(16, values{3: 0x1000, 4: arkTS, 6: 10, 9: 1}), message(16, values{3: 0x1010, 4: arkTS, 6: 200, 9: 1}),
+		message(16, values{3: 0x2000, 4: arkTS, 6: 3000, 9: 1}), message(16, values{3: 0x3000, 4: arkTS, 6: 40000, 9: 1}),
+		message(19, values{3: 0x1010, 4: 0x90000, 5: arkTS, 6: 200}), message(20, values{3: 0x1000, 4: arkTS, 5: 0x1000}),
+		message(17, values{3: 0x3000, 4: otherResource}), message(21, nil),
+	))
+}
+
+func TestResourcesOf61(t *testing.T) {
+	p := mustRead(t, Options{}, resources())
+	expectSites(t, p, "7 traced[FD] main 1/1 1/1 1", "7 traced[ARKTS_HEAP] f<main 4/43210 2/3200 43210")
+	if !strings.Contains(p.Notes[0], "1 records of kinds") {
+		t.Errorf("notes: %q", p.Notes)
 	}
 }
 

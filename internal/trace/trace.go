@@ -156,7 +156,7 @@ func (r *reader) site(key profile.SiteKey) uint32 {
 // that the program traces, and are told apart by a tag.
 func memoryType(number uint64, tag string) (profile.Type, string) {
 	if number > uint64(profile.Traced) {
-		return profile.Traced, cmp.Or(tag, fmt.Sprintf("memory type %d", number))
+		return profile.Traced, cmp.Or(tag, nameIn(statisticsNames, number-uint64(profile.Traced)-1))
 	}
 	return profile.Type(number), tag
 }

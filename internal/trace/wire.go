@@ -1,6 +1,12 @@
 package trace
 
-import "google.golang.org/protobuf/encoding/protowire"
+import (
+	"errors"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+)
 
 // fields walks a protobuf message in place. The generated decoder would allocate for
 // every event, and could not skip the ones that a report does not need.
@@ -59,6 +65,13 @@ const (
 	dataFrame       = 13
 	dataStack       = 14
 	dataStatistics  = 15
+
+	// From 6.1; trace.proto does not have them, since we do not write them.
+	dataTracedAlloc     = 16
+	dataTracedFree      = 17
+	dataMergedLibraries = 18 // which parts of a merged library came from which; frames name the merged one
+	dataTracedMove      = 19
+	dataTracedFreeRange = 20
 )
 
 // A datum is one NativeHookData: a time, and a message of some kind.
@@ -101,22 +114,77 @@ func parseDatum(message []byte) (d datum, err error) {
 	return d, f.err
 }
 
+// seek moves to the next field with that number.
+func (f *fields) seek(number protowire.Number) bool {
+	for f.next() {
+		if f.number == number {
+			return true
+		}
+	}
+	return false
+}
+
 // subfield returns the first length-delimited field with that number, or nil.
 func subfield(message []byte, number protowire.Number) []byte {
-	for f := (fields{rest: message}); f.next(); {
-		if f.number == number {
-			return f.bytes
-		}
+	if f := (fields{rest: message}); f.seek(number) {
+		return f.bytes
 	}
 	return nil
 }
 
 // countFields returns how often a field occurs, so that a flood of empty messages can be refused before it is decoded.
 func countFields(message []byte, number protowire.Number) (count int) {
-	for f := (fields{rest: message}); f.next(); {
-		if f.number == number {
-			count++
-		}
+	for f := (fields{rest: message}); f.seek(number); {
+		count++
 	}
 	return count
 }
+
+// decode unmarshals a message and hands it to use.
+func decode[M any, P interface {
+	*M
+	proto.Message
+}](data []byte, use func(P) error) error {
+	message := P(new(M))
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, message); err != nil {
+		return err
+	}
+	return use(message)
+}
+
+// columns decodes the messages that are parallel lists of numbers. Unlike the generated
+// code it keeps its memory from one message to the next.
+type columns [8][]uint64
+
+// read returns the lists by field number. Those that are wanted must be of equal length.
+func (c *columns) read(message []byte, wanted ...protowire.Number) (*columns, error) {
+	for i := range c {
+		c[i] = c[i][:0]
+	}
+	f := fields{rest: message}
+	for f.next() {
+		if !slices.Contains(wanted, f.number) {
+			continue
+		}
+		list := c[f.number]
+		if f.bytes == nil {
+			list = append(list, f.value)
+		}
+		for packed := f.bytes; len(packed) > 0; {
+			value, n := uint64(packed[0]), 1
+			if value >= 0x80 {
+				if value, n = protowire.ConsumeVarint(packed); n < 0 {
+					return nil, protowire.ParseError(n)
+				}
+			}
+			list, packed = append(list, value), packed[n:]
+		}
+		c[f.number] = list
+	}
+	if slices.ContainsFunc(wanted, func(number protowire.Number) bool { return len(c[number]) != len(c[wanted[0]]) }) {
+		return nil, errUnequalLists
+	}
+	return c, f.err
+}
+
+var errUnequalLists = errors.New("parallel lists differ in length")
