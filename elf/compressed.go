@@ -5,6 +5,7 @@ import (
 	goelf "debug/elf"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 
 	"github.com/klauspost/compress/zlib"
@@ -17,6 +18,9 @@ const (
 	maxInflated  = 1 << 30
 	maxInflation = 1024
 )
+
+// maxDictionaries is for all blocks of an xz stream together. xz -9 takes 64 MiB.
+const maxDictionaries = 512 << 20
 
 func inflationLimit(stored []byte) uint64 { return min(maxInflated, maxInflation*uint64(len(stored))) }
 
@@ -85,6 +89,9 @@ func (f *File) miniDebugInfo() *File {
 }
 
 func unpackMiniDebugInfo(stored []byte) (*File, error) {
+	if wanted := dictionaryBytes(stored); wanted > maxDictionaries {
+		return nil, fmt.Errorf("it asks for %d bytes of dictionaries, past the limit of %d", wanted, maxDictionaries)
+	}
 	stream, err := xz.NewReader(bytes.NewReader(stored))
 	if err != nil {
 		return nil, err
@@ -98,4 +105,22 @@ func unpackMiniDebugInfo(stored []byte) (*File, error) {
 		return nil, fmt.Errorf("it unpacks past the limit of %d bytes", limit)
 	}
 	return FromBytes("its contents", image)
+}
+
+// dictionaryBytes sums what the blocks of an xz stream ask for, since the decoder
+// allocates that unchecked. A block's header is aligned, and ends in its own CRC.
+func dictionaryBytes(stream []byte) (total uint64) {
+	const reservedFlags, lzma2 = 0x3c, "\x21\x01"
+	for ; len(stream) >= 8; stream = stream[4:] {
+		size := 4 * int(stream[0])
+		if size == 0 || size+4 > len(stream) || stream[1]&reservedFlags != 0 || crc32.ChecksumIEEE(stream[:size]) != le.Uint32(stream[size:]) {
+			continue
+		}
+		// The filter comes last, before zeros. A dictionary of the least size is itself a zero.
+		if header := bytes.TrimRight(stream[:size], "\x00"); len(header) > 2 && bytes.HasSuffix(header[:len(header)-1], []byte(lzma2)) {
+			code := min(header[len(header)-1], 40)
+			total += uint64(2|code&1) << (code/2 + 11)
+		}
+	}
+	return total
 }

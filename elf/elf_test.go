@@ -1,8 +1,10 @@
 package elf
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -219,6 +221,33 @@ func TestBadFiles(t *testing.T) {
 		if _, ok := file.Symbol(address); ok || file.Lines(address) != nil || slices.Collect(file.Symbols()) != nil {
 			t.Error("a truncated file still answers")
 		}
+	}
+}
+
+func TestCompressionBombsAreRefused(t *testing.T) {
+	testkit.Need(t, "xz")
+	stream := []byte(testkit.MustRun(t, "xz", "-T1", "--lzma2=dict=1MiB", "-c", "testdata/sample.cc"))
+	if got := dictionaryBytes(stream); got != 1<<20 {
+		t.Errorf("the dictionary has %d bytes", got)
+	}
+	stream[16] = 40 // 4 GiB
+	le.PutUint32(stream[20:], crc32.ChecksumIEEE(stream[12:20]))
+	if _, err := unpackMiniDebugInfo(stream); err == nil || !strings.Contains(err.Error(), "past the limit") {
+		t.Errorf("a huge dictionary: %v", err)
+	}
+	if _, err := new(File).inflate([]byte("\x01\x00\x00\x00\xff\xff\xff\xff\x01\x00\x00\x00")); err == nil || !strings.Contains(err.Error(), "past the limit") {
+		t.Errorf("a huge section: %v", err)
+	}
+}
+
+// BenchmarkFirstSymbol opens $ELF_FILE, or the test itself, and names one address.
+func BenchmarkFirstSymbol(b *testing.B) {
+	b.ReportAllocs()
+	for b.Loop() {
+		file := must(Open(cmp.Or(os.Getenv("ELF_FILE"), os.Args[0]), 0, Options{}))
+		file.Symbol(file.Entry())
+		b.ReportMetric(float64(len(file.symbols.entries)), "functions")
+		file.Close()
 	}
 }
 

@@ -82,7 +82,7 @@ type Result struct {
 	Address              uint64 // of the failed read, or the pc in no mapping
 	StackStart, StackEnd uint64 // the range that the copy covers
 	Time                 time.Duration
-	// MissingJITInfo says that the walk ended in or just after generated code, or in no mapping.
+	// MissingJITInfo says that the walk ended in or just after generated code, or at a return address in no mapping.
 	MissingJITInfo bool
 }
 

@@ -25,7 +25,7 @@ func (s *Space) Unwind(regs []uint64, stack []byte, opts Options, frames []Frame
 		frames = s.walkByRows(regs, stack, opts, frames[:0], &result)
 	}
 	if result.End != Complete && result.End != MaxFramesExceeded {
-		result.MissingJITInfo = result.End == InvalidMap || s.endsInGeneratedCode(frames)
+		result.MissingJITInfo = result.End == InvalidMap && result.Address != frames[0].PC || s.endsInGeneratedCode(frames)
 	}
 	if opts.Timed {
 		result.Time = time.Since(began)

@@ -152,6 +152,17 @@ func TestMappingsFollowTimeForkAndExec(t *testing.T) {
 	}
 }
 
+func TestKernelNamesFromACopyOfKallsyms(t *testing.T) {
+	r := newRecording("x86_64", plainSample)
+	r.add(recordMmap, modeKernel, u32(1<<32-1), u32(0), kernelText+0x800, 0x100, 0, "[wifi]")
+	r.sample(7, kernelText+0x10, []uint64{kernelMarker, kernelText + 0x10, kernelText + 0x10, kernelText + 0x50, kernelText + 0x808})
+	text := fmt.Sprintf("%x t second\r\n%x T first\r\n%x T _etext\r\n%x t scan\t[wifi]", kernelText+0x10, kernelText, kernelText+0x40, kernelText+0x800)
+	expectStacks(t, r.bytes(), Options{Kallsyms: save(t, []byte(text))}, fmt.Sprintf("second first %s+%#x scan", kernelPath, kernelText+0x50))
+	if k := parseKallsyms([]byte(text)); !k.has("first", kernelText) || k.has("first", kernelText+0x10) {
+		t.Error("a kernel that has moved is not told from one that has not")
+	}
+}
+
 func TestCompressedAndPipedFiles(t *testing.T) {
 	r := linuxRecording()
 	records := r.records
