@@ -6,6 +6,7 @@ import (
 	"io"
 	"path"
 	"sort"
+	"strings"
 )
 
 // A unit is a compilation unit: its line table and its functions.
@@ -72,7 +73,9 @@ func (u *unit) path(file *dwarf.LineFile) string {
 	if file == nil {
 		return ""
 	}
-	if dir, _ := u.entry.Val(dwarf.AttrCompDir).(string); path.IsAbs(dir) && !path.IsAbs(file.Name) {
+	dir, _ := u.entry.Val(dwarf.AttrCompDir).(string)
+	// A reproducible build has a directory such as ./malloc, which some names include already.
+	if path.IsAbs(dir) && !path.IsAbs(file.Name) || strings.HasPrefix(dir, "./") && strings.HasPrefix(file.Name, "../") {
 		return path.Join(dir, file.Name)
 	}
 	return file.Name

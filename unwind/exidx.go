@@ -150,10 +150,11 @@ func ehabiRow(opcodes []byte) *row {
 
 // runEHABI runs opcodes that ehabiRow has checked, and returns the caller's pc.
 func (w *walker) runEHABI(opcodes []byte) (uint64, bool) {
-	sp, returnColumn, ok := w.values[armSP], armLR, true
+	sp, returnColumn := w.values[armSP], armLR
 	for c := (cursor{rest: opcodes}); len(c.rest) > 0; {
 		action := nextAction(&c)
 		if action.from >= 0 {
+			var ok bool
 			if sp, ok = w.register(action.from); !ok {
 				return 0, false
 			}

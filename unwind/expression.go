@@ -110,7 +110,7 @@ func (w *walker) evaluate(expression []byte, cfa uint64, pushCFA bool) (uint64, 
 func (e *evaluator) execute(w *walker) bool {
 	c := &e.code
 	var value uint64
-	ok := true
+	var ok bool
 	switch op := c.byte(); {
 	case op >= opReg0 && op < opBreg0:
 		value, ok = w.register(int(op - opReg0))
