@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"nativehook/internal/procfs"
+)
+
+// A cost is seconds of CPU, for the command and all its children, and of wall time.
+type cost struct{ cpu, wall float64 }
+
+// limited keeps a profiler that runs away from taking the machine with it.
+func limited(argv []string) (*exec.Cmd, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	cmd := exec.CommandContext(ctx, "prlimit", append([]string{"--data=8000000000"}, argv...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	return cmd, cancel
+}
+
+func timed(argv []string) cost {
+	cmd, cancel := limited(argv)
+	defer cancel()
+	began := time.Now()
+	if err := cmd.Run(); err != nil {
+		log.Panicf("%q: %v", argv, err)
+	}
+	return cost{(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), time.Since(began).Seconds()}
+}
+
+// compare runs the commands in turn, again and again, and returns the median cost of each.
+func compare(rounds int, commands ...[]string) []cost {
+	cpus, walls := make([][]float64, len(commands)), make([][]float64, len(commands))
+	for range rounds {
+		for i, argv := range commands {
+			c := timed(argv)
+			cpus[i], walls[i] = append(cpus[i], c.cpu), append(walls[i], c.wall)
+		}
+	}
+	costs := make([]cost, len(commands))
+	for i := range costs {
+		costs[i] = cost{median(cpus[i]), median(walls[i])}
+	}
+	return costs
+}
+
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+}
+
+// peakMemory runs a command, and returns the peak resident bytes of the process with
+// this name. It polls, so it is a run of its own.
+func peakMemory(argv []string, name string) (peak float64) {
+	cmd, cancel := limited(argv)
+	defer cancel()
+	check(cmd.Start())
+	done := make(chan error)
+	go func() { done <- cmd.Wait() }()
+	for watched := 0; ; {
+		select {
+		case err := <-done:
+			check(err)
+			return peak
+		case <-time.After(time.Millisecond):
+		}
+		for _, pid := range procfs.IDs("/proc") {
+			if watched == 0 && pid >= cmd.Process.Pid && procfs.Name(pid) == name && procfs.IsDescendant(pid, cmd.Process.Pid) {
+				watched = pid
+			}
+		}
+		for kib := procfs.Numbers(watched, "VmHWM"); kib != nil; kib = procfs.Numbers(watched, "VmHWM") {
+			peak = float64(kib[0]) * 1024
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// onlyFile returns the one file that matches a pattern, and its size.
+func onlyFile(pattern string) (string, float64) {
+	paths := must(filepath.Glob(pattern))
+	if len(paths) != 1 {
+		log.Panicf("%s matches %q", pattern, paths)
+	}
+	return paths[0], float64(must(os.Stat(paths[0])).Size())
+}
+
+type totals struct {
+	Allocations float64 `json:"allocations"`
+	Bytes       float64 `json:"allocated_bytes"`
+	Lost        float64 `json:"lost_events"`
+}
+
+// recorded returns the totals of a trace, which must have lost nothing.
+func recorded(options ...string) totals {
+	var report struct{ Totals totals }
+	check(json.Unmarshal([]byte(output(append([]string{"./nativehook", "report", "--format", "json", "--top", "1"}, options...)...)), &report))
+	if report.Totals.Lost != 0 {
+		log.Panicf("%v events were lost", report.Totals.Lost)
+	}
+	return report.Totals
+}
+
+// numberAfter returns the number that follows a label in a program's output.
+func numberAfter(label, text string) float64 {
+	_, rest, _ := strings.Cut(text, label)
+	return must(strconv.ParseFloat(append(strings.Fields(rest), "")[0], 64))
+}
+
+// against formats our figure with its share of the peer's.
+func against(format string, our, their float64) string {
+	return fmt.Sprintf(format+" (%.2f)", our, our/their)
+}
+
+const mib = 1 << 20

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+)
+
+func events(argv ...string) []string {
+	return append([]string{"./nativehook", "record", "--quiet", "-o", "events.htrace", "--events", "--"}, argv...)
+}
+
+func overhead(all []workload) {
+	columns := []string{"Measure (in brackets: the share of heaptrack's)"}
+	var labels []string
+	cells := map[string][]string{}
+	add := func(label, format string, values ...any) {
+		if cells[label] == nil {
+			labels = append(labels, label)
+		}
+		cells[label] = append(cells[label], fmt.Sprintf(format, values...))
+	}
+	beside := func(measure, format string, their, our float64, withEvents ...float64) {
+		add(measure+": heaptrack", format, their)
+		add(measure+": nativehook", "%s", against(format, our, their))
+		for _, our := range withEvents {
+			add(measure+": nativehook `--events`", "%s", against(format, our, their))
+		}
+	}
+	for _, w := range all {
+		columns = append(columns, w.name)
+		c := compare(*runs, w.argv, heaptrack(w.argv...), ours(w.argv...), events(w.argv...))
+		theirFile, theirSize := onlyFile("theirs.*")
+		_, ourSize := onlyFile("ours.htrace")
+		_, eventsSize := onlyFile("events.htrace")
+		add("Allocations: heaptrack", "%.0f", numberAfter("calls to allocation functions:", output("heaptrack_print", "-p0", "-a0", "-T0", theirFile)))
+		add("Allocations: nativehook", "%.0f", recorded("ours.htrace").Allocations)
+		add("Allocations: nativehook `--events`", "%.0f", recorded("events.htrace").Allocations)
+		add("Bare: CPU and wall, s", "%.2f, %.2f", c[0].cpu, c[0].wall)
+		beside("Added CPU, s", "%.2f", c[1].cpu-c[0].cpu, c[2].cpu-c[0].cpu, c[3].cpu-c[0].cpu)
+		beside("Wall, s", "%.2f", c[1].wall, c[2].wall, c[3].wall)
+		beside("File, MiB", "%.2f", theirSize/mib, ourSize/mib, eventsSize/mib)
+		r := compare(*runs, []string{"heaptrack_print", theirFile}, []string{"./nativehook", "report", "ours.htrace"}, []string{"./nativehook", "report", "events.htrace"})
+		beside("Report, wall s", "%.2f", r[0].wall, r[1].wall, r[2].wall)
+		beside("Daemon peak memory, MiB", "%.0f", peakMemory(heaptrack(w.argv...), "heaptrack_interpret")/mib, peakMemory(ours(w.argv...), "nativehook")/mib)
+		check(os.Remove("events.htrace"))
+	}
+	table("Beside heaptrack", columns...)
+	for _, label := range labels {
+		row(append([]string{label}, cells[label]...)...)
+	}
+	c := compare(4**runs, heaptrack("/bin/true"), ours("/bin/true"))
+	fmt.Printf("\nRecording `true` takes %.0f ms of wall time; with heaptrack, %.0f ms.\n", 1000*c[1].wall, 1000*c[0].wall)
+}
+
+func threads() {
+	const allocations = 3200000
+	var commands [][]string
+	counts := []int{1, 4, 64}
+	for _, count := range counts {
+		churn := []string{"./churn", fmt.Sprint(count), fmt.Sprint(allocations / count)}
+		commands = append(commands, churn, ours(churn...))
+	}
+	c := compare(*runs, commands...)
+	added := func(i int) float64 { return (c[2*i+1].cpu - c[2*i].cpu) / allocations * 1e9 }
+	table("Threads", "`churn` threads", "Added CPU for each allocation, ns (times that of one thread)")
+	for i, count := range counts {
+		row(fmt.Sprint(count), against("%.0f", added(i), added(0)))
+	}
+}
+
+func sampling(all []workload) {
+	jemalloc := []string{"env", "LD_PRELOAD=" + strings.TrimSpace(output("cc", "-print-file-name=libjemalloc.so.2"))}
+	sampled := func(argv ...string) []string { return ours(append([]string{"--sample", "512K", "--"}, argv...)...) }
+	table("Sampling at 512 KiB", "Workload", "nativehook: added wall time", "Added CPU, with the daemon", "jemalloc's profiler: added wall time over jemalloc")
+	for _, w := range all {
+		c := compare(3**runs, w.argv, sampled(w.argv...), slices.Concat(jemalloc, w.argv), slices.Concat(jemalloc, []string{"MALLOC_CONF=prof:true,lg_prof_sample:19"}, w.argv))
+		row(w.name, percent(c[1].wall, c[0].wall), percent(c[1].cpu, c[0].cpu), percent(c[3].wall, c[2].wall))
+	}
+	var worst float64
+	for range 4 * *runs {
+		truth := numberAfter("bytes", output(sampled("./scale", "4250000", "100", "0", "1000")...))
+		worst = max(worst, math.Abs(recorded("ours.htrace", "--focus", "left").Bytes/truth-1))
+	}
+	fmt.Printf("\nA stack that allocates 2 GiB in mixed sizes was estimated within %.1f%% in each of %d runs.\n", 100*worst, 4**runs)
+}
+
+func percent(value, base float64) string { return fmt.Sprintf("%+.1f%%", 100*(value/base-1)) }
+
+// stock runs the daemon's own benchmarks, which report ns for each record of 22 frames.
+func stock(checkout string) {
+	output("cc", "-O2", "-o", "unwind_loop", "unwind_loop.c", "-lunwind")
+	output("go", "-C", checkout, "test", "-c", "-o", must(os.Getwd())+"/daemon.test", "./daemon")
+	names := []string{"StockDWARF", "StockFP"}
+	var loop []float64
+	times, allocations := make([][]float64, len(names)), make([]string, len(names))
+	for range *runs {
+		loop = append(loop, numberAfter("", output("./unwind_loop")))
+		for i, name := range names {
+			out := output("env", "-C", checkout+"/daemon", must(os.Getwd())+"/daemon.test", "-test.run=^$", "-test.cpu=1", "-test.benchmem", "-test.bench=^Benchmark"+name+"$")
+			_, result, _ := strings.Cut(out, "Benchmark"+name)
+			fields := strings.Fields(result)
+			times[i] = append(times[i], numberAfter("", fields[slices.Index(fields, "ns/op")-1]))
+			allocations[i] = fields[slices.Index(fields, "allocs/op")-1]
+		}
+	}
+	table("The stock wire, 22 frames, one core", "Path", "ns for each stack", "Times libunwind's rate", "Go allocations")
+	row("libunwind's `unw_step` loop", fmt.Sprintf("%.0f", median(loop)), "1", "")
+	for i, label := range []string{"DWARF snapshot, through the whole loop", "fp record, through the whole loop"} {
+		row(label, fmt.Sprintf("%.0f", median(times[i])), fmt.Sprintf("%.0f", median(loop)/median(times[i])), allocations[i])
+	}
+}
+
+func scale() {
+	table("Scale", "Allocations", "Live blocks", "Stacks", "Sizes", "Added CPU, s", "ns each", "Daemon peak, MiB", "File, MiB", "Report, s")
+	for _, shape := range [][4]int{
+		{1500000, 1000, 10, 1}, {15000000, 1000, 10, 1}, {15000000, 1000, 10, 5000},
+		{1500000, 1000000, 10, 1}, {15000000, 10000000, 10, 1},
+		{1500000, 1000, 17, 1}, {15000000, 1000, 20, 1},
+	} {
+		argv := append([]string{"./scale"}, strings.Fields(strings.Trim(fmt.Sprint(shape), "[]"))...)
+		c := compare((*runs+1)/2, argv, ours(argv...), []string{"./nativehook", "report", "ours.htrace"})
+		if got := recorded("ours.htrace", "--focus", "left").Allocations; got != float64(shape[0]) {
+			check(fmt.Errorf("%v: %.0f allocations were recorded", argv, got))
+		}
+		_, size := onlyFile("ours.htrace")
+		added := c[1].cpu - c[0].cpu
+		row(argv[1], argv[2], fmt.Sprint(1<<shape[2]), argv[4], fmt.Sprintf("%.2f", added), fmt.Sprintf("%.0f", added/float64(shape[0])*1e9),
+			fmt.Sprintf("%.0f", peakMemory(ours(argv...), "nativehook")/mib), fmt.Sprintf("%.1f", size/mib), fmt.Sprintf("%.2f", c[2].wall))
+	}
+}

@@ -1,0 +1,110 @@
+package e2e
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"nativehook/internal/testkit"
+)
+
+func TestStacksEqualBacktrace(t *testing.T) {
+	for name, build := range map[string][]string{
+		"PIE":            {"cc"},
+		"fixed address":  {"cc", "-no-pie"},
+		"frame pointers": {"cc", "-fno-omit-frame-pointer"},
+		"clang and lld":  {"clang", "-fuse-ld=lld"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if build[0] == "clang" {
+				testkit.Need(t, "ld.lld")
+			}
+			report, printed := recordAsBare(t, []string{"--check-walks"}, buildProgramWith(t, build[0], "stacks.c", build[1:]...), "against_backtrace")
+			report.expectSound(t)
+			recorded := map[string]bool{}
+			for _, s := range report.stacksThrough("malloc", "probe") {
+				line := fmt.Sprint(s.Bytes / s.Allocations)
+				for _, frame := range s.Frames[1:] {
+					if !frame.Inlined {
+						line += fmt.Sprint(" ", frame.Address)
+					}
+				}
+				recorded[line+"\n"] = s.Allocations == 3000 && s.End == "complete"
+			}
+			for line := range strings.Lines(printed) {
+				if !recorded[line] {
+					t.Errorf("backtrace() gave %q, which is not among %v", line, recorded)
+				}
+			}
+			if strings.Count(printed, "\n") != 7 || report.Health.Checked == 0 {
+				t.Errorf("%d walks were checked, and the program printed:\n%s", report.Health.Checked, printed)
+			}
+		})
+	}
+}
+
+func TestAwkwardStacks(t *testing.T) {
+	program := buildProgram(t, "stacks.c")
+	for scenario, want := range map[string]map[string]blocks{
+		"same_depth": {
+			"first_caller": {20000, 200000, 0}, "second_caller": {20000, 400000, 0}, "third_caller": {20000, 600000, 0}, "fourth_caller": {20000, 800000, 0},
+		},
+		"coroutines":      {"in_coroutine": {6000, 6000 * 61, 0}, "in_scheduler": {6003, 6003 * 62, 0}},
+		"jumps":           {"jumping": {1000, 81000, 81000}, "landed": {1000, 82000, 82000}},
+		"alternate_stack": {"on_alternate_stack": {100, 9100, 9100}, "landed": {100, 8200, 8200}},
+		"small_stacks":    {"in_small_thread": {10000, 510000, 510000}},
+	} {
+		for _, options := range [][]string{nil, {"--check-walks"}} {
+			t.Run(scenario, func(t *testing.T) {
+				report, _ := recordAsBare(t, options, program, scenario)
+				report.expectSound(t)
+				report.expectThrough(t, want)
+			})
+		}
+	}
+}
+
+func TestDeepStacksAreCutAndMarked(t *testing.T) {
+	report, _ := recordAsBare(t, nil, buildProgram(t, "stacks.c"), "deep")
+	report.expectSound(t)
+	var got []string
+	for _, s := range report.stacksThrough("malloc", "recurse") {
+		got = append(got, fmt.Sprintf("%d bytes, %v, over 1000 frames %v;", s.Bytes, s.End, len(s.Frames) > 1000))
+	}
+	if want := "213 bytes, complete, over 1000 frames false;210 bytes, max_frames_exceeded, over 1000 frames true;"; strings.Join(got, "") != want {
+		t.Errorf("stacks: %q, want %q", got, want)
+	}
+}
+
+func TestGeneratedCodeEndsAStackWithAReason(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the generated code is amd64's")
+	}
+	report, _ := recordAsBare(t, []string{"--check-walks"}, buildProgram(t, "stacks.c"), "generated_code")
+	report.expectSound(t)
+	report.expectThrough(t, map[string]blocks{"below_generated_code": {20000, 820000, 820000}})
+	for _, s := range report.stacksThrough("malloc", "below_generated_code") {
+		if s.End == "complete" || len(s.Frames) > 2 {
+			t.Errorf("%v ends as %s", s.functions(), s.End)
+		}
+	}
+	if report.Health.Checked == 0 {
+		t.Error("the stack never left the slow path")
+	}
+}
+
+func TestSignalHandlersInsideHooks(t *testing.T) {
+	program := buildProgram(t, "stacks.c")
+	report, _ := recordAsBare(t, nil, program, "interruptions")
+	report.expectThrough(t, map[string]blocks{"landed": {1000, 82000, 82000}})
+	if got := sumStacks(report.stacksThrough("mmap", "in_handler")); report.Health.Lost == 0 && (got.Allocations != 300 || report.MappingTotals.Leaked != 0) || got.Allocations+report.Health.Lost < 300 {
+		t.Errorf("the handler's 300 mappings came to %+v, all to %+v, with %d events lost", got, report.MappingTotals, report.Health.Lost)
+	}
+
+	report, _ = recordAsBare(t, nil, program, "interruptions", "jump out")
+	report.expectThrough(t, map[string]blocks{"landed": {1000, 82000, 82000}})
+	if got := sumStacks(report.stacksThrough("mmap", "in_handler")); got.Allocations+report.Health.Lost < 300 {
+		t.Errorf("the handler's 300 mappings came to %+v, with %d events lost", got, report.Health.Lost)
+	}
+}

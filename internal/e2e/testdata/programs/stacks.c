@@ -1,0 +1,202 @@
+// Stacks that are hard to walk. Each allocation has a size of its own.
+#include "scenario.h"
+
+#include <alloca.h>
+#include <dlfcn.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#ifdef __GLIBC__
+#include <execinfo.h>
+#include <link.h>
+#include <ucontext.h>
+#endif
+
+#ifdef __GLIBC__
+// Prints the size, then each caller as an address in its file.
+FRAME static void probe(size_t size) {
+    void *callers[100];
+    int count = backtrace(callers, 100);
+    for (int i = 0; i < 3000; i++) free(keep(malloc(size))); // long enough for the rules to arrive
+    printf("%zu", size);
+    for (int i = 1; i < count; i++) {
+        Dl_info info;
+        struct link_map *map;
+        CHECK(dladdr1(callers[i], &info, (void **)&map, RTLD_DL_LINKMAP));
+        printf(" %lu", (unsigned long)((uintptr_t)callers[i] - map->l_addr));
+    }
+    puts("");
+}
+
+FRAME static int compare(const void *a, const void *b) { return probe(1001), a != b; }
+FRAME static void variable_frame(size_t bytes, size_t size) { keep(alloca(bytes)), probe(size); }
+FRAME static void probing_handler(int signal) { (void)signal, probe(1004); }
+FRAME static void *probing_thread(void *unused) { return probe(1005), unused; }
+
+FRAME static void realigned(size_t bytes) {
+    _Alignas(128) char local[128];
+    keep(local), keep(alloca(bytes)), probe(1003);
+}
+
+FRAME static void large_frame(void) {
+    char local[300000];
+    keep(local), probe(1006);
+}
+
+static void against_backtrace(char **args) {
+    (void)args;
+    int pair[2] = {0, 0};
+    probe(1000);
+    qsort(pair, 2, sizeof *pair, compare);
+    variable_frame(500, 1002);
+    realigned(40);
+    signal(SIGUSR1, probing_handler), raise(SIGUSR1);
+    run_threads(1, probing_thread);
+    large_frame();
+}
+
+static ucontext_t scheduler, task;
+
+FRAME static void in_coroutine(void) {
+    for (int i = 0; i < 2000; i++) free(keep(malloc(61))), swapcontext(&task, &scheduler);
+}
+
+FRAME static void in_scheduler(void) { free(keep(malloc(62))); }
+
+static void coroutines(char **args) {
+    (void)args;
+    for (int round = 0; round < 3; round++) {
+        char *stack = mmap(NULL, 0x11000, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(stack + 0x10000, 0x1000, PROT_NONE);
+        getcontext(&task);
+        task.uc_stack = (stack_t){.ss_sp = stack, .ss_size = 0x10000};
+        task.uc_link = &scheduler;
+        makecontext(&task, in_coroutine, 0);
+        for (int i = 0; i <= 2000; i++) swapcontext(&scheduler, &task), in_scheduler();
+        munmap(stack, 0x11000);
+    }
+}
+#endif
+
+// Both callers reach `shared` with the same sp and pc.
+FRAME static void shared(size_t size) { free(keep(malloc(size))); }
+FRAME static void middle(size_t size) { shared(size); }
+FRAME static void first_caller(void) { middle(10); }
+FRAME static void second_caller(void) { middle(20); }
+
+// The two frames share out the same room in different ways, and what is left of the
+// earlier call inside it still looks like a stack.
+FRAME static void inner_variable(size_t bytes, size_t size) { keep(alloca(bytes)), middle(size); }
+FRAME static void third_caller(void) { inner_variable(4096, 30); }
+FRAME static void fourth_caller(size_t bytes) { keep(alloca(bytes)), inner_variable(4096 - bytes - 48, 40); }
+
+static void same_depth(char **args) {
+    (void)args;
+    for (int i = 0; i < 20000; i++) first_caller(), second_caller(), third_caller(), fourth_caller(1024 + i % 8 * 16);
+}
+
+FRAME static int recurse(int depth, size_t size) {
+    volatile char local[64] = {0};
+    return (depth ? recurse(depth - 1, size) : keep(malloc(size)) != NULL) + local[0];
+}
+
+FRAME static void shallow(void) { recurse(900, 71); }
+
+static void deep(char **args) {
+    (void)args;
+    for (int i = 0; i < 3; i++) recurse(10000, 70), shallow();
+}
+
+static sigjmp_buf escape;
+
+FRAME static void jumping(int depth) {
+    if (depth) jumping(depth - 1);
+    keep(malloc(81));
+    if (sink) siglongjmp(escape, 1);
+}
+
+FRAME static void landed(void) { keep(malloc(82)); }
+
+static void jumps(char **args) {
+    (void)args;
+    for (volatile int i = 0; i < 1000; i++)
+        if (sigsetjmp(escape, 0)) landed();
+        else jumping(i % 5);
+}
+
+FRAME static void on_alternate_stack(int signal) { (void)signal, keep(malloc(91)); }
+
+static void alternate_stack(char **args) {
+    (void)args;
+    CHECK(sigaltstack(&(stack_t){.ss_sp = malloc(32768), .ss_size = 32768}, NULL) == 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_alternate_stack, .sa_flags = SA_ONSTACK}, NULL);
+    for (int i = 0; i < 100; i++) raise(SIGUSR1), landed();
+}
+
+static volatile sig_atomic_t ticks, jump_out;
+
+// Mappings, since mmap is safe in a handler and malloc is not.
+FRAME static void in_handler(void) { munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096); }
+
+static void tick(int signal) {
+    (void)signal;
+    if (ticks == 300) return;
+    ticks++;
+    in_handler();
+    if (jump_out) siglongjmp(escape, 1);
+}
+
+FRAME static void interrupted(void) { munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096); }
+
+static void interruptions(char **args) {
+    jump_out = args[0] != NULL;
+    signal(SIGALRM, tick);
+    if (!sigsetjmp(escape, 1)) setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    while (ticks < 300)
+        if (jump_out) interrupted();
+        else shared(5), interrupted();
+    for (int i = 0; i < 1000; i++) landed();
+}
+
+FRAME static void *in_small_thread(void *unused) { return keep(malloc(51)), unused; }
+
+static void small_stacks(char **args) {
+    (void)args;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    long least = sysconf(_SC_THREAD_STACK_MIN);
+    CHECK(pthread_attr_setstacksize(&attributes, least > 16384 ? least : 16384) == 0);
+    for (int i = 0; i < 10000; i++) {
+        pthread_t thread;
+        CHECK(pthread_create(&thread, &attributes, in_small_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    }
+    // Threads that have ended leave no memory behind.
+    unsigned long pages = 0;
+    CHECK(fscanf(fopen("/proc/self/statm", "r"), "%*u %lu", &pages) == 1 && pages < 5000);
+}
+
+FRAME static void below_generated_code(void) { keep(malloc(41)); }
+
+static void generated_code(char **args) {
+    (void)args;
+    static const unsigned char call_argument[] = {0x50, 0xff, 0xd7, 0x58, 0xc3}; // amd64: push, call *%rdi, pop, ret
+    void *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(code, call_argument, sizeof call_argument);
+    for (int i = 0; i < 20000; i++) ((void (*)(void (*)(void)))code)(below_generated_code);
+}
+
+int main(int argc, char **argv) {
+#ifdef __GLIBC__
+    SCENARIO(against_backtrace);
+    SCENARIO(coroutines);
+#endif
+    SCENARIO(same_depth);
+    SCENARIO(deep);
+    SCENARIO(jumps);
+    SCENARIO(alternate_stack);
+    SCENARIO(interruptions);
+    SCENARIO(small_stacks);
+    SCENARIO(generated_code);
+    return 2;
+}
