@@ -115,6 +115,9 @@ func (l *loader) load(data []byte) error {
 	if err != nil {
 		return err
 	}
+	if len(entries) == 0 {
+		l.notef("%s sets nothing", l.name)
+	}
 	if slices.ContainsFunc(entries, isRequestPart) {
 		return l.loadRequest(entries, command)
 	}

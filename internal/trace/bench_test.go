@@ -2,20 +2,26 @@ package trace
 
 import (
 	"io"
+	"math"
 	"os"
 	"testing"
 
 	"nativehook/internal/report"
 )
 
-// BenchmarkReport reads the trace that NATIVEHOOK_TRACE names, and writes its plain report.
+// BenchmarkReport reads the trace that NATIVEHOOK_TRACE names, and writes its plain
+// report. With NATIVEHOOK_REPLAY set, it replays the events as for a time window.
 func BenchmarkReport(b *testing.B) {
 	path := os.Getenv("NATIVEHOOK_TRACE")
 	if path == "" {
 		b.Skip("NATIVEHOOK_TRACE is not set")
 	}
+	var options Options
+	if os.Getenv("NATIVEHOOK_REPLAY") != "" {
+		options.To = math.MaxInt64
+	}
 	for b.Loop() {
-		p, err := Read([]string{path}, Options{})
+		p, err := Read([]string{path}, options)
 		if err != nil {
 			b.Fatal(err)
 		}

@@ -14,10 +14,14 @@ import (
 
 // A stockEvent is an allocation or release on its way to the heap.
 type stockEvent struct {
-	event.Event
-	process *stockProcess
-	node    uint32
-	elapsed time.Duration
+	Kind       event.Kind
+	TID        uint32
+	Time       int64
+	Addr, Size uint64
+	Text       []byte
+	process    *stockProcess
+	node       uint32
+	elapsed    time.Duration
 }
 
 // eventQueue holds events back, because the record that names a mapping comes after it.
@@ -87,7 +91,7 @@ func (f *stockFile) addEvent(d datum) error {
 		s.start, s.started = d.time, true
 	}
 	shape := &layouts[d.kind]
-	ev := stockEvent{Event: event.Event{Kind: shape.kind, Time: d.time}, elapsed: time.Duration(max(0, d.time-f.stream.start))}
+	ev := stockEvent{Kind: shape.kind, Time: d.time, elapsed: time.Duration(max(0, d.time-f.stream.start))}
 	if f.end = max(f.end, ev.elapsed); ev.elapsed < f.From || f.To > 0 && ev.elapsed > f.To {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"sort"
 	"time"
 
+	"nativehook/internal/event"
 	"nativehook/internal/profile"
 	"nativehook/stats"
 	"nativehook/unwind"
@@ -21,7 +22,7 @@ type replay struct {
 	named     [2]uint32         // the tid and name id that were last put there
 	now, next time.Duration     // of the latest event, and the end of the current interval
 	clock     int64
-	path      []stats.StackID
+	event     event.Event // reused
 }
 
 func (f *stockFile) startReplay(process *stockProcess) {
@@ -53,8 +54,13 @@ func (ev *stockEvent) apply() {
 	}
 	p.now, p.clock = max(p.now, ev.elapsed), ev.Time
 	// The profile has the tree already, so to the heap a whole stack is one frame.
-	p.path = p.heap.Stacks.Extend(append(p.path[:0], 0), []uint32{ev.node})
-	p.heap.Apply(&ev.Event, p.path[1])
+	var path [2]stats.StackID
+	if ev.node != 0 {
+		p.heap.Stacks.Extend(path[:1], []uint32{ev.node})
+	}
+	e := &p.event
+	e.Kind, e.TID, e.Time, e.Addr, e.Size, e.Text = ev.Kind, ev.TID, ev.Time, ev.Addr, ev.Size, ev.Text
+	p.heap.Apply(e, path[1])
 }
 
 func countersRow(c stats.Counters) row {

@@ -56,6 +56,9 @@ type stockFile struct {
 	buildIDs  map[string]string
 	resolvers map[int32]*stackResolver
 	unknown   int64 // records of kinds that we do not know
+
+	latest         *stockProcess
+	latestResolver *stackResolver
 }
 
 func newStockReader(r *reader) *stockReader { return &stockReader{reader: r} }
@@ -128,6 +131,9 @@ func (f *stockFile) readDatum(d datum) error {
 }
 
 func (f *stockFile) process(pid int32) (*stockProcess, *stackResolver, error) {
+	if f.latest != nil && f.latest.PID == pid {
+		return f.latest, f.latestResolver, nil
+	}
 	process, resolver := f.stream.processes[pid], f.resolvers[pid]
 	if process == nil {
 		described := &profile.Process{PID: pid, Client: profile.StockDaemon, Health: profile.Health{DropsUncounted: !f.config.GetBlocked()}}
@@ -145,6 +151,7 @@ func (f *stockFile) process(pid int32) (*stockProcess, *stackResolver, error) {
 		resolver = f.newStackResolver(pid)
 		f.resolvers[pid] = resolver
 	}
+	f.latest, f.latestResolver = process, resolver
 	return process, resolver, nil
 }
 

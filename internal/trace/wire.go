@@ -23,6 +23,23 @@ func (f *fields) next() bool {
 	if len(f.rest) == 0 {
 		return false
 	}
+	// Nearly every field has a one-byte tag, and then a varint or a one-byte length.
+	if tag := f.rest[0]; tag < 0x80 && tag >= 8 && len(f.rest) > 1 {
+		f.number = protowire.Number(tag >> 3)
+		switch kind, first := protowire.Type(tag&7), f.rest[1]; {
+		case kind == protowire.VarintType && first < 0x80:
+			f.value, f.bytes, f.rest = uint64(first), nil, f.rest[2:]
+			return true
+		case kind == protowire.VarintType:
+			if value, n := protowire.ConsumeVarint(f.rest[1:]); n > 0 {
+				f.value, f.bytes, f.rest = value, nil, f.rest[1+n:]
+				return true
+			}
+		case kind == protowire.BytesType && first < 0x80 && int(first)+2 <= len(f.rest):
+			f.value, f.bytes, f.rest = 0, f.rest[2:2+first], f.rest[2+first:]
+			return true
+		}
+	}
 	number, kind, n := protowire.ConsumeTag(f.rest)
 	if n > 0 {
 		f.rest, f.number, f.value, f.bytes = f.rest[n:], number, 0, nil
