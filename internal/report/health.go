@@ -31,8 +31,8 @@ func (r *Report) noteHealth() {
 	case r.Compared:
 	case r.Sampled && len(r.Sites) == 0:
 		r.Notef("no sample was seen")
-	case len(r.Sites) == 0:
-		r.Notef("no allocation was seen: the program made none while it was recorded, or it does not use the C library's malloc")
+	case len(r.Sites) == 0 || r.Totals(profile.Heap).Allocations+r.Totals(profile.Mappings).Allocations+r.Totals(profile.Pools).Allocations == 0:
+		r.Notef("no allocation was seen: the program made none in this time, or it does not use the C library's malloc")
 	case !r.Sampled && r.Totals(profile.Heap).Allocations == 0:
 		r.Notef("no heap allocation was seen, only mappings or traced memory")
 	}

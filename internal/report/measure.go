@@ -23,7 +23,7 @@ var (
 	byBytes  = measure{"allocated", "Allocated", "freed or not", "", func(c *profile.Counters) int64 { return c.AllocatedBytes }}
 	byCount  = measure{"count", "Allocations", "freed or not", "allocation", func(c *profile.Counters) int64 { return c.Allocations }}
 	byTemp   = measure{"temporary", "Temporary", "freed before the thread's next allocation", "allocation", func(c *profile.Counters) int64 { return c.Temporaries }}
-	byGrowth = measure{"growth", "Growth", "gained by stacks that kept rising to the end", "", func(c *profile.Counters) int64 { return c.GrowthBytes }}
+	byGrowth = measure{"growth", "Growth", "the steady part of what stacks kept gaining", "", func(c *profile.Counters) int64 { return c.GrowthBytes }}
 	byLost   = measure{"lost", "Lost", "leaked, with no pointer left that leads there", "", func(c *profile.Counters) int64 { return c.LostBytes + c.IndirectlyLostBytes }}
 
 	heapMeasures   = []measure{byLeaked, byPeak, byBytes, byCount, byTemp, byGrowth, byLost}

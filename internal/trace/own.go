@@ -81,6 +81,14 @@ func (r *ownReader) read(source *file) (*ownFile, error) {
 	return f, nil
 }
 
+func (r *ownReader) finish() {
+	for _, process := range r.processes {
+		if !process.ended && !r.profile.Incomplete {
+			r.profile.Notef("the recording goes on in a later part, so blocks live at the end of this one count as leaked")
+		}
+	}
+}
+
 const statisticsWindowNote = "the window is rounded to whole intervals, leaked bytes are each stack's net rise, " +
 	"and the peak is the highest at the end of an interval; record with --events for an exact window"
 

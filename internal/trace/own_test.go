@@ -53,6 +53,20 @@ func TestQuietSiteHeldItsLiveBytesAtALaterPeak(t *testing.T) {
 	}
 }
 
+func TestReachability(t *testing.T) {
+	checked := batch(&pb.Extension{Intervals: []*pb.Interval{{Process: 1, ElapsedNs: 3 * second, Last: true, Reachability: &pb.Reachability{
+		Site: []uint32{1, 2}, LostBytes: []uint64{100, 0}, IndirectlyLostBytes: []uint64{100, 0}, ReachableBytes: []uint64{0, 100},
+	}}}})
+	p := mustRead(t, Options{}, slices.Concat(ownTrace(), checked))
+	totals := p.Totals(profile.Heap)
+	if !p.LeakChecked() || totals.LostBytes != 100 || totals.IndirectlyLostBytes != 100 || p.Sites[1].ReachableBytes != 100 || len(p.Notes) > 0 {
+		t.Errorf("totals %+v, sites %+v, notes %q", totals, p.Sites, p.Notes)
+	}
+	if p = mustRead(t, Options{}, ownTrace()); p.LeakChecked() || len(p.Notes) != 1 {
+		t.Errorf("a part with no last interval has the notes %q", p.Notes)
+	}
+}
+
 func TestCutAnywhere(t *testing.T) {
 	data := ownTrace()
 	for length := headerSize + len(ownStart(ownRecording(0))); length < len(data); length++ {

@@ -75,6 +75,7 @@ func Read(paths []string, options Options) (*profile.Profile, error) {
 		r.describe(f)
 	}
 	stock.finish()
+	own.finish()
 	if r.From > 0 && r.From >= r.end {
 		return nil, fmt.Errorf("the window starts at %v, but the recording ends at %v", r.From, r.end.Round(time.Microsecond))
 	}
