@@ -31,7 +31,7 @@ type Launch struct {
 // program has our descriptors and process group. This process adopts its orphans, and
 // must start no other child.
 func (s *Session) Launch(program *Program) (*Launch, error) {
-	library, err := client.Library(program.arch)
+	library, err := client.Hook.Library(program.arch)
 	if err != nil {
 		return nil, err
 	}
@@ -42,10 +42,10 @@ func (s *Session) Launch(program *Program) (*Launch, error) {
 	}
 	// Without this, a program that daemonizes would look finished. Emulators lack it.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	attributes := &syscall.ProcAttr{Env: preloading(os.Environ(), library, name), Files: []uintptr{0, 1, 2}}
-	pid, err := syscall.ForkExec(program.path, program.argv, attributes)
+	attributes := &syscall.ProcAttr{Env: program.environment(library, name), Files: []uintptr{0, 1, 2}}
+	pid, err := syscall.ForkExec(program.path, program.Argv, attributes)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot run %s: %w", program.argv[0], err), listener.Close())
+		return nil, errors.Join(fmt.Errorf("cannot run %s: %w", program.Argv[0], err), listener.Close())
 	}
 	exited, allExited := make(chan syscall.WaitStatus, 1), make(chan struct{})
 	l := &Launch{Exited: exited, AllExited: allExited, listener: listener, pid: pid}
@@ -56,12 +56,12 @@ func (s *Session) Launch(program *Program) (*Launch, error) {
 	return l, nil
 }
 
-// preloading puts our library ahead of any other, so that it sees the calls they would get.
-func preloading(environment []string, library, socket string) []string {
-	if others := os.Getenv("LD_PRELOAD"); others != "" {
-		library += ":" + others
+// environment puts our library ahead of any other, so that it sees the calls they would get.
+func (p *Program) environment(library, socket string) []string {
+	if p.Preload != "" {
+		library += ":" + p.Preload
 	}
-	environment = slices.DeleteFunc(environment, func(variable string) bool {
+	environment := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "LD_PRELOAD=") || strings.HasPrefix(variable, "NATIVEHOOK_SOCKET=")
 	})
 	return append(environment, "LD_PRELOAD="+library, "NATIVEHOOK_SOCKET="+socket)

@@ -20,7 +20,8 @@ var goArchs = map[goelf.Machine]string{goelf.EM_X86_64: "amd64", goelf.EM_AARCH6
 // A Program is an executable that can take our client.
 type Program struct {
 	path, arch string
-	argv       []string
+	Argv       []string
+	Preload    string // other libraries, as in LD_PRELOAD
 }
 
 // FindProgram looks up argv[0] as a shell does, and says why if it cannot be recorded.
@@ -37,7 +38,7 @@ func FindProgram(argv []string) (*Program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot record %s: %w", argv[0], err)
 	}
-	return &Program{path, arch, argv}, nil
+	return &Program{path, arch, argv, os.Getenv("LD_PRELOAD")}, nil
 }
 
 // preloadableArch returns the architecture of an executable, or of a script's interpreter.

@@ -21,7 +21,16 @@ import (
 //go:embed src
 var source embed.FS
 
-// prebuilt holds ARCH.so for each architecture in a release build, and is empty otherwise.
+// A Unit is a source file in src that makes a library.
+type Unit string
+
+// The libraries.
+const (
+	Hook Unit = "client"
+	Demo Unit = "demo"
+)
+
+// prebuilt holds UNIT-ARCH.so for each architecture in a release build, and is empty otherwise.
 var prebuilt fs.FS = embed.FS{}
 
 var commonFlags = []string{
@@ -39,7 +48,7 @@ var archFlags = map[string][]string{
 func Compiler() []string { return strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc")) }
 
 // Compile builds the library for a GOARCH. compiler is a command and its first arguments.
-func Compile(compiler []string, arch, output string) error {
+func (u Unit) Compile(compiler []string, arch, output string) error {
 	dir, err := os.MkdirTemp("", "nativehook-client-")
 	if err != nil {
 		return err
@@ -50,17 +59,17 @@ func Compile(compiler []string, arch, output string) error {
 	}
 	cmd := exec.Command(compiler[0], compiler[1:]...)
 	cmd.Args = append(append(cmd.Args, commonFlags...), archFlags[arch]...)
-	cmd.Args = append(cmd.Args, "-o", output, filepath.Join(dir, "src", "client.c"), "-lgcc")
+	cmd.Args = append(cmd.Args, "-o", output, filepath.Join(dir, "src", string(u)+".c"), "-lgcc")
 	if messages, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("compiling the %s client library with %s: %w: %s", arch, compiler[0], err, messages)
+		return fmt.Errorf("compiling the %s %s library with %s: %w: %s", arch, u, compiler[0], err, messages)
 	}
 	return nil
 }
 
 // Library returns the path of the library for a GOARCH, putting it in the cache if need be.
-func Library(arch string) (string, error) {
+func (u Unit) Library(arch string) (string, error) {
 	key := sha256.New()
-	build, err := builder(arch, func(part any) { fmt.Fprintln(key, part) })
+	build, err := u.builder(arch, func(part any) { fmt.Fprintln(key, part) })
 	if err != nil {
 		return "", err
 	}
@@ -68,7 +77,7 @@ func Library(arch string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, fmt.Sprintf("libnativehook-%s-%x.so", arch, key.Sum(nil)[:8]))
+	path := filepath.Join(dir, fmt.Sprintf("%s-%s-%x.so", map[Unit]string{Hook: "libnativehook", Demo: "demo"}[u], arch, key.Sum(nil)[:8]))
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
@@ -82,8 +91,8 @@ func Library(arch string) (string, error) {
 }
 
 // builder returns the function that writes the library, and tells identify all that its bytes depend on.
-func builder(arch string, identify func(any)) (func(path string) error, error) {
-	if image, err := fs.ReadFile(prebuilt, "prebuilt/"+arch+".so"); err == nil {
+func (u Unit) builder(arch string, identify func(any)) (func(path string) error, error) {
+	if image, err := fs.ReadFile(prebuilt, fmt.Sprintf("prebuilt/%s-%s.so", u, arch)); err == nil {
 		identify(string(image))
 		return func(path string) error { return os.WriteFile(path, image, 0o755) }, nil
 	}
@@ -102,7 +111,7 @@ func builder(arch string, identify func(any)) (func(path string) error, error) {
 		text, _ := source.ReadFile(name) // embedded, so it cannot fail
 		identify(string(text))
 	}
-	return func(path string) error { return Compile(compiler, arch, path) }, nil
+	return func(path string) error { return u.Compile(compiler, arch, path) }, nil
 }
 
 // cacheDir returns a directory that only this user can write to, and whose name

@@ -60,14 +60,13 @@ func prepare() []workload {
 	for _, program := range []string{"churn", "handoff", "scale"} {
 		output("cc", "-O2", "-pthread", "-o", program, program+".c")
 	}
-	output("c++", "-E", "-o", "compiled.ii", "compiled.cc")
 	output(ours("true")...) // compiles the client, once
 	return slices.DeleteFunc([]workload{
 		{"churn 1", []string{"./churn", "1", "3000000"}},
 		{"churn 4", []string{"./churn", "4", "750000"}},
 		{"sqlite3", []string{"sqlite3", ":memory:", ".read rows.sql"}},
 		{"python3", []string{"/usr/bin/python3", "objects.py"}},
-		{"cc1plus", []string{strings.TrimSpace(output("c++", "-print-prog-name=cc1plus")), "-quiet", "-fpreprocessed", "-O1", "compiled.ii", "-o", "/dev/null"}},
+		{"clang", []string{"clang++", "-O1", "-c", "compiled.cc", "-o", "/dev/null"}}, // on cc1plus, heaptrack runs out of memory
 		{"handoff 64", []string{"./handoff", "64", "3200000"}},
 	}, func(w workload) bool { return !strings.Contains(w.name, *matching) })
 }

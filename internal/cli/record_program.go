@@ -25,7 +25,11 @@ func (o *recordOptions) recordProgram(argv []string) error {
 	if err != nil {
 		return err
 	}
-	status, _, err := o.launch(options, argv)
+	program, err := daemon.FindProgram(argv)
+	if err != nil {
+		return err
+	}
+	status, err := o.launch(options, program)
 	if err != nil && status == 0 {
 		return err
 	} else if err != nil {
@@ -38,25 +42,21 @@ func (o *recordOptions) recordProgram(argv []string) error {
 	return exitStatus(status.ExitStatus())
 }
 
-// launch records a program, and returns how it ended and the files that were written.
-func (o *recordOptions) launch(options daemon.Options, argv []string) (syscall.WaitStatus, []string, error) {
-	program, err := daemon.FindProgram(argv)
+// launch records a program, and returns how it ended.
+func (o *recordOptions) launch(options daemon.Options, program *daemon.Program) (syscall.WaitStatus, error) {
+	session, err := openSession(options, program.Argv[0])
 	if err != nil {
-		return 0, nil, err
-	}
-	session, err := openSession(options, argv[0])
-	if err != nil {
-		return 0, nil, err
+		return 0, err
 	}
 	received := signals.Relay(unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGPIPE)
 	defer signal.Stop(received)
 	launch, err := session.Launch(program)
 	if err != nil {
-		return 0, nil, errors.Join(err, session.Finish())
+		return 0, errors.Join(err, session.Finish())
 	}
 	r := programRun{options: o, session: session, launch: launch, format: options.Format, hideStatus: o.showStatus(session, true)}
 	r.supervise(received)
-	return r.status, session.Paths(), r.err
+	return r.status, r.err
 }
 
 // A programRun lasts until both the program and its recording have ended, in either order.

@@ -1,9 +1,10 @@
-// Command prebuild compiles the client library with $CC, for scripts/release and the checks.
+// Command prebuild compiles the libraries with $CC, for scripts/release and the checks.
 //
-//	prebuild GOARCH OUTPUT
+//	prebuild GOARCH DIR
 package main
 
 import (
+	"fmt"
 	"log"
 	"os"
 
@@ -13,9 +14,11 @@ import (
 func main() {
 	log.SetFlags(0)
 	if len(os.Args) != 3 {
-		log.Fatal("usage: prebuild GOARCH OUTPUT")
+		log.Fatal("usage: prebuild GOARCH DIR")
 	}
-	if err := client.Compile(client.Compiler(), os.Args[1], os.Args[2]); err != nil {
-		log.Fatal(err)
+	for _, unit := range []client.Unit{client.Hook, client.Demo} {
+		if err := unit.Compile(client.Compiler(), os.Args[1], fmt.Sprintf("%s/%s-%s.so", os.Args[2], unit, os.Args[1])); err != nil {
+			log.Fatal(err)
+		}
 	}
 }

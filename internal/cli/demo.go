@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"nativehook/daemon"
+	"nativehook/hook/client"
+)
+
+var _ = register(command{
+	name:    "demo",
+	rank:    5,
+	summary: "record a built-in leaky program and explain the result",
+	usage:   "[-o FILE]",
+	setup: func(flags *flag.FlagSet) func([]string) error {
+		o := &recordOptions{quiet: true}
+		flags.StringVar(&o.output, "o", "", "keep the trace in `FILE`")
+		return func(operands []string) error {
+			if len(operands) > 0 {
+				return usagef("demo takes no operands")
+			}
+			return o.demo()
+		}
+	},
+})
+
+const demoIntroduction = `Recording a small server that handles 400 requests. It has one fault of each kind:
+open_session leaks 4 KiB a request, export_report holds 8 MiB for a moment, and
+format_log_line makes 40,000 short-lived blocks. Its cache_page fills 512 KiB and then
+stays level, which is no fault. This is what nativehook finds:
+
+`
+
+const demoConclusion = `
+Each entry is a call stack, innermost function first. Leaked is what was never freed;
+Peak is who held the heap when it was largest; Growing is what kept rising all the way.
+
+Now try your own program:
+
+  nativehook record -o app.htrace -- PROGRAM [ARG]...
+  nativehook report app.htrace                   the three answers above
+  nativehook report app.htrace --by temporary    blocks that were freed at once
+  nativehook report app.htrace -o app.html       a timeline and flame graphs
+`
+
+func (o *recordOptions) demo() error {
+	if o.output == "" {
+		dir, err := os.MkdirTemp("", "nativehook-demo-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		o.output = filepath.Join(dir, "demo.htrace")
+	}
+	options, err := o.nativeOptions()
+	if err != nil {
+		return err
+	}
+	library, err := client.Demo.Library(runtime.GOARCH)
+	if err != nil {
+		return err
+	}
+	// The demo is a library that never returns from its constructor, so any program can carry it.
+	host, err := daemon.FindProgram([]string{"sh"})
+	if err != nil {
+		return err
+	}
+	host.Argv[0], host.Preload = "demo", library
+	fmt.Print(demoIntroduction)
+	if status, err := o.launch(options, host); err != nil {
+		return err
+	} else if status != 0 {
+		return fmt.Errorf("the demo program failed with wait status %#x", status)
+	}
+	if err := printReport(os.Stdout, o.output); err != nil {
+		return err
+	}
+	fmt.Print(demoConclusion)
+	return nil
+}
