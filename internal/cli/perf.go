@@ -25,7 +25,7 @@ call chains of the others as they were recorded.
   nativehook perf perf.data --group function --by count
   nativehook perf perf.data --expand -o cpu.html`,
 	setup: func(flags *flag.FlagSet) func([]string) error {
-		o := &perfOptions{reportOptions: newReportOptions(flags, "period or count")}
+		o := &perfOptions{reportOptions: newReportOptions(flags, "count or period")}
 		flags.StringVar(&o.read.Event, "event", "", "report on the event with this `NAME` or number, not the first")
 		flags.StringVar(&o.read.Kallsyms, "kallsyms", "", "name kernel functions from `FILE`, a copy of the device's /proc/kallsyms")
 		flags.IntVar(&o.read.MaxFrames, "max-frames", 512, "unwind at most `N` frames")
