@@ -107,7 +107,7 @@ func (c *code) publishRule(pc uint64) {
 	if c.frameID(pc, false) == unmappedFrame {
 		c.lookForNewCode()
 	}
-	rule, id := c.space.Rule(pc), c.frameID(pc, false)
+	rule, id := c.space.Rule(pc), c.frameID(pc, c.space.IsExact(pc))
 	if rule.Kind == unwind.RuleStop && id > unmappedFrame {
 		c.p.view.Frames[id].End = uint8(rule.End)
 	}

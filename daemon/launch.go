@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"nativehook/hook/client"
 	"nativehook/internal/procfs"
 )
 
@@ -31,10 +30,6 @@ type Launch struct {
 // program has our descriptors and process group. This process adopts its orphans, and
 // must start no other child.
 func (s *Session) Launch(program *Program) (*Launch, error) {
-	library, err := client.Hook.Library(program.arch)
-	if err != nil {
-		return nil, err
-	}
 	name, self := socketName(), os.Getpid()
 	listener, err := s.listenNative("@"+name, "launch", func(peer *unix.Ucred) bool { return procfs.IsDescendant(int(peer.Pid), self) })
 	if err != nil {
@@ -42,7 +37,7 @@ func (s *Session) Launch(program *Program) (*Launch, error) {
 	}
 	// Without this, a program that daemonizes would look finished. Emulators lack it.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	attributes := &syscall.ProcAttr{Env: program.environment(library, name), Files: []uintptr{0, 1, 2}}
+	attributes := &syscall.ProcAttr{Env: program.environment(name), Files: []uintptr{0, 1, 2}}
 	pid, err := syscall.ForkExec(program.path, program.Argv, attributes)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot run %s: %w", program.Argv[0], err), listener.Close())
@@ -57,7 +52,8 @@ func (s *Session) Launch(program *Program) (*Launch, error) {
 }
 
 // environment puts our library ahead of any other, so that it sees the calls they would get.
-func (p *Program) environment(library, socket string) []string {
+func (p *Program) environment(socket string) []string {
+	library := p.client
 	if p.Preload != "" {
 		library += ":" + p.Preload
 	}

@@ -13,18 +13,20 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"nativehook/hook/client"
 )
 
 var goArchs = map[goelf.Machine]string{goelf.EM_X86_64: "amd64", goelf.EM_AARCH64: "arm64", goelf.EM_ARM: "arm"}
 
 // A Program is an executable that can take our client.
 type Program struct {
-	path, arch string
-	Argv       []string
-	Preload    string // other libraries, as in LD_PRELOAD
+	path, client string
+	Argv         []string
+	Preload      string // other libraries, as in LD_PRELOAD
 }
 
-// FindProgram looks up argv[0] as a shell does, and says why if it cannot be recorded.
+// FindProgram looks up argv[0] as a shell does and gets the client for it, or says why it cannot be recorded.
 func FindProgram(argv []string) (*Program, error) {
 	path, err := exec.LookPath(argv[0])
 	switch {
@@ -38,7 +40,8 @@ func FindProgram(argv []string) (*Program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot record %s: %w", argv[0], err)
 	}
-	return &Program{path, arch, argv, os.Getenv("LD_PRELOAD")}, nil
+	library, err := client.Hook.Library(arch)
+	return &Program{path, library, argv, os.Getenv("LD_PRELOAD")}, err
 }
 
 // preloadableArch returns the architecture of an executable, or of a script's interpreter.

@@ -31,6 +31,12 @@ type Rule struct {
 // Rule returns the step that Unwind takes from the frame with this return address.
 func (s *Space) Rule(returnAddress uint64) Rule { return s.stepAt(s.Strip(returnAddress), false).Rule }
 
+// IsExact reports whether Unwind gives the frame with this return address as Exact: it
+// is a trampoline, which is returned to without having made a call.
+func (s *Space) IsExact(returnAddress uint64) bool {
+	return s.stepAt(s.Strip(returnAddress), false).trampoline
+}
+
 // The step for a pc in no mapping is not cached, so that a new mapping invalidates nothing.
 var unmapped = step{Rule: Rule{Kind: RuleStop, End: InvalidMap}, row: &row{stop: true, end: InvalidMap}}
 

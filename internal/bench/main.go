@@ -79,7 +79,9 @@ func ours(argv ...string) []string {
 	return append([]string{"./nativehook", "record", "--quiet", "-o", "ours.htrace"}, argv...)
 }
 
-func heaptrack(argv ...string) []string { return append([]string{"heaptrack", "-o", "theirs"}, argv...) }
+func heaptrack(argv ...string) []string {
+	return append([]string{"heaptrack", "-o", "theirs"}, argv...)
+}
 
 func output(argv ...string) string {
 	cmd := exec.Command(argv[0], argv[1:]...)

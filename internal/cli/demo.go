@@ -37,7 +37,7 @@ stays level, which is no fault. This is what nativehook finds:
 
 const demoConclusion = `
 Each entry is a call stack, innermost function first. Leaked is what was never freed;
-Peak is who held the heap when it was largest; Growing is what kept rising all the way.
+Peak is who held the heap when it was largest; Growth is what kept rising all the way.
 
 Now try your own program:
 
