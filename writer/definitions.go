@@ -42,6 +42,10 @@ type processIDs struct {
 	nodes   []nodeIDs
 	sites   []uint32
 	threads []threadIDs
+
+	rows      []rowState // by site
+	staleRows int
+	sweptAt   int64 // when no row was last stale
 }
 
 type frameIDs struct {

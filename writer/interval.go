@@ -11,10 +11,9 @@ import (
 // Interval implements Output.
 func (t *Trace) Interval(p *Process, s Status) error {
 	w := t.processIDs(p)
-	known := stats.SiteID(len(w.sites))
 	t.defineSites(p, stats.SiteID(p.Heap.SiteCount()))
 	if !t.WantsChanges() {
-		t.writeStatistics(p, known, s.Time)
+		t.writeStatistics(p, s)
 	}
 	interval := &pb.Interval{
 		Process: w.id, ElapsedNs: uint64(s.Elapsed), RssBytes: s.RSS, Health: s.Health, Last: s.Last,
@@ -78,34 +77,4 @@ func reachability(p *Process, bySite map[stats.SiteID]Reach) *pb.Reachability {
 		r.IndirectlyLostBytes, r.ReachableBytes = append(r.IndirectlyLostBytes, reach.IndirectlyLost), append(r.ReachableBytes, reach.Reachable)
 	}
 	return r
-}
-
-// writeStatistics writes the stock rows, which like the stock daemon's are not scaled
-// when sampling. The sites above known have had no row yet.
-func (t *Trace) writeStatistics(p *Process, known stats.SiteID, now int64) {
-	earlier := t.nextTime(now)
-	now = t.nextTime(now)
-	for site := range p.Heap.ChangedSites() {
-		c := p.Heap.Observed(site)
-		// From 5.1.0 SmartPerf drops a stack until it has a row with live bytes, so one
-		// that came and went within an interval gets a row for its first block.
-		if site > known && c.LiveBytes == 0 && c.AllocatedBytes != 0 {
-			first := max(1, c.AllocatedBytes/c.Allocations)
-			t.writeRow(p, site, earlier, stats.Counters{Allocations: 1, AllocatedBytes: first, LiveAllocations: 1, LiveBytes: first})
-		}
-		t.writeRow(p, site, now, c)
-	}
-}
-
-func (t *Trace) writeRow(p *Process, id stats.SiteID, time int64, c stats.Counters) {
-	site := p.Heap.Site(id)
-	b, m := openMessage(t.batch, time, statisticsEvent)
-	b = appendUint(appendUint(appendUint(b, 1, uint64(p.Info.Pid)), 2, uint64(p.written.sites[id-1])), 3, uint64(site.Type))
-	b = appendUint(appendUint(b, 4, c.Allocations), 5, c.Allocations-c.LiveAllocations)
-	b = appendUint(appendUint(b, 6, c.AllocatedBytes), 7, c.AllocatedBytes-c.LiveBytes)
-	if site.Type == stats.Traced {
-		b = appendString(b, 8, site.Tag)
-	}
-	t.batch = m.close(b)
-	t.flushIfFull()
 }

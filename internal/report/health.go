@@ -14,7 +14,9 @@ import (
 // noteHealth turns whatever weakens the numbers into notes.
 func (r *Report) noteHealth() {
 	health := r.Health()
-	if health.LostEvents > 0 {
+	if health.LostEvents > 0 && r.Sampled {
+		r.Notef("%s lost while recording, so counts are low", plural(int64(health.LostEvents), "sample"))
+	} else if health.LostEvents > 0 {
 		r.Notef("%s lost, so totals may be low and freed blocks may look leaked; record with blocked = true or more smb_pages",
 			plural(int64(health.LostEvents), "event"))
 	}

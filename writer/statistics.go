@@ -1,0 +1,74 @@
+package writer
+
+import (
+	"time"
+
+	"nativehook/stats"
+)
+
+// A stock row takes about 30 bytes, and there can be a hundred intervals in a second.
+// So all that changed is written once every statistics_interval, as by the stock daemon,
+// and in between only what would show in a chart. Our extension always has every row.
+const (
+	fewRows      = 64  // so few are always written
+	visibleShare = 256 // a change of this part of the peak shows
+)
+
+// rowState is what the stock rows have said of a site.
+type rowState struct {
+	liveBytes      uint64
+	written, stale bool
+}
+
+// writeStatistics writes the stock rows, which like the stock daemon's are not scaled when sampling.
+func (t *Trace) writeStatistics(p *Process, s Status) {
+	w := p.written
+	earlier, now := t.nextTime(s.Time), t.nextTime(s.Time)
+	for site := range p.Heap.ChangedSites() {
+		if row := entry(&w.rows, site); !row.stale {
+			row.stale, w.staleRows = true, w.staleRows+1
+		}
+	}
+	if s.Last || w.staleRows <= fewRows || s.Elapsed-w.sweptAt >= int64(t.config.StatisticsInterval)*int64(time.Second) {
+		for site, row := range w.rows {
+			if row.stale {
+				t.writeSite(p, stats.SiteID(site), earlier, now)
+			}
+		}
+		w.sweptAt = s.Elapsed
+		return
+	}
+	totals, _ := p.Heap.Totals(stats.Malloc)
+	for site := range p.Heap.ChangedSites() {
+		before, live := w.rows[site].liveBytes, p.Heap.Observed(site).LiveBytes
+		if max(before, live)-min(before, live) > totals.PeakBytes/visibleShare {
+			t.writeSite(p, site, earlier, now)
+		}
+	}
+}
+
+func (t *Trace) writeSite(p *Process, site stats.SiteID, earlier, now int64) {
+	c := p.Heap.Observed(site)
+	// From 5.1.0 SmartPerf drops a stack until it has a row with live bytes, so one
+	// that came and went before its first row gets a row for its first block.
+	if !p.written.rows[site].written && c.LiveBytes == 0 && c.AllocatedBytes != 0 {
+		first := max(1, c.AllocatedBytes/c.Allocations)
+		t.writeRow(p, site, earlier, stats.Counters{Allocations: 1, AllocatedBytes: first, LiveAllocations: 1, LiveBytes: first})
+	}
+	t.writeRow(p, site, now, c)
+	p.written.rows[site] = rowState{liveBytes: c.LiveBytes, written: c.AllocatedBytes != 0}
+	p.written.staleRows--
+}
+
+func (t *Trace) writeRow(p *Process, id stats.SiteID, time int64, c stats.Counters) {
+	site := p.Heap.Site(id)
+	b, m := openMessage(t.batch, time, statisticsEvent)
+	b = appendUint(appendUint(appendUint(b, 1, uint64(p.Info.Pid)), 2, uint64(p.written.sites[id-1])), 3, uint64(site.Type))
+	b = appendUint(appendUint(b, 4, c.Allocations), 5, c.Allocations-c.LiveAllocations)
+	b = appendUint(appendUint(b, 6, c.AllocatedBytes), 7, c.AllocatedBytes-c.LiveBytes)
+	if site.Type == stats.Traced {
+		b = appendString(b, 8, site.Tag)
+	}
+	t.batch = m.close(b)
+	t.flushIfFull()
+}
