@@ -69,24 +69,33 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 	return true, nil
 }
 
-// decodeRun takes the plain mallocs and frees at the tail, and reports whether there
-// were any. It leaves whatever is in the least unusual to decode.
+// decodeRun takes the plain mallocs, reallocs and frees at the tail, and reports whether
+// there were any. It leaves whatever is in the least unusual to decode.
 func (n *Native) decodeRun(head, timed uint32) bool {
 	ring, mask, tail, count := n.ring, n.settings.ringWords-1, n.tail, 0
-	for ; count < len(n.ops); count++ {
+	for mallocKind := uint8(recordMalloc); count < len(n.ops); count++ {
 		record := (*[5]uint64)(ring[tail&mask:])
 		first, op, length := atomic.LoadUint64(&record[0]), &n.ops[count], 2+timed
 		if uint32(first>>32) != stamp(tail) {
 			break
 		}
 		if uint8(first) == recordFree {
-			op.Addr, op.Time, op.Kept, op.Stack = record[1], int64(record[2]), 0, 0
+			op.Addr, op.Time, op.Kept = record[1], int64(record[2]), 0
 		} else {
 			sizes := record[1]
 			op.Addr, op.Size, op.Time, op.Kept, op.Fresh = record[2], record[3], int64(record[4]), uint16(sizes>>32), uint16(sizes>>48)
-			op.At, length = 2*(tail&mask+4+timed), 4+timed+(uint32(op.Fresh)+1)/2
-			if uint8(first) != recordMalloc || uint32(sizes) != length || op.Kept == 0 || uint32(op.Kept)+uint32(op.Fresh) > n.settings.maxDepth {
+			if length = 4 + timed; op.Kept != event.Remembered {
+				op.At, length = 2*(tail&mask+length), length+(uint32(op.Fresh)+1)/2
+			}
+			if uint32(sizes) != length {
 				break
+			}
+			if uint8(first) == recordReleaseBegin && op.Size == 0 && sizes>>32 == 0 && count+1 < len(n.ops) && n.completesAt(tail+length, head, first) {
+				mallocKind = recordMalloc | flagCompletes // with nothing in between, a realloc is a free and a malloc
+			} else if uint8(first) != mallocKind || !n.isPlainDelta(sizes) {
+				break
+			} else {
+				mallocKind = recordMalloc
 			}
 		}
 		if length > head-tail {
@@ -98,11 +107,26 @@ func (n *Native) decodeRun(head, timed uint32) bool {
 	return count > 0
 }
 
+func (n *Native) isPlainDelta(sizes uint64) bool {
+	kept, fresh := uint32(uint16(sizes>>32)), uint32(sizes>>48)
+	return kept == event.Remembered || kept != 0 && kept+fresh <= n.settings.maxDepth
+}
+
+// completesAt reports whether a position holds the new block of the realloc that began with this word.
+func (n *Native) completesAt(position, head uint32, begin uint64) bool {
+	want := uint64(stamp(position))<<32 | begin&0xffffff00 | recordMalloc | flagCompletes
+	return isBefore(position, head) && atomic.LoadUint64(&n.ring[position&(n.settings.ringWords-1)]) == want
+}
+
 // decode fills ev from a record of the long form, and returns its length in words.
 func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint32) (uint32, error) {
 	sizes := record[1]
 	length, textBytes := uint32(uint16(sizes)), uint32(uint16(sizes>>16))
 	kept, fresh := uint32(uint16(sizes>>32)), uint32(sizes>>48)
+	number, remembered := fresh, kept == event.Remembered
+	if remembered {
+		kept, fresh = 0, 0
+	}
 	text := 4 + timed + (fresh+1)/2
 	rest := text + (textBytes+7)/8
 	ev.Kind = nativeKinds[kind&kindMask]
@@ -116,7 +140,9 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	if len(ev.Text) != 0 || textBytes != 0 {
 		ev.Text = bytesOf(record[text:rest])[:textBytes]
 	}
-	if kept+fresh != 0 {
+	if remembered {
+		ev.Stack, ev.Kept, ev.Frames = event.Delta, event.Remembered, append(ev.Frames[:0], number)
+	} else if kept+fresh != 0 {
 		ev.Stack, ev.Kept, ev.Cut = event.Delta, int(kept), kind&flagCut != 0
 		ev.Frames = append(ev.Frames[:0], unsafe.Slice((*uint32)(unsafe.Pointer(&record[4+timed])), fresh)...)
 	}

@@ -86,6 +86,7 @@ const (
 	recordMapsEnd
 	recordWantRule
 	recordExiting
+	recordRemember
 
 	kindMask      = 0x1f
 	flagCompletes = 0x20
@@ -99,6 +100,7 @@ var nativeKinds = [kindMask + 1]event.Kind{
 	recordReleaseBegin: event.ReleaseBegin, recordReleaseDone: event.ReleaseDone, recordReleaseFailed: event.ReleaseFailed,
 	recordThreadStart: event.ThreadStart, recordThreadName: event.ThreadName, recordNameMapping: event.NameMapping,
 	recordMapsPart: event.Maps, recordMapsEnd: event.Maps, recordWantRule: event.WantRule, recordExiting: event.Exiting,
+	recordRemember: event.Remember,
 }
 
 // stamp is the upper half of the first word of a whole record at this position.

@@ -146,6 +146,8 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 		h.completeRelease(t)
 	case event.ReleaseFailed:
 		h.forgetRelease(t)
+	case event.Remember:
+		t.remember(ev.Addr)
 	case event.ThreadName:
 		if t.Name != string(ev.Text) {
 			t.Name, t.changed = string(ev.Text), true

@@ -9,7 +9,9 @@ const BrokenStack StackID = 13
 // ApplyDelta returns the stack that keeps so many outer frames of the thread's previous
 // one and adds these, outermost first. With none kept, it starts from the root.
 func (h *Heap) ApplyDelta(t *Thread, root StackID, kept int, frames []uint32) StackID {
-	if kept == 0 {
+	if kept == event.Remembered {
+		return t.remembered(frames[0])
+	} else if kept == 0 {
 		t.path = append(t.path[:0], root)
 	} else if kept >= len(t.path) {
 		t.path = t.path[:0]
@@ -19,36 +21,62 @@ func (h *Heap) ApplyDelta(t *Thread, root StackID, kept int, frames []uint32) St
 	return t.path[len(t.path)-1]
 }
 
-// ApplyRun counts a run, as Apply would its events. It goes over it several times, in
-// loops short enough for the processor to wait for many cache lines at once.
+// maxRemembered is far more stacks than a client's thread remembers.
+const maxRemembered = 1024
+
+func (t *Thread) remembered(number uint32) StackID {
+	if uint(number) < uint(len(t.known)) {
+		return t.known[number]
+	}
+	return BrokenStack
+}
+
+// remember numbers the thread's previous delta.
+func (t *Thread) remember(number uint64) {
+	if number >= maxRemembered {
+		return
+	}
+	for len(t.known) <= int(number) {
+		t.known = append(t.known, BrokenStack)
+	}
+	if t.known[number] = BrokenStack; len(t.path) > 0 {
+		t.known[number] = t.path[len(t.path)-1]
+	}
+}
+
+// cachedSlots is about how many of the table's slots stay in the processor's cache.
+const cachedSlots = 1 << 14
+
+// ApplyRun counts a run, as Apply would its events.
 func (h *Heap) ApplyRun(run *event.Run) {
 	ops, t := run.Ops, h.Thread(run.Ops[0].TID)
-	h.warmed = h.heap.warm(ops)
-	for i := range ops {
-		if op := &ops[i]; op.Kept != 0 {
-			if op.TID != t.TID {
-				t = h.Thread(op.TID)
-			}
-			op.Stack = uint32(h.ApplyDelta(t, 0, int(op.Kept), run.Frames[op.At:][:op.Fresh]))
-		}
+	if len(h.heap.slots) > cachedSlots {
+		h.warmed = h.heap.warm(ops)
 	}
 	for i := range ops {
 		op := &ops[i]
 		if op.TID != t.TID {
 			t = h.Thread(op.TID)
 		}
+		var stack StackID
+		if op.Kept == event.Remembered {
+			stack = t.remembered(uint32(op.Fresh))
+		} else if op.Kept != 0 {
+			stack = h.ApplyDelta(t, 0, int(op.Kept), run.Frames[op.At:][:op.Fresh])
+		}
 		if h.Observe != nil {
-			h.change.Time, h.change.Thread, h.change.Stack = op.Time, t, StackID(op.Stack)
+			h.change.Time, h.change.Thread, h.change.Stack = op.Time, t, stack
 		}
 		if op.Kept != 0 {
-			h.allocate(&h.heap, t, op.Addr, op.Size, StackID(op.Stack), nil)
+			h.allocate(&h.heap, t, op.Addr, op.Size, stack, nil)
 		} else {
 			h.free(&h.heap, op.Addr, op.TID)
 		}
 	}
 }
 
-// warm loads the slots that the ops will need. The result only keeps the loads from being optimized away.
+// warm loads the slots that the ops will need, in a loop so short that the processor waits for
+// many at once. The result only keeps the loads from being optimized away.
 func (t *blockTable) warm(ops []event.Op) (sum uint64) {
 	for i := range ops {
 		sum += t.slots[t.home(ops[i].Addr)].addr

@@ -10,6 +10,7 @@ type Thread struct {
 
 	account
 	path       []StackID // the nodes of its previous delta
+	known      []StackID // the stacks that it has numbered
 	changed    bool
 	lastBlock  uint64
 	lastTraced uint64

@@ -30,6 +30,7 @@ const (
 
 	ScriptStack    // Text is the ArkTS stack that Chain stands for
 	AllocatorStats // Text is the allocator's own report
+	Remember       // the thread's previous Delta gets the number Addr
 	Exiting        // the client waits, so that its memory can be scanned
 )
 
@@ -43,6 +44,10 @@ const (
 	Snapshot            // Regs and Memory
 	Delta               // Kept, Frames and Cut; in checking mode also Regs and Memory
 )
+
+// Remembered as the Kept of a Delta says that it is a stack which the thread has sent
+// before. The stack's number is then the only one of Frames, or an Op's Fresh.
+const Remembered = 0xffff
 
 // Event is one thing that the profiled process did. A decoder reuses it, and its
 // slices may point into the ring: they are valid only until the next event.
@@ -85,5 +90,4 @@ type Op struct {
 	TID         uint32
 	Kept, Fresh uint16 // Kept is 0 for a free
 	At          uint32 // where its frames start
-	Stack       uint32 // for the stage that resolves them
 }

@@ -9,6 +9,7 @@
 #include "stack.c"
 #include "thread.c"
 #include "walk.c"
+#include "known.c"
 #include "log.c"
 #include "sample.c"
 #include "heap.c"

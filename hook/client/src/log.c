@@ -17,31 +17,38 @@ static void copy_stack(uint64_t *to, uintptr_t from, uint32_t words) {
 }
 
 // Logs the registers and a copy of the stack, after a walk if that is to be checked.
-RARE void record_snapshot(const struct entry *entry, const struct walk *walk) {
+RARE bool record_snapshot(const struct entry *entry, const struct walk *walk) {
     struct registers registers;
     capture_registers(&registers);
     uint32_t text_bytes = text_length(entry->text, LONGEST_TEXT), kept = walk ? walk->kept : 0, fresh = walk ? walk->fresh : 0;
-    uint32_t before = (fresh + 1) / 2 + (text_bytes + 7) / 8;
+    uint32_t before = (kept == KEPT_KNOWN ? 0 : (fresh + 1) / 2) + (text_bytes + 7) / 8;
     uintptr_t sp = registers.sp, most = (session.settings.longest_record - 5 - before - REGISTER_COUNT) * 8;
     bool own_stack = on_own_stack(sp);
     uintptr_t end = own_stack ? self.stack_top : readable_end(page_end(sp), sp + FOREIGN_COPY);
     uint32_t stack_words = (end - sp < most ? end - sp : most) / 8;
     uint64_t *body;
     struct reservation r = record_begin(entry, kept, fresh, text_bytes, REGISTER_COUNT + stack_words, &body);
-    if (!r.words) return;
-    if (walk) walk_adopt(self.memory, walk, own_stack, (uint32_t *)body);
+    if (!r.words) return false;
+    if (walk && kept != KEPT_KNOWN) walk_adopt(self.memory, walk, own_stack, (uint32_t *)body);
     body += before;
     for (size_t i = 0; i < REGISTER_COUNT; i++) *body++ = ((const uintptr_t *)&registers)[i];
     copy_stack(body, sp, stack_words);
     ring_commit(r, self.tid, entry->kind | FLAG_SNAPSHOT | (walk && walk->cut ? FLAG_CUT : 0));
+    return true;
 }
 
-INLINE void record_walk(const struct entry *entry, uint32_t text_bytes, const struct walk *walk, bool own_stack) {
+// Returns whether the record was written. In checking mode it has a snapshot too.
+INLINE bool record_walk(const struct entry *entry, uint32_t text_bytes, const struct walk *walk, bool own_stack) {
+    if (UNLIKELY(has_option(OPTION_CHECK_WALKS))) {
+        struct walk copy = *walk; // so that the original can stay in registers
+        return record_snapshot(entry, &copy);
+    }
     uint64_t *body;
     struct reservation r = record_begin(entry, walk->kept, walk->fresh, text_bytes, 0, &body);
-    if (UNLIKELY(!r.words)) return;
-    walk_adopt(self.memory, walk, own_stack, (uint32_t *)body);
+    if (UNLIKELY(!r.words)) return false;
+    if (walk->kept != KEPT_KNOWN) walk_adopt(self.memory, walk, own_stack, (uint32_t *)body);
     ring_commit(r, self.tid, entry->kind | (walk->cut ? FLAG_CUT : 0));
+    return true;
 }
 
 // Returns whether a walk that failed is worth another try.
@@ -64,24 +71,33 @@ RARE void record_with_care(const struct entry *entry, const struct start *start)
     enum walk_outcome outcome = NEEDS_UNWINDER;
     for (uint32_t tries = session.settings.max_depth + 8; memory && memory->owner == &self && tries; tries--)
         if ((outcome = walk_stack(memory, start, own_stack, &walk)) == WALKED || !obtain_rules(outcome, &walk, start->sp, own_stack)) break;
-    if (outcome == WALKED && !has_option(OPTION_CHECK_WALKS)) record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, own_stack);
-    else record_snapshot(entry, outcome == WALKED ? &walk : NULL);
+    if (outcome == WALKED) record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, own_stack);
+    else record_snapshot(entry, NULL);
     if (outcome == RULE_MISSING) wake_daemon();
 }
 
-NOINLINE void log_from(const struct entry *entry, const struct start *start) {
+NOINLINE void record_unknown_stack(struct walk_memory *memory, const struct entry *entry, const struct start *start) {
+    struct walk walk;
+    if (UNLIKELY(start->sp - self.stack_low >= self.stack_top - self.stack_low || walk_stack(memory, start, true, &walk) != WALKED))
+        record_with_care(entry, start);
+    else if (LIKELY(record_walk(entry, 0, &walk, true)))
+        known_consider(memory, &walk, start);
+}
+
+INLINE void log_from(const struct entry *entry, const struct start *start) {
     if (UNLIKELY(!logging_begin())) {
         record_snapshot(entry, NULL);
         return;
     }
     struct walk_memory *memory = self.memory;
-    struct walk walk;
-    bool usual = memory && memory->owner == &self && !entry->text && !has_option(OPTION_CHECK_WALKS) &&
-                 start->sp - self.stack_low < self.stack_top - self.stack_low;
-    if (LIKELY(usual && walk_stack(memory, start, true, &walk) == WALKED)) record_walk(entry, 0, &walk, true);
-    else record_with_care(entry, start);
+    int known;
+    if (UNLIKELY(!memory || memory->owner != &self || entry->text)) record_with_care(entry, start);
+    else if ((known = known_find(memory, start)) < 0) record_unknown_stack(memory, entry, start);
+    else record_walk(entry, 0, &(struct walk){.kept = KEPT_KNOWN, .fresh = known}, true);
     logging_end();
 }
+
+NOINLINE void log_from_anywhere(const struct entry *entry, const struct start *start) { log_from(entry, start); }
 
 // Logs an entry with the stack of whoever called the function that this is inlined into.
 INLINE void log_with_stack(uint32_t kind, const void *addr, size_t size, const char *text) {
@@ -92,5 +108,7 @@ INLINE void log_with_stack(uint32_t kind, const void *addr, size_t size, const c
 #else
     struct start start = {CALLER, (uintptr_t)__builtin_dwarf_cfa(), {*(uintptr_t *)__builtin_frame_address(0)}};
 #endif
-    log_from(&(struct entry){kind, (uintptr_t)addr, size, text}, &start);
+    struct entry entry = {kind, (uintptr_t)addr, size, text};
+    if (__builtin_constant_p(kind) && kind == RECORD_MALLOC) log_from(&entry, &start);
+    else log_from_anywhere(&entry, &start);
 }

@@ -128,7 +128,7 @@ INLINE uint64_t event_time(void) { return has_option(OPTION_TIMES) ? clock_ns(se
 INLINE struct reservation record_begin(const struct entry *entry, uint32_t kept, uint32_t frames, uint32_t text_bytes,
                                        uint32_t extra_words, uint64_t **body) {
     uint64_t time = event_time();
-    uint32_t fixed = has_option(OPTION_TIMES) ? 5 : 4, frame_words = (frames + 1) / 2;
+    uint32_t fixed = has_option(OPTION_TIMES) ? 5 : 4, frame_words = kept == KEPT_KNOWN ? 0 : (frames + 1) / 2;
     uint32_t words = fixed + frame_words + (text_bytes + 7) / 8 + extra_words, kind = entry->kind;
     struct reservation r = ring_reserve(words, kind == RECORD_MAPS_PART || kind == RECORD_MAPS_END);
     if (UNLIKELY(!r.words)) return r;

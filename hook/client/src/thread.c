@@ -12,6 +12,17 @@ struct frame {
 };
 
 #define NO_BASE 0x10000
+#define KNOWN_WAYS 4
+
+// See known.c.
+struct known_stack {
+    struct start start;
+    bool uses_start_fp[FRAME_POINTERS];
+    struct word_check {
+        const uintptr_t *slot;
+        uintptr_t value;
+    } checks[66]; // ended by one that fails
+};
 
 struct walk_memory {
     struct walk_memory *next;
@@ -22,6 +33,9 @@ struct walk_memory {
     // A walk puts its new frames and their ids before these, so that they end up outermost first.
     struct frame *back;
     uint32_t *ids_end;
+    struct known_stack *known;
+    uint32_t lottery;
+    uintptr_t known_sp[KNOWN_STACKS]; // 0 where there is none
     struct frame outside; // has the highest sp, which ends any search
     struct frame frames[]; // the previous stack, outermost first, and then one that is never intact
 };
@@ -41,13 +55,15 @@ static struct walk_memory *memory_of_dead_thread(void) {
 
 static struct walk_memory *memory_new(void) {
     uint32_t depth = session.settings.max_depth;
-    size_t bytes = sizeof(struct walk_memory) + (2 * depth + 1) * sizeof(struct frame) + depth * sizeof(uint32_t);
+    size_t bytes = sizeof(struct walk_memory) + (2 * depth + 1) * sizeof(struct frame) + depth * sizeof(uint32_t) +
+                   KNOWN_STACKS * sizeof(struct known_stack);
     struct walk_memory *memory = (void *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (FAILED(memory)) return NULL; // the thread then sends copies of its stack
     memory->tid = self.tid;
     memory->max_depth = depth;
     memory->back = memory->frames + 2 * depth + 1;
     memory->ids_end = (uint32_t *)memory->back + depth;
+    memory->known = (struct known_stack *)((char *)memory + bytes) - KNOWN_STACKS;
     memory->outside.sp = UINTPTR_MAX;
     memory->next = LOAD(all_memories);
     while (!SWAP_IF(all_memories, &memory->next, memory)) {}

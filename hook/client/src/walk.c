@@ -30,6 +30,11 @@ INLINE const struct rule *find_rule(const struct rule *table, uint32_t shift, ui
 
 INLINE void forget_from(struct frame *frame) { frame->ra_slot = &zero, frame->ra = 1; }
 
+RARE void forget_stacks(struct walk_memory *memory) {
+    forget_from(memory->frames);
+    for (int i = 0; i < KNOWN_STACKS; i++) POKE(memory->known_sp[i], 0);
+}
+
 // Returns the end of the outer frames of the previous stack that still have their callers.
 INLINE const struct frame *intact_frames(const struct frame *frame) {
     for (;; frame += 4)
@@ -79,7 +84,7 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
     const struct header *header = session.header;
     uint64_t rules = LOAD(header->rules);
     if (UNLIKELY(rules != memory->rules)) {
-        forget_from(memory->frames);
+        forget_stacks(memory);
         if (RULES_EPOCH(rules) != PEEK(session.epoch)) return NEEDS_UNWINDER;
         memory->rules = rules;
     }

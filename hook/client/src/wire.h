@@ -96,6 +96,7 @@ enum record_kind {
     RECORD_MAPS_END, // addr is the epoch, size the length of the text
     RECORD_WANT_RULE,
     RECORD_EXITING,
+    RECORD_REMEMBER, // the thread's previous stack gets the number addr
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,
@@ -114,6 +115,11 @@ enum record_kind {
 //   address, size, and with OPTION_TIMES the time
 //   the new frames, as u32, outermost first; the text; each padded to a word
 //   with FLAG_SNAPSHOT, the saved registers as u64 and the stack from sp upwards
+//
+// If KEPT_KNOWN frames are kept, "new frames" is instead the number of a remembered
+// stack, and the thread's previous stack stays as it is.
+#define KEPT_KNOWN 0xffff
+#define KNOWN_STACKS 128
 #define FIRST_WORD(position, tid, kind) \
     ((uint64_t)((position) | 0x80000000u) << 32 | (uint32_t)(tid) << 8 | (uint32_t)(kind))
 
