@@ -43,7 +43,6 @@ type Heap struct {
 	debts          debts
 	histogram      [65]uint64
 	change         Change
-	warmed         uint64
 }
 
 // A pool is one kind of block, with its totals.

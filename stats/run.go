@@ -50,10 +50,14 @@ const cachedSlots = 1 << 14
 // ApplyRun counts a run, as Apply would its events.
 func (h *Heap) ApplyRun(run *event.Run) {
 	ops, t := run.Ops, h.Thread(run.Ops[0].TID)
+	fetched := len(ops)
 	if len(h.heap.slots) > cachedSlots {
-		h.warmed = h.heap.warm(ops)
+		fetched = 0
 	}
 	for i := range ops {
+		for ; fetched < i+lookAhead && fetched+4 <= len(ops); fetched += 4 {
+			h.heap.fetch((*[4]event.Op)(ops[fetched:]))
+		}
 		op := &ops[i]
 		if op.TID != t.TID {
 			t = h.Thread(op.TID)
@@ -75,11 +79,9 @@ func (h *Heap) ApplyRun(run *event.Run) {
 	}
 }
 
-// warm loads the slots that the ops will need, in a loop so short that the processor waits for
-// many at once. The result only keeps the loads from being optimized away.
-func (t *blockTable) warm(ops []event.Op) (sum uint64) {
-	for i := range ops {
-		sum += t.slots[t.home(ops[i].Addr)].addr
-	}
-	return sum
+// lookAhead is how many ops are counted in the time that a slot takes to come from memory.
+const lookAhead = 16
+
+func (t *blockTable) fetch(ops *[4]event.Op) {
+	prefetch(&t.slots[t.home(ops[0].Addr)], &t.slots[t.home(ops[1].Addr)], &t.slots[t.home(ops[2].Addr)], &t.slots[t.home(ops[3].Addr)])
 }
