@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/internal/procfs"
+	"nativehook/internal/ptrace"
 )
 
 // A Launch is a program that runs under a session, with all its descendants.
@@ -66,15 +67,14 @@ func (p *Program) environment(socket string) []string {
 func (l *Launch) reap(s *Session, exited chan<- syscall.WaitStatus, allExited chan<- struct{}) {
 	defer close(allExited)
 	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, 0, nil)
-		if err != nil && err != syscall.EINTR {
+		pid, status, err := ptrace.ReapChild()
+		if err != nil {
 			return
 		}
 		l.mutex.Lock()
-		if pid == l.pid && !status.Stopped() {
+		if pid == l.pid {
 			l.pid = 0
-			exited <- status
+			exited <- syscall.WaitStatus(status)
 		}
 		l.mutex.Unlock()
 		s.wake()

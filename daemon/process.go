@@ -56,6 +56,8 @@ type process struct {
 	events uint64
 	notes  []string
 	reach  map[stats.SiteID]writer.Reach
+	// exitRegisters is where a thread that waits to exit has saved its registers, or 0.
+	exitRegisters uint64
 
 	began         time.Time
 	writtenFrames int  // how many frames there were at the last interval
@@ -121,7 +123,7 @@ func (p *process) record(isFirst bool) (err error) {
 			p.health.LostEvents++
 			break
 		}
-		if ended {
+		if ended || p.leakCheckIsDue() {
 			break
 		}
 		if now := time.Now(); now.After(due) {
@@ -198,7 +200,7 @@ func (p *process) handleRare(ev *event.Event) {
 	case event.WantRule:
 		p.code.publishRule(ev.Addr)
 	case event.Exiting:
-		p.checkLeaks()
+		p.exitRegisters = ev.Addr
 	}
 }
 

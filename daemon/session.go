@@ -107,7 +107,7 @@ func (s *Session) Stop() {
 	}
 	close(s.stopping)
 	for p := range s.running {
-		p.client.Stop()
+		p.stop()
 	}
 }
 

@@ -169,6 +169,7 @@ func (n *Native) Stop() {
 	now := time.Now()
 	if n.stoppedAt.CompareAndSwap(nil, &now) {
 		n.header.running.Store(0)
+		futex(&n.header.running, futexWake, math.MaxInt32, nil) // it may be waiting to exit
 	}
 	n.Wake()
 }
@@ -194,6 +195,23 @@ func (n *Native) Wake() {
 	n.woken.Store(true)
 	n.header.asleep.Store(0)
 	futex(&n.header.asleep, futexWake, 1, nil)
+}
+
+// Drained reports that every record which was begun has been read.
+func (n *Native) Drained() bool { return n.header.head.Load() == n.tail }
+
+// HasOlderBlocks reports that the process allocated before it connected, as a forked child has.
+func (n *Native) HasOlderBlocks() bool { return n.header.hasOlderBlocks.Load() != 0 }
+
+// SavedRegisters decodes the client's struct registers, as it lies in the process, by DWARF number.
+func (n *Native) SavedRegisters(memory []byte) []uint64 {
+	regs := make([]uint64, n.Arch.Registers)
+	for i, number := range n.saved {
+		var word [8]byte
+		copy(word[:n.Arch.WordSize], memory[i*n.Arch.WordSize:])
+		regs[number] = binary.LittleEndian.Uint64(word[:])
+	}
+	return regs
 }
 
 // Lost implements Client.

@@ -46,7 +46,8 @@ type nativeHeader struct {
 	_                              [128 - 4]byte
 	lost                           atomic.Uint64
 	waitRounds, abandonedBefore    atomic.Uint32
-	_                              [128 - 16]byte
+	hasOlderBlocks                 atomic.Uint32
+	_                              [128 - 20]byte
 	tail, waiting, asleep, running atomic.Uint32
 	_                              [128 - 16]byte
 	rules, codeMask                atomic.Uint64

@@ -1,6 +1,9 @@
 package stats
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // A Thread is one life of a tid.
 type Thread struct {
@@ -51,6 +54,12 @@ func (table *threadTable) start(tid uint32) *Thread {
 	table.all = append(table.all, t)
 	table.byTID[tid], table.recent[uint8(tid)] = t, t
 	return t
+}
+
+// Resizing reports whether any thread is inside a realloc, when a block may have moved
+// to an address that is not known yet.
+func (h *Heap) Resizing() bool {
+	return slices.ContainsFunc(h.threads.all, func(t *Thread) bool { return t.releasing.addr != 0 && t.releasing.size == 0 })
 }
 
 // Threads yields the threads with their heap totals: all that have allocated, or

@@ -4,6 +4,7 @@
 
 #include "lookup.c"
 #include "ring.c"
+#include "clear.c"
 #include "process.c"
 #include "modules.c"
 #include "stack.c"

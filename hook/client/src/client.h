@@ -64,7 +64,8 @@ static struct {
 
 struct walk_memory;
 
-static __thread __attribute__((tls_model("initial-exec"))) struct {
+static __thread __attribute__((tls_model("initial-exec"))) struct thread {
+    struct mark mark;
     size_t countdown; // bytes that can be allocated with no more thought
     size_t inner_size, inner_slack; // see outer_call_begin
     void *inner_free, *last_block;

@@ -65,6 +65,7 @@ static char **first_environment(void) {
 static void process_setup(void) {
     setup.done = true;
     find_wrapped();
+    clearing_setup();
     setup.pid = SYSCALL(SYS_getpid);
     setup.pthread_self = find_symbol("pthread_self");
     setup.wipes_on_fork = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
@@ -116,7 +117,8 @@ static bool session_open(void) {
     session.ring = (uint64_t *)(shared + RING_OFFSET);
     session.mapped_bytes = bytes;
     session.pid = SYSCALL(SYS_getpid);
-    session.generation++;
+    session.header->has_older_blocks = session.generation++ > 0;
+    clearing_set(has_option(OPTION_WAIT_AT_EXIT));
     session.limit = session.stalled_at = 0;
     return true;
 }
@@ -160,13 +162,17 @@ static void after_fork_in_child(void) {
     process.filter = NULL;
 }
 
-// Lets the daemon scan memory while it is still whole.
+// Lets the daemon scan memory while it is still whole. It stops this thread to do so, and
+// that time counts as one round, so only a daemon that does nothing is given up on.
 static void wait_at_exit(void *unused) {
     (void)unused;
     struct registers registers;
     capture_registers(&registers);
-    if (LOAD(process.state) == RECORDING && has_option(OPTION_WAIT_AT_EXIT))
-        record_and_wait(&(struct entry){RECORD_EXITING, (uintptr_t)&registers, 0, NULL});
+    if (LOAD(process.state) != RECORDING || !has_option(OPTION_WAIT_AT_EXIT)) return;
+    // Unlike an event, this one is worth waiting for room.
+    if (!wait_for_tail(LOAD(session.header->head)) || !record_and_wait(&(struct entry){RECORD_EXITING, (uintptr_t)&registers, 0, NULL})) return;
+    for (uint32_t waited = 0; waited < session.settings.patience_ms && daemon_is_there(); waited += WAIT_ROUND_MS)
+        futex_wait_round(&session.header->running, 1);
 }
 
 __attribute__((constructor)) static void client_start(void) {

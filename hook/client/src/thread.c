@@ -25,6 +25,7 @@ struct known_stack {
 };
 
 struct walk_memory {
+    struct mark mark;
     struct walk_memory *next;
     uint32_t tid, max_depth;
     void *owner, *pthread;
@@ -59,6 +60,7 @@ static struct walk_memory *memory_new(void) {
                    KNOWN_STACKS * sizeof(struct known_stack);
     struct walk_memory *memory = (void *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (FAILED(memory)) return NULL; // the thread then sends copies of its stack
+    memory->mark = (struct mark){(uintptr_t)memory ^ MARK_MAGIC, bytes, NULL};
     memory->tid = self.tid;
     memory->max_depth = depth;
     memory->back = memory->frames + 2 * depth + 1;
@@ -79,9 +81,12 @@ static void thread_begin(void) {
     if (!self.stack_top) stack_setup();
     self.random = (clock_ns(1) ^ (uint64_t)self.tid << 40) * 0x9e3779b97f4a7c15 | 1;
     self.countdown = self.countdown_reserve = 0;
-    if ((self.memory = memory_of_dead_thread()) || (self.memory = memory_new())) {
+    void *pthread = setup.pthread_self ? setup.pthread_self() : NULL;
+    self.mark = (struct mark){(uintptr_t)&self ^ MARK_MAGIC, sizeof self, (int)self.tid == setup.pid ? NULL : pthread};
+    bool has_memory = self.memory && self.memory->tid == self.tid && self.memory->max_depth >= session.settings.max_depth;
+    if (has_memory || (self.memory = memory_of_dead_thread()) || (self.memory = memory_new())) {
         self.memory->owner = &self;
-        self.memory->pthread = setup.pthread_self ? setup.pthread_self() : NULL;
+        self.memory->pthread = pthread;
     }
     char name[16] = "";
     SYSCALL(SYS_prctl, PR_GET_NAME, name);

@@ -48,6 +48,7 @@ struct header {
     _Alignas(128) uint64_t lost;
     uint32_t wait_rounds; // rises while a writer waits, to show that the process runs
     uint32_t abandoned_before; // a thread jumped out of a record below this position
+    uint32_t has_older_blocks; // the process allocated before it connected
 
     // Written by the daemon. tail and asleep are futexes.
     _Alignas(128) uint32_t tail;
@@ -122,6 +123,15 @@ enum record_kind {
 #define KNOWN_STACKS 128
 #define FIRST_WORD(position, tid, kind) \
     ((uint64_t)((position) | 0x80000000u) << 32 | (uint32_t)(tid) << 8 | (uint32_t)(kind))
+
+// Begins memory of the client's own, in which a leak check is not to look for pointers.
+// It is in the process's word size, and internal/reach finds it by its first word.
+struct mark {
+    uintptr_t signature; // its own address ^ MARK_MAGIC
+    uintptr_t bytes;
+    void *pthread; // for the thread-locals of any thread but the first, its pthread_self
+};
+#define MARK_MAGIC ((uintptr_t)0x9d3c6b1fe4a7c285)
 
 // What a client sends on connecting. The answer is the shared file and its size, as a u32.
 struct hello {

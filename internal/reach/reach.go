@@ -1,0 +1,131 @@
+// Package reach tells which heap blocks of a stopped process can still be reached.
+//
+// It is conservative: any aligned word whose value lies in a block counts as a pointer
+// to it. Memory is read once, in order of address, to list the pointers in each block
+// and those outside all blocks. The latter are the roots, less those in memory that is
+// not the program's or is no longer in use.
+package reach
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// State says how a block can be reached. The terms are those of valgrind's memcheck.
+type State uint8
+
+// The states.
+const (
+	Lost           State = iota // from nowhere, or only from blocks that it leads to itself
+	IndirectlyLost              // only from lost blocks
+	Reachable
+)
+
+// A Block is a live heap block.
+type Block struct {
+	Addr, Size uint64
+	Owner      uint32 // for the caller
+	State      State
+}
+
+func (b *Block) end() uint64 { return b.Addr + max(b.Size, 1) }
+
+// A Thread is a stopped thread.
+type Thread struct {
+	StackInUse uint64 // the lowest address of its stack that matters
+	Pointer    uint64 // the thread pointer
+	Registers  []uint64
+}
+
+// A Process is what is to be scanned.
+type Process struct {
+	PID      int // or the id of any of its threads
+	WordSize int
+	Threads  []Thread
+	// Incomplete says that some live blocks are not known. The allocator's memory outside
+	// the known ones then counts as roots, free chunks too, so that no leak is invented.
+	Incomplete bool
+	// IsAllocator picks the file whose globals point at the allocator's chunks.
+	IsAllocator func(path string) bool
+}
+
+// Classify sorts the blocks by address and sets their State.
+func Classify(process Process, blocks []Block) error {
+	slices.SortFunc(blocks, func(a, b Block) int { return cmp.Compare(a.Addr, b.Addr) })
+	if len(blocks) == 0 {
+		return nil
+	}
+	s := &scan{Process: process, graph: newGraph(blocks)}
+	if err := s.run(); err != nil {
+		return fmt.Errorf("reading its memory: %w", err)
+	}
+	s.classify(s.roots())
+	return nil
+}
+
+// A graph holds the pointers between blocks, which are numbered in order of address.
+type graph struct {
+	blocks    []Block
+	starts    []uint64 // of the blocks, packed for searching
+	low, span uint64
+	targets   []uint32
+	first     []int // where each block's targets begin
+}
+
+func newGraph(blocks []Block) graph {
+	g := graph{blocks: blocks, starts: make([]uint64, len(blocks)), low: blocks[0].Addr}
+	for i := range blocks {
+		g.starts[i], g.span = blocks[i].Addr, max(g.span, blocks[i].end()-g.low)
+	}
+	return g
+}
+
+// find returns the block that an address lies in.
+func (g *graph) find(address uint64) (uint32, bool) {
+	if address-g.low >= g.span {
+		return 0, false
+	}
+	i, exact := slices.BinarySearch(g.starts, address)
+	if !exact {
+		i--
+	}
+	return uint32(i), address < g.blocks[i].end()
+}
+
+// link adds a pointer. Calls come in ascending order of from.
+func (g *graph) link(from int, to uint32) {
+	g.closeBefore(from)
+	g.targets = append(g.targets, to)
+}
+
+func (g *graph) closeBefore(block int) {
+	for len(g.first) <= block {
+		g.first = append(g.first, len(g.targets))
+	}
+}
+
+// classify marks what the roots lead to. Each block that is left then claims all that it
+// leads to, so that a list or a cycle has one lost block.
+func (g *graph) classify(roots []uint32) {
+	g.closeBefore(len(g.blocks))
+	g.mark(roots, Reachable, -1)
+	var pending []uint32
+	for i := range g.blocks {
+		if g.blocks[i].State == Lost {
+			pending = g.mark(append(pending, g.targets[g.first[i]:g.first[i+1]]...), IndirectlyLost, i)
+		}
+	}
+}
+
+// mark gives a state to every block but one that is still Lost and follows from pending, which it empties.
+func (g *graph) mark(pending []uint32, state State, except int) []uint32 {
+	for len(pending) > 0 {
+		i := int(pending[len(pending)-1])
+		if pending = pending[:len(pending)-1]; i != except && g.blocks[i].State == Lost {
+			g.blocks[i].State = state
+			pending = append(pending, g.targets[g.first[i]:g.first[i+1]]...)
+		}
+	}
+	return pending
+}
