@@ -93,9 +93,9 @@ func (t *blockTable) resize(count int) {
 	if err != nil {
 		panic(fmt.Errorf("no memory for a table of %d live blocks: %w", count, err))
 	}
-	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint
 	old := t.slots
 	t.slots = unsafe.Slice((*slot)(unsafe.Pointer(&memory[0])), count)
+	adviseHugePages(t.slots)
 	t.shift = uint8(64 - bits.TrailingZeros(uint(count)))
 	// Small tables are sparse for speed. Large ones stay under 40 bytes a block.
 	t.room = count / 16 * 13
@@ -112,18 +112,25 @@ func (t *blockTable) resize(count int) {
 			t.room--
 		}
 		if (i+1)%chunk == 0 {
-			_ = unix.Madvise(slotMemory(old[i+1-chunk:i+1]), unix.MADV_DONTNEED)
+			_ = unix.Madvise(bytesOf(old[i+1-chunk:i+1]), unix.MADV_DONTNEED)
 		}
 	}
 	unmapSlots(old)
 }
 
-func slotMemory(slots []slot) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(slots))), len(slots)*slotBytes)
+func bytesOf[T any](table []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(table))), len(table)*int(unsafe.Sizeof(table[0])))
+}
+
+// adviseHugePages spares a large table most of its page faults and TLB misses.
+func adviseHugePages[T any](table []T) {
+	if memory := bytesOf(table); len(memory) >= 2<<20 {
+		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint
+	}
 }
 
 func unmapSlots(slots []slot) {
 	if slots != nil {
-		_ = unix.Munmap(slotMemory(slots))
+		_ = unix.Munmap(bytesOf(slots))
 	}
 }

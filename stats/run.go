@@ -1,87 +1,128 @@
 package stats
 
-import "nativehook/internal/event"
+import (
+	"math/bits"
 
-// BrokenStack is the root given to a delta whose base is unknown, since it was lost.
-// It is simpleperf's code for an invalid parameter.
-const BrokenStack StackID = 13
+	"nativehook/internal/event"
+)
 
-// ApplyDelta returns the stack that keeps so many outer frames of the thread's previous
-// one and adds these, outermost first. With none kept, it starts from the root.
-func (h *Heap) ApplyDelta(t *Thread, root StackID, kept int, frames []uint32) StackID {
-	if kept == event.Remembered {
-		return t.remembered(frames[0])
-	} else if kept == 0 {
-		t.path = append(t.path[:0], root)
-	} else if kept >= len(t.path) {
-		t.path = t.path[:0]
-		return BrokenStack
-	}
-	t.path = h.Stacks.Extend(t.path[:kept+1], frames)
-	return t.path[len(t.path)-1]
-}
-
-// maxRemembered is far more stacks than a client's thread remembers.
-const maxRemembered = 1024
-
-func (t *Thread) remembered(number uint32) StackID {
-	if uint(number) < uint(len(t.known)) {
-		return t.known[number]
-	}
-	return BrokenStack
-}
-
-// remember numbers the thread's previous delta.
-func (t *Thread) remember(number uint64) {
-	if number >= maxRemembered {
-		return
-	}
-	for len(t.known) <= int(number) {
-		t.known = append(t.known, BrokenStack)
-	}
-	if t.known[number] = BrokenStack; len(t.path) > 0 {
-		t.known[number] = t.path[len(t.path)-1]
-	}
-}
-
-// cachedSlots is about how many of the table's slots stay in the processor's cache.
-const cachedSlots = 1 << 14
+const (
+	// cachedSlots is about how many of the table's slots stay in the processor's cache.
+	cachedSlots = 1 << 14
+	// stride is how many ops are counted in the time that the next ones' slots come from memory.
+	stride = 16
+)
 
 // ApplyRun counts a run, as Apply would its events.
 func (h *Heap) ApplyRun(run *event.Run) {
 	ops, t := run.Ops, h.Thread(run.Ops[0].TID)
-	fetched := len(ops)
-	if len(h.heap.slots) > cachedSlots {
-		fetched = 0
-	}
 	for i := range ops {
-		for ; fetched < i+lookAhead && fetched+4 <= len(ops); fetched += 4 {
-			h.heap.fetch((*[4]event.Op)(ops[fetched:]))
+		if op := &ops[i]; op.Kept != 0 {
+			if op.TID != t.TID {
+				t = h.Thread(op.TID)
+			}
+			if op.Kept == event.Remembered {
+				op.At = uint32(t.remembered(uint32(op.Fresh)))
+			} else {
+				op.At = uint32(h.ApplyDelta(t, 0, int(op.Kept), run.Frames[op.At:][:op.Fresh]))
+			}
 		}
-		op := &ops[i]
-		if op.TID != t.TID {
-			t = h.Thread(op.TID)
+	}
+	for len(ops) > 0 {
+		part := ops
+		if len(h.heap.slots) > cachedSlots {
+			part = ops[:min(stride, len(ops))]
+			h.heap.fetch(ops[len(part):min(2*stride, len(ops))])
 		}
-		var stack StackID
-		if op.Kept == event.Remembered {
-			stack = t.remembered(uint32(op.Fresh))
-		} else if op.Kept != 0 {
-			stack = h.ApplyDelta(t, 0, int(op.Kept), run.Frames[op.At:][:op.Fresh])
+		ops = ops[len(part):]
+		if h.exact {
+			part = part[h.applyPlain(part):]
 		}
-		if h.Observe != nil {
-			h.change.Time, h.change.Thread, h.change.Stack = op.Time, t, stack
-		}
-		if op.Kept != 0 {
-			h.allocate(&h.heap, t, op.Addr, op.Size, stack, nil)
-		} else {
-			h.free(&h.heap, op.Addr, op.TID)
+		for i := range part {
+			op := &part[i]
+			if op.TID != t.TID {
+				t = h.Thread(op.TID)
+			}
+			if op.Kept != 0 {
+				h.change.Time, h.change.Thread, h.change.Stack = op.Time, t, StackID(op.At)
+				h.allocate(&h.heap, t, op.Addr, op.Size, StackID(op.At), nil)
+			} else {
+				h.change.Time, h.change.Thread, h.change.Stack = op.Time, t, 0
+				h.free(&h.heap, op.Addr, op.TID)
+			}
 		}
 	}
 }
 
-// lookAhead is how many ops are counted in the time that a slot takes to come from memory.
-const lookAhead = 16
+func (t *blockTable) fetch(ops []event.Op) {
+	for ; len(ops) >= 4; ops = ops[4:] {
+		prefetch(&t.slots[t.home(ops[0].Addr)], &t.slots[t.home(ops[1].Addr)], &t.slots[t.home(ops[2].Addr)], &t.slots[t.home(ops[3].Addr)])
+	}
+}
 
-func (t *blockTable) fetch(ops *[4]event.Op) {
-	prefetch(&t.slots[t.home(ops[0].Addr)], &t.slots[t.home(ops[1].Addr)], &t.slots[t.home(ops[2].Addr)], &t.slots[t.home(ops[3].Addr)])
+// applyPlain is allocate and free for the commonest case: one thread and its own small
+// blocks, at sites that exist. The thread's counters then move just as the ledger's do, and
+// are brought up to date once. It returns how many ops it could take.
+func (h *Heap) applyPlain(ops []event.Op) (taken int) {
+	book, t := &h.heap, h.Thread(ops[0].TID)
+	if t.ID > wide {
+		return 0
+	}
+	before := book.Counters
+	h.change.Thread = t
+	for ; taken < len(ops); taken++ {
+		op := &ops[taken]
+		i := book.find(op.Addr)
+		s, fate, stack := &book.slots[i], Allocated, StackID(0)
+		var b slot
+		if op.Kept != 0 {
+			stack = StackID(op.At)
+			b = slot{op.Addr, h.Stacks.nodes[stack].site, uint16(op.Size), uint16(t.ID)}
+			if op.TID != t.TID || s.addr != 0 || b.addr == 0 || b.site == 0 || op.Size >= wide || book.room == 1 {
+				break
+			}
+			*s, t.lastBlock = b, b.addr
+			book.room--
+			h.histogram[bits.Len16(b.size)]++
+			h.sites.touch(b.site, book.PeakBytes).add(charge{1, op.Size})
+			book.add(charge{1, op.Size})
+		} else {
+			if b, fate = *s, Released; op.TID != t.TID || b.addr == 0 || b.size == wide || uint32(b.thread) != t.ID {
+				break
+			}
+			if book.slots[(i+1)&(len(book.slots)-1)].addr == 0 {
+				*s = slot{}
+				book.room++
+			} else {
+				book.remove(i)
+			}
+			var temporaries uint64
+			if t.lastBlock == b.addr {
+				temporaries = 1
+			}
+			h.sites.touch(b.site, book.PeakBytes).subtract(charge{1, uint64(b.size)}, temporaries)
+			book.subtract(charge{1, uint64(b.size)}, temporaries)
+		}
+		if h.Observe != nil {
+			h.change.Time, h.change.Stack = op.Time, stack
+			h.tell(Block{Malloc, b.site, b.addr, uint64(b.size)}, fate)
+		}
+	}
+	if taken > 0 {
+		t.follow(before, book.Counters)
+	}
+	return taken
+}
+
+// follow moves a thread's counters as the ledger's moved through its events alone.
+func (t *Thread) follow(before, after Counters) {
+	if t.savePeak(before.PeakBytes); after.PeakBytes != before.PeakBytes {
+		t.PeakBytes, t.peakSeen = t.LiveBytes+after.PeakBytes-before.LiveBytes, after.PeakBytes
+	}
+	t.Allocations += after.Allocations - before.Allocations
+	t.AllocatedBytes += after.AllocatedBytes - before.AllocatedBytes
+	t.LiveAllocations += after.LiveAllocations - before.LiveAllocations
+	t.LiveBytes += after.LiveBytes - before.LiveBytes
+	t.Temporaries += after.Temporaries - before.Temporaries
+	t.changed = true
 }

@@ -108,6 +108,10 @@ func (s *Stacks) findOrAdd(caller StackID, frame uint32) StackID {
 
 func (s *Stacks) reindex(slots int) {
 	s.index, s.shift = make([]StackID, slots), uint8(32-bits.TrailingZeros(uint(slots)))
+	// The nodes get all the room that this index can serve, so that they too move only now.
+	s.nodes = slices.Grow(s.nodes, min(slots/2, 2*len(s.nodes))+1-len(s.nodes))
+	adviseHugePages(s.index)
+	adviseHugePages(s.nodes[:cap(s.nodes)])
 	for id := Roots; id < len(s.nodes); id++ {
 		slot := int(s.nodes[id].hash >> s.shift)
 		for s.index[slot] != 0 {

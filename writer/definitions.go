@@ -153,6 +153,7 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 	t.ids.frames++
 	ids.id = t.ids.frames
 	d := f.describe()
+	t.touch(f.Module)
 	name, module, kind := t.nameID(p, f, &d), t.moduleID(f.Module), pb.FrameKind_RETURN_ADDRESS
 	if f.Script != "" {
 		kind = pb.FrameKind_SCRIPT
@@ -185,6 +186,18 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 	}
 	b, m := openMessage(t.batch, 0, frameMap)
 	t.batch = m.close(appendUint(appendString(appendUint(b, 1, uint64(ids.id)), 2, fields), 3, uint64(p.Info.Pid)))
+}
+
+// touch gives back a binary's pages now and then: each new frame reads a few, for its
+// unwind rule and its name, and seldom needs them again.
+func (t *Trace) touch(m *Module) {
+	const framesBetweenReleases = 1024
+	if m == nil || m.File == nil {
+		return
+	}
+	if t.framesIn[m.File]++; t.framesIn[m.File]%framesBetweenReleases == 0 {
+		t.toRelease = append(t.toRelease, m.File)
+	}
 }
 
 // nodeIDs defines a stack in our prefix tree, and with it all its frames.

@@ -28,6 +28,10 @@ func (t *Trace) Interval(p *Process, s Status) error {
 	}
 	t.pending().Intervals = append(t.pending().Intervals, interval)
 	t.flush()
+	for _, file := range t.toRelease {
+		file.Release()
+	}
+	t.toRelease = nil
 	return t.err
 }
 

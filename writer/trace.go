@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"nativehook/elf"
 	"nativehook/internal/pb"
 )
 
@@ -36,12 +37,14 @@ type Trace struct {
 	lastTime    int64
 	second      uint64     // of lastTime, in ns
 	secondField shortBytes // the start of an event in that second
-	frames      []uint32   // scratch
+	framesIn    map[*elf.File]int
+	toRelease   []*elf.File
+	frames      []uint32 // scratch
 }
 
 // NewTrace writes the start of a trace to the sink, which it then owns.
 func NewTrace(sink Sink, options TraceOptions) (*Trace, error) {
-	t := &Trace{sink: sink, options: options, config: options.Config}
+	t := &Trace{sink: sink, options: options, config: options.Config, framesIn: map[*elf.File]int{}}
 	t.begin()
 	return t, t.err
 }

@@ -159,6 +159,7 @@ func openSession(options daemon.Options, target string) (*daemon.Session, error)
 	}
 	extension := map[string]string{"text": "txt", "textproto": "textproto"}[options.Format]
 	options.Config.Output = cmp.Or(options.Config.Output, fmt.Sprintf("%s.%d.%s", filepath.Base(target), os.Getpid(), cmp.Or(extension, "htrace")))
+	daemon.KeepHeapSmall()
 	return daemon.NewSession(options)
 }
 

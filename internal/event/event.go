@@ -89,5 +89,5 @@ type Op struct {
 	Time        int64
 	TID         uint32
 	Kept, Fresh uint16 // Kept is 0 for a free
-	At          uint32 // where its frames start
+	At          uint32 // where its frames start, until they are resolved; then its stack
 }

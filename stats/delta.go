@@ -1,0 +1,45 @@
+package stats
+
+import "nativehook/internal/event"
+
+// BrokenStack is the root given to a delta whose base is unknown, since it was lost.
+// It is simpleperf's code for an invalid parameter.
+const BrokenStack StackID = 13
+
+// ApplyDelta returns the stack that keeps so many outer frames of the thread's previous
+// one and adds these, outermost first. With none kept, it starts from the root.
+func (h *Heap) ApplyDelta(t *Thread, root StackID, kept int, frames []uint32) StackID {
+	if kept == event.Remembered {
+		return t.remembered(frames[0])
+	} else if kept == 0 {
+		t.path = append(t.path[:0], root)
+	} else if kept >= len(t.path) {
+		t.path = t.path[:0]
+		return BrokenStack
+	}
+	t.path = h.Stacks.Extend(t.path[:kept+1], frames)
+	return t.path[len(t.path)-1]
+}
+
+// maxRemembered is far more stacks than a client's thread remembers.
+const maxRemembered = 1024
+
+func (t *Thread) remembered(number uint32) StackID {
+	if uint(number) < uint(len(t.known)) {
+		return t.known[number]
+	}
+	return BrokenStack
+}
+
+// remember numbers the thread's previous delta.
+func (t *Thread) remember(number uint64) {
+	if number >= maxRemembered {
+		return
+	}
+	for len(t.known) <= int(number) {
+		t.known = append(t.known, BrokenStack)
+	}
+	if t.known[number] = BrokenStack; len(t.path) > 0 {
+		t.known[number] = t.path[len(t.path)-1]
+	}
+}

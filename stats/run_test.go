@@ -1,0 +1,65 @@
+package stats
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"nativehook/internal/event"
+)
+
+// state is all that can be learned from a Heap.
+func state(h *Heap) (all []any) {
+	for site := range h.ChangedSites() {
+		all = append(all, h.Site(site), h.Counters(site))
+	}
+	for t, counters := range h.Threads(true) {
+		all = append(all, t.TID, counters)
+	}
+	totals, intervalPeak := h.Totals(Malloc)
+	return append(all, totals, intervalPeak, h.Health, h.Histogram())
+}
+
+func TestRunsCountAsTheirEventsDo(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 2))
+		addresses, switching := rapid.Uint64Range(1, 3000).Draw(t, "addresses"), rapid.IntRange(1, 300).Draw(t, "switching")
+		var heaps [2]*Heap
+		var changes [2][]Block
+		for i := range heaps {
+			heaps[i] = NewHeap(Options{})
+			defer heaps[i].Close()
+			heaps[i].Observe = func(c *Change) { changes[i] = append(changes[i], c.Block) }
+			for tid := range uint32(3) {
+				heaps[i].ApplyDelta(heaps[i].Thread(tid+1), 0, 0, []uint32{9})
+			}
+		}
+		byEvent, byRun, live, tid := heaps[0], heaps[1], map[uint64]bool{}, uint32(1)
+		for range 30 {
+			run := event.Run{Frames: []uint32{1, 2, 3, 1, 2}}
+			for range 1 + random.IntN(200) {
+				if random.IntN(switching) == 0 {
+					tid = 1 + random.Uint32N(3)
+				}
+				op := event.Op{TID: tid, Addr: 16 * random.Uint64N(addresses), Size: random.Uint64N(66000), At: random.Uint32N(3), Fresh: uint16(random.IntN(3))}
+				e, stack := ev{Kind: event.Free, TID: tid, Addr: op.Addr, Size: op.Size}, StackID(0)
+				if live[op.Addr] = live[op.Addr] == (random.IntN(200) == 0); live[op.Addr] { // now and then, a wrong one
+					op.Kept, e.Kind = 1, event.Malloc
+					stack = byEvent.ApplyDelta(byEvent.Thread(tid), 0, 1, run.Frames[op.At:][:op.Fresh])
+				}
+				byEvent.Apply(&e, stack)
+				run.Ops = append(run.Ops, op)
+			}
+			byRun.ApplyRun(&run)
+			if want, got := state(byEvent), state(byRun); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(changes[0], changes[1]) {
+				t.Fatalf("by run: %v\nby event: %v", got, want)
+			}
+			for i, h := range heaps {
+				h.EndInterval(0)
+				changes[i] = nil
+			}
+		}
+	})
+}
