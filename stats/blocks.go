@@ -1,7 +1,6 @@
 package stats
 
 import (
-	"fmt"
 	"math"
 	"math/bits"
 	"unsafe"
@@ -31,8 +30,7 @@ const (
 	minSlots  = 1 << 10
 )
 
-// blockTable maps addresses to live blocks by linear probing. It lives outside
-// Go's heap, which would otherwise keep as much garbage again.
+// blockTable maps addresses to live blocks by linear probing.
 type blockTable struct {
 	slots []slot
 	shift uint8
@@ -89,13 +87,8 @@ func (t *blockTable) remove(hole int) {
 // resize moves to a larger table. Slots keep their order, so the old pages are
 // given back as fast as the new ones fill, and the two never add up.
 func (t *blockTable) resize(count int) {
-	memory, err := unix.Mmap(-1, 0, count*slotBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		panic(fmt.Errorf("no memory for a table of %d live blocks: %w", count, err))
-	}
 	old := t.slots
-	t.slots = unsafe.Slice((*slot)(unsafe.Pointer(&memory[0])), count)
-	adviseHugePages(t.slots)
+	t.slots = newTable[slot](count)
 	t.shift = uint8(64 - bits.TrailingZeros(uint(count)))
 	// Small tables are sparse for speed. Large ones stay under 40 bytes a block.
 	t.room = count / 16 * 13
@@ -112,25 +105,8 @@ func (t *blockTable) resize(count int) {
 			t.room--
 		}
 		if (i+1)%chunk == 0 {
-			_ = unix.Madvise(bytesOf(old[i+1-chunk:i+1]), unix.MADV_DONTNEED)
+			_ = unix.Madvise(bytesOf(old[i+1-chunk:i+1:i+1]), unix.MADV_DONTNEED)
 		}
 	}
-	unmapSlots(old)
-}
-
-func bytesOf[T any](table []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(table))), len(table)*int(unsafe.Sizeof(table[0])))
-}
-
-// adviseHugePages spares a large table most of its page faults and TLB misses.
-func adviseHugePages[T any](table []T) {
-	if memory := bytesOf(table); len(memory) >= 2<<20 {
-		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // only a hint
-	}
-}
-
-func unmapSlots(slots []slot) {
-	if slots != nil {
-		_ = unix.Munmap(bytesOf(slots))
-	}
+	discard(&old)
 }

@@ -90,7 +90,7 @@ func NewHeap(options Options) *Heap {
 		sampled: options.SampleInterval > 1,
 		exact:   options.SampleInterval <= 1 && !options.SizeClasses,
 		sites: siteTable{
-			states: make([]siteState, 1), raw: make([]Counters, 1), changed: make([]uint64, 1),
+			states: newTable[siteState](64)[:1], raw: make([]Counters, 1), changed: make([]uint64, 1),
 			byKey: map[siteKey]SiteID{}, labels: newInterned[label](), tags: newInterned[string](),
 		},
 		threads: threadTable{byTID: map[uint32]*Thread{}},
@@ -102,11 +102,13 @@ func NewHeap(options Options) *Heap {
 	return h
 }
 
-// Close gives back the tables of live blocks. The counters can still be read.
+// Close gives back the tables.
 func (h *Heap) Close() {
-	unmapSlots(h.heap.slots)
-	unmapSlots(h.traced.slots)
-	h.heap.slots, h.traced.slots = nil, nil
+	discard(&h.heap.slots)
+	discard(&h.traced.slots)
+	discard(&h.Stacks.nodes)
+	discard(&h.Stacks.index)
+	discard(&h.sites.states)
 }
 
 // Apply counts an event; stack matters only for an allocation. Events that are

@@ -135,7 +135,9 @@ func TestAgainstModel(t *testing.T) {
 
 func TestEqualStacksShareAnID(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		stacks := newStacks()
+		h := NewHeap(Options{})
+		defer h.Close()
+		stacks := &h.Stacks
 		for _, frames := range rapid.SliceOfN(rapid.SliceOf(rapid.Uint32Range(0, 5)), 50, 200).Draw(t, "stacks") {
 			path := stacks.Extend([]StackID{3}, frames)
 			id, split := path[len(frames)], len(frames)/2

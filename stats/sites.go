@@ -91,7 +91,7 @@ func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
 	}
 	t := &h.sites
 	id = SiteID(len(t.states))
-	t.states = append(t.states, siteState{stack: stack, label: t.labels.id(key.label)})
+	t.states = appendTo(t.states, siteState{stack: stack, label: t.labels.id(key.label)})
 	if int(id/64) == len(t.changed) {
 		t.changed = append(t.changed, 0)
 	}

@@ -30,7 +30,7 @@ type Stacks struct {
 }
 
 func newStacks() Stacks {
-	s := Stacks{nodes: make([]node, Roots, 256)}
+	s := Stacks{nodes: newTable[node](256)[:Roots]}
 	for i := range s.nodes {
 		s.nodes[i].hash = pathHash(1, uint32(i))
 	}
@@ -97,7 +97,7 @@ func (s *Stacks) findOrAdd(caller StackID, frame uint32) StackID {
 		return want.caller
 	}
 	id := StackID(len(s.nodes))
-	s.nodes = append(s.nodes, want)
+	s.nodes = appendTo(s.nodes, want)
 	s.index[slot] = id
 	// A sparse index makes the first probe nearly always right; a huge one saves memory instead.
 	if used := len(s.nodes); used*2 > len(s.index) || used < 1<<16 && used*4 > len(s.index) {
@@ -107,11 +107,8 @@ func (s *Stacks) findOrAdd(caller StackID, frame uint32) StackID {
 }
 
 func (s *Stacks) reindex(slots int) {
-	s.index, s.shift = make([]StackID, slots), uint8(32-bits.TrailingZeros(uint(slots)))
-	// The nodes get all the room that this index can serve, so that they too move only now.
-	s.nodes = slices.Grow(s.nodes, min(slots/2, 2*len(s.nodes))+1-len(s.nodes))
-	adviseHugePages(s.index)
-	adviseHugePages(s.nodes[:cap(s.nodes)])
+	discard(&s.index)
+	s.index, s.shift = newTable[StackID](slots), uint8(32-bits.TrailingZeros(uint(slots)))
 	for id := Roots; id < len(s.nodes); id++ {
 		slot := int(s.nodes[id].hash >> s.shift)
 		for s.index[slot] != 0 {

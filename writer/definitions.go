@@ -54,10 +54,12 @@ type frameIDs struct {
 	inline []byte // without stack ids: the Frame's fields, but for sp
 }
 
-type nodeIDs struct {
-	id       uint32
-	hasStack bool
-}
+// nodeIDs is a node's id, and in its top bit whether a StackMap has been written for it.
+type nodeIDs uint32
+
+const hasStack nodeIDs = 1 << 31
+
+func (n nodeIDs) id() uint32 { return uint32(n &^ hasStack) }
 
 // entry returns the element at i, growing the slice to hold it.
 func entry[T any, I ~uint32](s *[]T, i I) *T {
@@ -191,7 +193,7 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 // touch gives back a binary's pages now and then: each new frame reads a few, for its
 // unwind rule and its name, and seldom needs them again.
 func (t *Trace) touch(m *Module) {
-	const framesBetweenReleases = 1024
+	const framesBetweenReleases = 128
 	if m == nil || m.File == nil {
 		return
 	}
@@ -203,20 +205,20 @@ func (t *Trace) touch(m *Module) {
 // nodeIDs defines a stack in our prefix tree, and with it all its frames.
 func (t *Trace) nodeIDs(p *Process, stack stats.StackID) *nodeIDs {
 	ids := entry(&p.written.nodes, stack) // callers have lower ids, so this stays in place
-	if ids.id != 0 || stack < stats.Roots {
+	if *ids != 0 || stack < stats.Roots {
 		return ids
 	}
 	frame, caller := p.Heap.Stacks.Node(stack)
-	callerID, frameID := t.nodeIDs(p, caller).id, t.frameIDs(p, frame).id
+	callerID, frameID := t.nodeIDs(p, caller).id(), t.frameIDs(p, frame).id
 	t.ids.nodes++
-	ids.id = t.ids.nodes
+	*ids = nodeIDs(t.ids.nodes)
 	x := t.pending()
 	if x.Nodes == nil {
 		x.Nodes = &pb.Nodes{}
 	}
 	distance := uint32(0)
 	if callerID != 0 {
-		distance = ids.id - callerID
+		distance = ids.id() - callerID
 	}
 	x.Nodes.CallerDistance, x.Nodes.Frame = append(x.Nodes.CallerDistance, distance), append(x.Nodes.Frame, frameID)
 	return ids
@@ -253,7 +255,7 @@ func (t *Trace) defineSites(p *Process, last stats.SiteID) {
 	w.sites = slices.Grow(w.sites, max(0, int(last)-len(w.sites)))
 	for len(w.sites) < int(last) {
 		site := p.Heap.Site(stats.SiteID(len(w.sites) + 1))
-		node := t.nodeIDs(p, site.Stack).id
+		node := t.nodeIDs(p, site.Stack).id()
 		var root stats.StackID
 		t.frames, root = p.Heap.Stacks.Frames(site.Stack, t.frames[:0])
 		t.ids.sites++

@@ -125,17 +125,17 @@ func (t *Trace) Change(p *Process, c *stats.Change) {
 func (t *Trace) eventStack(p *Process, stack stats.StackID) uint32 {
 	if stack < stats.Roots {
 		return 0
-	} else if known := p.written.nodes; int(stack) < len(known) && known[stack].hasStack {
-		return known[stack].id
+	} else if known := p.written.nodes; int(stack) < len(known) && known[stack]&hasStack != 0 {
+		return known[stack].id()
 	}
 	ids := t.nodeIDs(p, stack)
 	if !t.config.CallframeCompress {
 		return 0
 	}
-	ids.hasStack = true
+	*ids |= hasStack
 	t.frames, _ = p.Heap.Stacks.Frames(stack, t.frames[:0])
-	t.defineStack(p, ids.id, t.frames, 0)
-	return ids.id
+	t.defineStack(p, ids.id(), t.frames, 0)
+	return ids.id()
 }
 
 func (t *Trace) appendFrames(b []byte, p *Process, field byte, stack stats.StackID, current bool) []byte {

@@ -1,0 +1,50 @@
+package stats
+
+import (
+	"fmt"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The large tables hold no pointers and live outside Go's heap. There they grow without
+// being copied, cost nothing until they are touched, and leave no garbage.
+
+func bytesOf[T any](table []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(table))), cap(table)*int(unsafe.Sizeof(table[0])))
+}
+
+// withCapacity returns the table, which may be nil, with more room. The room is zero.
+func withCapacity[T any](table []T, capacity int) []T {
+	size := capacity * int(unsafe.Sizeof(table[0]))
+	var memory []byte
+	var err error
+	if table == nil {
+		memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	} else {
+		memory, err = unix.Mremap(bytesOf(table), size, unix.MREMAP_MAYMOVE)
+	}
+	if err != nil { // as when Go's own heap is exhausted
+		panic(fmt.Errorf("no memory for a table of %d bytes: %w", size, err))
+	}
+	if size >= 2<<20 {
+		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // a hint, which spares most page faults and TLB misses
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), capacity)[:len(table)]
+}
+
+func newTable[T any](length int) []T { return withCapacity[T](nil, length)[:length] }
+
+func appendTo[T any](table []T, value T) []T {
+	if len(table) == cap(table) {
+		table = withCapacity(table, 2*len(table))
+	}
+	return append(table, value)
+}
+
+func discard[T any](table *[]T) {
+	if *table != nil {
+		_ = unix.Munmap(bytesOf(*table))
+		*table = nil
+	}
+}
