@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 )
@@ -41,6 +43,9 @@ func BinaryFor(t testing.TB, arch string) string {
 		path := filepath.Join(buildDir, arch, "nativehook")
 		cmd := exec.Command("go", "build", "-o", path, ".")
 		cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
+		if arch == runtime.GOARCH && hasRaceDetector() {
+			cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")
+		}
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("go build: %w\n%s", err, out)
 		}
@@ -51,4 +56,10 @@ func BinaryFor(t testing.TB, arch string) string {
 		t.Fatal(err)
 	}
 	return path
+}
+
+// hasRaceDetector reports whether the tests run with -race, which the binary then gets too.
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
