@@ -103,10 +103,13 @@ type totals struct {
 }
 
 // recorded returns the totals of a trace, which must have lost nothing.
-func recorded(options ...string) totals {
+func recorded(options ...string) totals { return recordedWithin(0, options...) }
+
+// recordedWithin allows for the records that threads were writing when they were killed.
+func recordedWithin(lost float64, options ...string) totals {
 	var report struct{ Totals totals }
 	check(json.Unmarshal([]byte(output(append([]string{"./nativehook", "report", "--format", "json", "--top", "1"}, options...)...)), &report))
-	if report.Totals.Lost != 0 {
+	if report.Totals.Lost > lost {
 		log.Panicf("%v events were lost", report.Totals.Lost)
 	}
 	return report.Totals
