@@ -27,7 +27,8 @@ type Config struct {
 	MaxFiles     int           // "max_files": how many of those are kept
 	Notes        []string      // warnings, and implied and clamped values
 
-	given map[string]bool
+	given       map[string]bool
+	ineffective []string
 }
 
 // New returns a Config with nothing set.

@@ -67,18 +67,12 @@ func (r resolver) check() error {
 	switch hook := r.Hook; {
 	case hook.SmbPages < 0 || hook.SmbPages > maxRingPages:
 		return fmt.Errorf("smb_pages is %d; it counts 4 KiB pages, from 1 to %d (1 GiB)", hook.SmbPages, maxRingPages)
-	case r.splitsRing() && hook.SmbPages > 0 && hook.SmbPages < 3:
-		return fmt.Errorf("smb_pages is %d; %v splits it over three rings, so it needs at least 3", hook.SmbPages, r.Release)
 	case hook.JsStackReport < 0 || hook.JsStackReport > 2:
 		return fmt.Errorf("js_stack_report is %d; it must be 0, 1 or 2", hook.JsStackReport)
 	case r.MaxFiles > 0 && r.MaxFileBytes == 0:
 		return errors.New("max_files needs max_file_size")
 	}
 	return nil
-}
-
-func (r resolver) splitsRing() bool {
-	return !r.Native && r.Release >= Release60 && (r.Hook.OfflineSymbolization || r.Hook.ResponseLibraryMode && r.Arch != "arm")
 }
 
 func (r resolver) fillDefaults() {
@@ -172,10 +166,19 @@ func (r resolver) clamp() {
 	r.change("malloc_free_matching_cnt", min(hook.MallocFreeMatchingCnt, 1000), "the most allowed")
 }
 
+// ClearIneffective unsets the fields that Resolve reported as having no effect.
+func (c *Config) ClearIneffective() {
+	for _, key := range c.ineffective {
+		c.Hook.ProtoReflect().Clear(hookField(key))
+	}
+}
+
 func (r resolver) noteIneffective() {
+	r.ineffective = nil
 	for _, key := range hookKeys {
 		if why := r.whyIneffective(key); r.isSet(key) && why != "" {
 			r.notef("%s has no effect: %s", key, why)
+			r.ineffective = append(r.ineffective, key)
 		}
 	}
 	hook := r.Hook
@@ -187,9 +190,6 @@ func (r resolver) noteIneffective() {
 	}
 	if hook.Pid < 0 || slices.ContainsFunc(hook.ExpandPids, func(pid int32) bool { return pid <= 0 }) {
 		r.notef("a pid or expand_pids of 0 or less selects no process")
-	}
-	if r.splitsRing() {
-		r.notef("smb_pages is split over three rings of %d pages: implied by offline_symbolization from 6.0", hook.SmbPages/3)
 	}
 }
 

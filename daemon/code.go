@@ -159,6 +159,13 @@ func (c *code) add(mappings []unwind.Mapping) {
 	clear(c.recent[:])
 }
 
+func (c *code) remove(start, end uint64) {
+	if c.space.Overlaps(start, end) {
+		c.space.Unmap(start, end)
+		clear(c.recent[:])
+	}
+}
+
 func (c *code) withdrawRules(changed []unwind.Mapping) {
 	if c.p.native == nil {
 		return

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -62,22 +61,14 @@ func (s *Session) listenNative(address, attached string, admit func(*unix.Ucred)
 }
 
 func (l *nativeListener) accept() {
-	for {
-		conn, err := l.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil { // out of descriptors, which may pass
-			l.session.warnf("accepting a process: %v", err)
-			time.Sleep(longestWait)
-			continue
-		}
+	acceptEach(l.UnixListener, l.session.warnf, func(conn *net.UnixConn) {
 		l.greeting.Go(func() {
 			defer conn.Close()
 			if peer, err := hook.Peer(conn); err == nil && l.admit(peer) && !l.session.isStopping() {
 				l.greet(conn, peer)
 			}
 		})
-	}
+	})
 }
 
 func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred) {

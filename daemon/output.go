@@ -41,6 +41,7 @@ func (s *Session) openOutput(path string) (*output, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
+	out.Output = writer.WithMatching(out.Output, s.config)
 	return out, nil
 }
 

@@ -23,6 +23,7 @@ type target struct {
 	arch   *unwind.Arch
 	info   *pb.Process // see describe
 	heap   stats.Options
+	maps   []byte // at the handshake, if the client does not send them
 }
 
 // describe reads a process's name. Call it while the process waits for us, before it can exit or exec.
@@ -60,9 +61,11 @@ type process struct {
 	exitRegisters uint64
 
 	began         time.Time
-	writtenFrames int  // how many frames there were at the last interval
-	holdsOutput   bool // inside a drain that writes
-	failure       error
+	writtenFrames int   // how many frames there were at the last interval
+	holdsOutput   bool  // inside a drain that writes
+	dumped        bool  // the allocator's statistics are saved
+	fault         error // the client's
+	failure       error // the output's
 }
 
 func newProcess(s *Session, t target) *process {
@@ -94,6 +97,9 @@ func (p *process) discard() {
 	if p.native != nil {
 		p.native.HandleRun = nil
 	}
+	if p.native == nil && p.client.Ended() {
+		return // its process may be in another recording by now
+	}
 	for p.client.Stop(); !p.client.Ended(); p.client.Wait(shortestInterval) {
 		_ = p.client.Drain(func(*event.Event) {}) // a broken ring has been reported already
 	}
@@ -116,10 +122,16 @@ func (p *process) record(isFirst bool) (err error) {
 	if p.native != nil && !p.stacks.narrows {
 		p.native.HandleRun = p.handleRun
 	}
+	if len(p.maps) > 0 {
+		p.code.replaceMaps(p.maps)
+		p.maps = nil
+	}
 	for due := p.began.Add(p.interval()); p.failure == nil; {
 		ended := p.client.Ended()
-		if err := p.drain(); err != nil {
-			p.notef("process %d (%s) broke the protocol, so its recording ends early: %v", p.pid, p.info.Name, err)
+		if p.fault = p.drain(); errors.Is(p.fault, hook.ErrWrongDialect) {
+			break
+		} else if p.fault != nil {
+			p.notef("process %d (%s) broke the protocol, so its recording ends early: %v", p.pid, p.info.Name, p.fault)
 			p.health.LostEvents++
 			break
 		}
@@ -171,7 +183,7 @@ func (p *process) handle(ev *event.Event) {
 	var stack stats.StackID
 	if ev.Stack != event.NoStack {
 		if stack = p.stacks.resolve(ev); stack == unwanted {
-			if stack = 0; ev.Kind == event.Malloc {
+			if stack = 0; ev.Kind == event.Malloc || ev.Kind == event.Mmap || ev.Kind == event.MmapFile || ev.Kind == event.TracedAlloc {
 				ev.Addr = 0 // counts nothing, but still completes a realloc
 			}
 		}
@@ -201,6 +213,10 @@ func (p *process) handleRare(ev *event.Event) {
 		p.code.publishRule(ev.Addr)
 	case event.Exiting:
 		p.exitRegisters = ev.Addr
+	default:
+		if p.native == nil {
+			p.handleStock(ev)
+		}
 	}
 }
 
@@ -241,7 +257,7 @@ func (p *process) writeInterval(last bool) {
 			ReplacedBlocks: counted.ReplacedBlocks, LapsedFrees: counted.LapsedFrees, UnknownFrees: counted.UnknownFrees,
 		},
 	}
-	if s.config.SampleInterval > 1 || s.config.FilterSize > 0 {
+	if s.config.SampleInterval > 1 || s.config.FilterSize > 0 || s.config.TargetSoName != "" {
 		status.Health.UnknownFrees = 0 // most frees are of blocks that were left out on purpose
 	}
 	if last {

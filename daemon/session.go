@@ -155,9 +155,9 @@ func (s *Session) Summaries() []Summary {
 }
 
 // serve records a target until it ends or the session stops, and owns its client.
-// The channel is closed when its last interval is written.
-func (s *Session) serve(t target) <-chan struct{} {
-	done := make(chan struct{})
+// The channel is closed when its last interval is written, after giving the client's fault, if any.
+func (s *Session) serve(t target) <-chan error {
+	done := make(chan error, 1)
 	p := newProcess(s, t)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -178,6 +178,7 @@ func (s *Session) serve(t target) <-chan struct{} {
 		delete(s.running, p)
 		s.mutex.Unlock()
 		p.close()
+		done <- p.fault
 		if err != nil {
 			s.fail(err)
 		}

@@ -18,12 +18,16 @@ const unwanted stats.StackID = math.MaxUint32
 // ownFrames is more than our client ever has at the inner end of a stack.
 const ownFrames = 8
 
+// stockFrames is how many frames the stock client has at the inner end of a copied stack.
+const stockFrames = 2
+
 // A stackResolver turns each form of stack into its id.
 type stackResolver struct {
 	p        *process
 	table    *stats.Stacks
 	depth    int
 	expander *unwind.Expander
+	scripts  *scripts
 	narrows  bool
 	narrowed map[stats.StackID]stats.StackID
 
@@ -37,7 +41,7 @@ func newStackResolver(p *process) stackResolver {
 	config := p.session.config
 	r := stackResolver{
 		p: p, table: &p.counts.Stacks, depth: int(config.MaxStackDepth), narrowed: map[stats.StackID]stats.StackID{},
-		narrows: p.native != nil && (config.ResponseLibraryMode || config.TargetSoName != ""),
+		narrows: config.ResponseLibraryMode || config.TargetSoName != "", scripts: newScripts(p),
 	}
 	if p.session.options.Expand {
 		r.expander = unwind.NewExpander(1, r.depth+ownFrames)
@@ -54,7 +58,11 @@ func (r *stackResolver) resolve(ev *event.Event) (stack stats.StackID) {
 	case event.Snapshot:
 		stack = r.fromSnapshot(ev)
 		r.p.view.SPs = r.sps
-		r.p.health.SlowStacks++
+		if r.p.native != nil {
+			r.p.health.SlowStacks++
+		}
+	case event.Addresses:
+		stack = r.fromAddresses(ev)
 	}
 	if r.narrows {
 		r.p.view.SPs = nil
@@ -79,25 +87,53 @@ func (r *stackResolver) fromDelta(ev *event.Event) stats.StackID {
 	return counts.ApplyDelta(counts.Thread(ev.TID), root, ev.Kept, ev.Frames)
 }
 
+// fromAddresses joins the return addresses of a frame-pointer walk with the ArkTS frames beyond them.
+func (r *stackResolver) fromAddresses(ev *event.Event) stats.StackID {
+	code, ids, end := r.p.code, r.ids[:0], unwind.Complete
+	if ev.Cut {
+		end = unwind.MaxFramesExceeded
+	}
+	if r.scripts != nil {
+		ids = r.scripts.appendInner(ids, ev)
+	}
+	for _, pc := range ev.PCs {
+		id := code.frameID(code.space.Strip(pc), false)
+		if id == unmappedFrame && code.lookForNewCode() {
+			id = code.frameID(code.space.Strip(pc), false)
+		}
+		if id == unmappedFrame {
+			end = unwind.InvalidMap
+			break
+		}
+		ids = append(ids, id)
+	}
+	if r.scripts != nil && ev.Chain != 0 {
+		ids = append(ids, r.scripts.chain(ev.Chain)...)
+	}
+	r.ids = ids
+	return r.internIDs(stats.StackID(end))
+}
+
 func (r *stackResolver) fromSnapshot(ev *event.Event) stats.StackID {
 	code, options := r.p.code, unwind.Options{MaxFrames: r.depth + ownFrames, FromCall: true}
+	native := r.p.native != nil
+	if !native {
+		options = unwind.Options{MaxFrames: r.depth + stockFrames}
+	}
 	frames, result := code.space.Unwind(ev.Regs, ev.Memory, options, r.frames)
 	if result.End == unwind.InvalidMap && code.lookForNewCode() {
 		frames, result = code.space.Unwind(ev.Regs, ev.Memory, options, frames)
 	}
-	for i, frame := range frames {
-		if i == 0 || !frames[i-1].Signal { // an interrupted pc is no return address
-			code.publishRule(frame.PC)
-		}
-	}
-	if result.End == unwind.InvalidMap {
-		code.publishRule(result.Address)
+	if native {
+		r.publishRules(frames, result)
 	}
 	end, guessed := result.End, 0
 	if r.expander != nil {
 		frames, end, guessed = r.expander.Expand(ev.TID, frames, end)
 	}
-	r.frames = frames
+	if r.frames = frames; !native {
+		frames = frames[min(stockFrames, len(frames)):]
+	}
 	// The rest follows the client's walk, which counts our frames unless they lead.
 	for len(frames) > 0 && code.frameID(frames[0].PC, frames[0].Exact) == hiddenFrame {
 		frames = frames[1:]
@@ -106,6 +142,17 @@ func (r *stackResolver) fromSnapshot(ev *event.Event) stats.StackID {
 		frames, end = frames[:r.depth], unwind.MaxFramesExceeded
 	}
 	return r.intern(frames, end, guessed > 0)
+}
+
+func (r *stackResolver) publishRules(frames []unwind.Frame, result unwind.Result) {
+	for i, frame := range frames {
+		if i == 0 || !frames[i-1].Signal { // an interrupted pc is no return address
+			r.p.code.publishRule(frame.PC)
+		}
+	}
+	if result.End == unwind.InvalidMap {
+		r.p.code.publishRule(result.Address)
+	}
 }
 
 // intern returns the id of these frames, innermost first.

@@ -63,7 +63,7 @@ func (t *Trace) begin() {
 	t.ids = newFileIDs()
 	t.extension = &pb.Extension{Recording: &pb.Recording{
 		FormatVersion: formatVersion, RecorderVersion: t.options.Version, StartNs: uint64(t.options.Start),
-		EveryEvent: t.WantsChanges(), SampleInterval: uint64(config.SampleInterval),
+		EveryEvent: t.WantsChanges() && matchingWindow(config) == 0, SampleInterval: uint64(config.SampleInterval),
 	}}
 	t.flush()
 }

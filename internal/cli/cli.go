@@ -85,6 +85,9 @@ func dispatch(args []string) error {
 		fmt.Printf("nativehook %s %s/%s\n", version, runtime.GOOS, runtime.GOARCH)
 		return nil
 	}
+	if findStockFlag(args[0]) != nil {
+		return runStandalone(args)
+	}
 	i := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] })
 	if i < 0 {
 		return usagef("unknown command %q; see nativehook --help", args[0])

@@ -59,6 +59,8 @@ type recordOptions struct {
 	client, dialect, socket string
 
 	leakCheck, checkWalks, noWait, quiet bool
+
+	announce func(config *configs.Config, pids []int, awaited string) // if set, says that recording has begun
 }
 
 func newRecordOptions(flags *flag.FlagSet) *recordOptions {
