@@ -74,7 +74,7 @@ func TestStockModes(t *testing.T) {
 		},
 		"fp_unwind=true offline_symbolization=true sample_interval=1000": func(t *testing.T, d *stockDevice) {
 			r := readTraces(t, d.output)
-			r.expectThrough(t, map[string]blocks{"deep": {1, 5120, 5120}, "churn": {204, 9793, 0}}) // 8 samples, each of 1/(1-e^-0.04) blocks
+			r.expectThrough(t, map[string]blocks{"deep": {1, 5120, 5120}, "churn": {8 * 26, 8 * 1224, 0}}) // 8 stacks, each with a sample that stands for 1/(1-e^-0.04) = 25.5 blocks
 			if !r.Estimated {
 				t.Error("the totals are not marked as estimates")
 			}
@@ -87,7 +87,7 @@ func TestStockModes(t *testing.T) {
 		},
 		"--format text free_stack_report=true": holds(`(?m)^malloc;\d+;\d+;\d+;\d+;0x10000;100\n0x\w+;0x[1-9a-f]\w+;leak;/.*/app;0x\w+;\d+\n.*;middle;`,
 			`(?m)^free;.*;0x40000;0\n.*;churn;`, `(?m)^munmap;.*;0x20004000;16384$`, `(?m)^prctl;.*;0x20000000:tag:Anonymous:cache$`),
-		"--format textproto": holds(`apply_size: +1120\b`, `symbol_name: +"leak"`),
+		"--format textproto": holds(`apply_size: +1120\b`, `\bname: +"leak"`),
 	}
 	for _, m := range []testkit.Machine{testkit.ARM64, testkit.ARM} {
 		t.Run(m.Arch, func(t *testing.T) {
@@ -106,7 +106,7 @@ func TestStockModes(t *testing.T) {
 				archive, offset := testkit.Archive(t, "libs/libapp.so", image)
 				d.environment = []string{"ARCHIVE=" + archive, fmt.Sprint("ARCHIVE_OFFSET=", offset)}
 				d.record(t)
-				if s := readTraces(t, d.output).expectStack(t, "leak", "leak", "middle", "outer"); !strings.HasSuffix(s.Frames[0].Module, "libs/libapp.so") {
+				if s := readTraces(t, d.output).expectStack(t, "leak", "leak", "middle", "outer"); !strings.HasSuffix(s.Frames[0].Module, ".hap!libapp.so") {
 					t.Errorf("the module is %s", s.Frames[0].Module)
 				}
 			})
