@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"nativehook/writer"
@@ -24,19 +23,17 @@ func (s *Session) openOutput(path string) (*output, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.options.Config.MaxFileBytes != 0 && (file.IsStream() || s.options.Format == "text") {
+		return nil, errors.Join(fmt.Errorf("cannot write %s in parts: max_file_size needs a regular file, and htrace or textproto", path), file.Close())
+	}
 	out := &output{path: path, file: file}
-	var sink writer.Sink
-	switch s.options.Format {
-	case "text":
+	if s.options.Format == "text" {
 		out.Output = writer.NewText(file)
 		return out, nil
-	case "textproto":
-		sink = writer.NewTextproto(file)
-	default:
-		sink, err = writer.NewContainer(file, s.options.Config.ClockID())
 	}
+	sink, err := s.newSink(file)
 	if err == nil {
-		out.Output, err = s.newTrace(sink)
+		out.Output, err = s.newTrace(sink, s.parts(path))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -45,8 +42,15 @@ func (s *Session) openOutput(path string) (*output, error) {
 	return out, nil
 }
 
-func (s *Session) newTrace(sink writer.Sink) (*writer.Trace, error) {
-	return writer.NewTrace(sink, writer.TraceOptions{Config: s.config, Version: s.options.Version, Start: s.start})
+func (s *Session) newSink(file *writer.File) (writer.Sink, error) {
+	if s.options.Format == "textproto" {
+		return writer.NewTextproto(file), nil
+	}
+	return writer.NewContainer(file, s.options.Config.ClockID())
+}
+
+func (s *Session) newTrace(sink writer.Sink, parts writer.Parts) (*writer.Trace, error) {
+	return writer.NewTrace(sink, writer.TraceOptions{Config: s.config, Version: s.options.Version, Start: s.start, Parts: parts})
 }
 
 func (s *Session) publish(out *output) error {
@@ -70,11 +74,9 @@ func (s *Session) outputFor(p *process) (*output, error) {
 	if s.first.file == nil || s.first.file.IsStream() || !s.first.WantsChanges() || s.options.Format == "text" || s.options.Format == "textproto" {
 		return s.first, nil
 	}
-	extension := filepath.Ext(s.first.path)
-	stem := fmt.Sprintf("%s.%d", strings.TrimSuffix(s.first.path, extension), p.pid)
-	path := stem + extension
+	path := withSuffix(s.first.path, fmt.Sprintf(".%d", p.pid))
 	for n, taken := 2, s.Paths(); slices.Contains(taken, path); n++ { // after an exec
-		path = fmt.Sprintf("%s-%d%s", stem, n, extension)
+		path = withSuffix(s.first.path, fmt.Sprintf(".%d-%d", p.pid, n))
 	}
 	out, err := s.openOutput(path)
 	if err != nil {

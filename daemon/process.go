@@ -193,11 +193,20 @@ func (p *process) handle(ev *event.Event) {
 	if ev.Kind > event.Free {
 		p.handleRare(ev)
 	}
+	p.endFullPart()
 }
 
 func (p *process) handleRun(run *event.Run) {
 	p.events += uint64(len(run.Ops))
 	p.counts.ApplyRun(run)
+	p.endFullPart()
+}
+
+// endFullPart gives a file that has reached its size the interval that closes it.
+func (p *process) endFullPart() {
+	if p.writes && p.out.Full() {
+		p.writeInterval(false)
+	}
 }
 
 // handleRare acts on the events that concern more than the counters.

@@ -310,6 +310,16 @@ func (h *Heap) Histogram() []uint64 {
 	return counts
 }
 
+// MarkAllChanged makes every site and thread count as changed in this interval.
+func (h *Heap) MarkAllChanged() {
+	for id := 1; id < len(h.sites.states); id++ {
+		h.sites.changed[id/64] |= 1 << (id % 64)
+	}
+	for _, t := range h.threads.all {
+		t.changed = true
+	}
+}
+
 // EndInterval starts a new interval, in which nothing has changed yet. now is on
 // the clock of the events.
 func (h *Heap) EndInterval(now int64) {

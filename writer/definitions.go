@@ -19,6 +19,7 @@ type moduleKey struct{ path, buildID string }
 
 type fileIDs struct {
 	processes, frames, nodes, sites, paths uint32
+	nodesWritten                           uint32
 
 	names       map[string]uint32 // by mangled name
 	pathIDs     map[string]uint32
@@ -42,6 +43,11 @@ type processIDs struct {
 	nodes   []nodeIDs
 	sites   []uint32
 	threads []threadIDs
+
+	// For a process that began in an earlier part.
+	restates        bool // its next interval is its first here
+	allocated       map[blockKey]bool
+	skipsRemainders bool
 
 	rows      []rowState // by site
 	staleRows int
@@ -70,6 +76,9 @@ func entry[T any, I ~uint32](s *[]T, i I) *T {
 }
 
 func (t *Trace) processIDs(p *Process) *processIDs {
+	if t.partEnded {
+		t.nextPart()
+	}
 	if p.written == nil || p.written.file != t.ids {
 		t.defineProcess(p)
 	}
@@ -78,7 +87,10 @@ func (t *Trace) processIDs(p *Process) *processIDs {
 
 func (t *Trace) defineProcess(p *Process) {
 	t.ids.processes++
-	p.written = &processIDs{file: t.ids, id: t.ids.processes}
+	continued := p.written != nil
+	if p.written = (&processIDs{file: t.ids, id: t.ids.processes, restates: continued}); continued {
+		p.written.allocated = map[blockKey]bool{}
+	}
 	info := proto.CloneOf(p.Info)
 	info.Id = p.written.id
 	t.pending().Processes = append(t.pending().Processes, info)

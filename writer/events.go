@@ -81,7 +81,9 @@ func (t *Trace) heapEvent(thread *threadIDs, c *stats.Change, stackID uint32) {
 
 // Change implements Output.
 func (t *Trace) Change(p *Process, c *stats.Change) {
-	t.processIDs(p)
+	if w := t.processIDs(p); w.allocated != nil && w.fromEarlierPart(c) {
+		return
+	}
 	thread, stack, released := t.threadIDs(p, c.Thread), c.Stack, c.Fate == stats.Released
 	if c.Type == stats.Malloc && t.config.CallframeCompress {
 		t.heapEvent(thread, c, t.eventStack(p, stack))

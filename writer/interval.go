@@ -11,6 +11,10 @@ import (
 // Interval implements Output.
 func (t *Trace) Interval(p *Process, s Status) error {
 	w := t.processIDs(p)
+	if w.restates {
+		w.restates = false
+		p.Heap.MarkAllChanged()
+	}
 	t.defineSites(p, stats.SiteID(p.Heap.SiteCount()))
 	if !t.WantsChanges() {
 		t.writeStatistics(p, s)
@@ -32,6 +36,9 @@ func (t *Trace) Interval(p *Process, s Status) error {
 		file.Release()
 	}
 	t.toRelease = nil
+	if t.Full() {
+		t.EndPart()
+	}
 	return t.err
 }
 

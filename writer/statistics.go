@@ -8,7 +8,8 @@ import (
 
 // A stock row takes about 30 bytes, and there can be a hundred intervals in a second.
 // So all that changed is written once every statistics_interval, as by the stock daemon,
-// and in between only what would show in a chart. Our extension always has every row.
+// and in between only what would show in a chart. Our extension always has every row,
+// and so does a trace in parts, any interval of which may be its last.
 const (
 	fewRows      = 64  // so few are always written
 	visibleShare = 256 // a change of this part of the peak shows
@@ -29,7 +30,7 @@ func (t *Trace) writeStatistics(p *Process, s Status) {
 			row.stale, w.staleRows = true, w.staleRows+1
 		}
 	}
-	if s.Last || w.staleRows <= fewRows || s.Elapsed-w.sweptAt >= int64(t.config.StatisticsInterval)*int64(time.Second) {
+	if s.Last || t.options.Parts.Bytes != 0 || w.staleRows <= fewRows || s.Elapsed-w.sweptAt >= int64(t.config.StatisticsInterval)*int64(time.Second) {
 		for site, row := range w.rows {
 			if row.stale {
 				t.writeSite(p, stats.SiteID(site), earlier, now)

@@ -98,6 +98,9 @@ func (t *Text) Interval(p *Process, s Status) error {
 	return t.out.Flush()
 }
 
+// Full implements Output. Text is never split.
+func (t *Text) Full() bool { return false }
+
 // Note implements Output.
 func (t *Text) Note(string) {}
 

@@ -22,6 +22,7 @@ type TraceOptions struct {
 	Config  *pb.NativeHookConfig // resolved
 	Version string               // of nativehook
 	Start   int64                // on the clock of the events
+	Parts   Parts
 }
 
 // A Trace encodes processes as batches of stock messages and our extension.
@@ -30,6 +31,10 @@ type Trace struct {
 	options TraceOptions
 	config  *pb.NativeHookConfig
 	err     error
+
+	part      uint32
+	partBytes uint64
+	partEnded bool
 
 	batch       []byte
 	extension   *pb.Extension // what is defined and not yet written
@@ -62,7 +67,7 @@ func (t *Trace) begin() {
 
 	t.ids = newFileIDs()
 	t.extension = &pb.Extension{Recording: &pb.Recording{
-		FormatVersion: formatVersion, RecorderVersion: t.options.Version, StartNs: uint64(t.options.Start),
+		FormatVersion: formatVersion, Part: t.part, RecorderVersion: t.options.Version, StartNs: uint64(t.options.Start),
 		EveryEvent: t.WantsChanges() && matchingWindow(config) == 0, SampleInterval: uint64(config.SampleInterval),
 	}}
 	t.flush()
@@ -90,7 +95,8 @@ func (t *Trace) pending() *pb.Extension {
 
 func (t *Trace) write(name string, data []byte) {
 	if t.err == nil {
-		t.err = t.sink.WriteRecord(name, data)
+		const framing = 40
+		t.err, t.partBytes = t.sink.WriteRecord(name, data), t.partBytes+uint64(len(data))+framing
 	}
 }
 
@@ -101,7 +107,7 @@ func (t *Trace) flush() {
 		t.batch = protowire.AppendVarint(t.batch, uint64(proto.Size(t.extension)))
 		var err error
 		t.batch, err = proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(t.batch, t.extension)
-		t.extension, t.err = nil, cmp.Or(t.err, err)
+		t.extension, t.ids.nodesWritten, t.err = nil, t.ids.nodes, cmp.Or(t.err, err)
 	}
 	if len(t.batch) > 0 {
 		t.write(DataRecord, t.batch)

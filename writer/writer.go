@@ -24,6 +24,8 @@ type Output interface {
 	NameMapping(p *Process, ev *event.Event)
 	// Interval writes what changed in the heap's current interval, and flushes.
 	Interval(p *Process, s Status) error
+	// Full reports that the file is at its size limit. The next Interval is then its last.
+	Full() bool
 	// Note adds a warning for whoever reads the report.
 	Note(text string)
 	Close() error
