@@ -99,11 +99,15 @@ var dialects = map[configs.Release]*dialect{
 // maxAddresses is the client's own limit in fp mode.
 const maxAddresses = 100
 
-// bareFrees reports whether a plain free is sent as its address alone. Where we have
-// the choice it is the stock daemon's, since a bare free that is late is hard to tell.
+// asksForBareFrees follows the stock daemon, which does so only on its path without a
+// queue. A bare free that is late is hard to tell from one that is not.
+func asksForBareFrees(c *pb.NativeHookConfig) bool {
+	return c.StatisticsInterval > 0 && c.FpUnwind && c.Blocked && c.OfflineSymbolization && c.SampleInterval > 1 && c.JsStackReport == 0
+}
+
+// bareFrees reports whether a plain free is sent as its address alone.
 func (d *dialect) bareFrees(c *pb.NativeHookConfig) bool {
-	return c.StatisticsInterval > 0 && (d.earlyBare ||
-		c.FpUnwind && c.Blocked && c.OfflineSymbolization && c.SampleInterval > 1 && c.JsStackReport == 0)
+	return d.earlyBare && c.StatisticsInterval > 0 || asksForBareFrees(c)
 }
 
 // encodeConfig leaves three things zero on purpose. One ring keeps every record in order.
@@ -127,7 +131,7 @@ func (d *dialect) encodeConfig(c *pb.NativeHookConfig, clock int32, narrow int) 
 	// Statistics have no use for these stacks, and 6.0 would send raw memory as a munmap's.
 	events := c.StatisticsInterval == 0
 	flags(at.depth+1, c.MallocDisable, c.MmapDisable, c.FreeStackReport && events, c.MunmapStackReport && events, c.FpUnwind, c.Blocked, c.MemtraceEnable)
-	flags(at.library, c.ResponseLibraryMode && c.FpUnwind, d.bareFrees(c))
+	flags(at.library, c.ResponseLibraryMode && c.FpUnwind, asksForBareFrees(c))
 	if at.statistics != 0 {
 		le.PutUint32(b[at.statistics:], c.StatisticsInterval)
 	}

@@ -22,39 +22,50 @@ func TestStacksEqualBacktrace(t *testing.T) {
 			}
 			report, printed := recordAsBare(t, []string{"--check-walks"}, buildProgramWith(t, build[0], "stacks.c", build[1:]...), "against_backtrace")
 			report.expectSound(t)
-			recorded := map[string]bool{}
-			for _, s := range report.stacksThrough("malloc", "probe") {
-				line := fmt.Sprint(s.Bytes / s.Allocations)
-				for _, frame := range s.Frames[1:] {
-					if !frame.Inlined {
-						line += fmt.Sprint(" ", frame.Address)
-					}
-				}
-				recorded[line+"\n"] = s.Allocations == 3000 && s.End == "complete"
-			}
-			for line := range strings.Lines(printed) {
-				if !recorded[line] {
-					t.Errorf("backtrace() gave %q, which is not among %v", line, recorded)
-				}
-			}
-			if strings.Count(printed, "\n") != 7 || report.Health.Checked == 0 {
-				t.Errorf("%d walks were checked, and the program printed:\n%s", report.Health.Checked, printed)
-			}
+			report.expectBacktraces(t, printed, false)
 		})
 	}
 }
 
+// expectBacktraces compares with what the scenario printed. On arm, backtrace() lacks the thread's entry.
+func (r *heapReport) expectBacktraces(t *testing.T, printed string, lacksEntry bool) {
+	t.Helper()
+	recorded := map[string]bool{}
+	for _, s := range r.stacksThrough("malloc", "probe") {
+		line := fmt.Sprint(s.Bytes / s.Allocations)
+		for _, frame := range s.Frames[1:] {
+			if !frame.Inlined {
+				line += fmt.Sprint(" ", frame.Address)
+			}
+		}
+		whole := s.Allocations == 3000 && s.End == "complete"
+		if recorded[line+"\n"] = whole; lacksEntry {
+			recorded[line[:strings.LastIndexByte(line, ' ')]+"\n"] = whole
+		}
+	}
+	for line := range strings.Lines(printed) {
+		if !recorded[line] {
+			t.Errorf("backtrace() gave %q, which is not among %v", line, recorded)
+		}
+	}
+	if strings.Count(printed, "\n") != 7 || r.Health.Checked == 0 {
+		t.Errorf("%d walks were checked, and the program printed:\n%s", r.Health.Checked, printed)
+	}
+}
+
+var awkwardStacks = map[string]map[string]blocks{
+	"same_depth": {
+		"first_caller": {20000, 200000, 0}, "second_caller": {20000, 400000, 0}, "third_caller": {20000, 600000, 0}, "fourth_caller": {20000, 800000, 0},
+	},
+	"coroutines":      {"in_coroutine": {6000, 6000 * 61, 0}, "in_scheduler": {6003, 6003 * 62, 0}},
+	"jumps":           {"jumping": {1000, 81000, 81000}, "landed": {1000, 82000, 82000}},
+	"alternate_stack": {"on_alternate_stack": {100, 9100, 9100}, "landed": {100, 8200, 8200}},
+	"small_stacks":    {"in_small_thread": {10000, 510000, 510000}},
+}
+
 func TestAwkwardStacks(t *testing.T) {
 	program := buildProgram(t, "stacks.c")
-	for scenario, want := range map[string]map[string]blocks{
-		"same_depth": {
-			"first_caller": {20000, 200000, 0}, "second_caller": {20000, 400000, 0}, "third_caller": {20000, 600000, 0}, "fourth_caller": {20000, 800000, 0},
-		},
-		"coroutines":      {"in_coroutine": {6000, 6000 * 61, 0}, "in_scheduler": {6003, 6003 * 62, 0}},
-		"jumps":           {"jumping": {1000, 81000, 81000}, "landed": {1000, 82000, 82000}},
-		"alternate_stack": {"on_alternate_stack": {100, 9100, 9100}, "landed": {100, 8200, 8200}},
-		"small_stacks":    {"in_small_thread": {10000, 510000, 510000}},
-	} {
+	for scenario, want := range awkwardStacks {
 		for _, options := range [][]string{nil, {"--check-walks"}} {
 			t.Run(scenario, func(t *testing.T) {
 				report, _ := recordAsBare(t, options, program, scenario)
