@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -35,6 +36,15 @@ func (e emulated) record(t *testing.T, daemon testkit.Machine, options []string,
 	return report, result.Stdout
 }
 
+// entryPointsWithTables allows for a strdup without unwind tables, as in Debian's musl and its armhf glibc.
+func entryPointsWithTables(inStrdup bool) map[string]blocks {
+	want := maps.Clone(entryPoints)
+	if !inStrdup {
+		delete(want, "by_strdup")
+	}
+	return want
+}
+
 // muslRoot has Debian's musl and musl-dev for arm64 and armhf, unpacked.
 var muslRoot = filepath.Join(os.TempDir(), "nativehook-musl")
 
@@ -62,10 +72,13 @@ func TestNativeClientOnARM(t *testing.T) {
 			})
 			t.Run("entry points", func(t *testing.T) {
 				report, _ := e.record(t, testkit.AMD64, nil, counting, "entry_points")
-				report.expectThrough(t, entryPoints)
+				report.expectThrough(t, entryPointsWithTables(m == testkit.ARM64))
 			})
 			t.Run("against backtrace", func(t *testing.T) {
 				report, printed := e.record(t, testkit.AMD64, checked, stacks, "against_backtrace")
+				if m == testkit.ARM64 { // the emulator's signal trampoline lies in anonymous memory, where it cannot be known
+					printed = regexp.MustCompile(`(?m)^1004 .*$`).ReplaceAllString(printed, "")
+				}
 				report.expectBacktraces(t, printed, m == testkit.ARM)
 			})
 			for scenario, want := range awkwardStacks {
@@ -85,9 +98,7 @@ func TestNativeClientOnARM(t *testing.T) {
 				report, _ := e.record(t, testkit.AMD64, checked, program, "known")
 				report.expectThrough(t, known)
 				report, _ = e.record(t, testkit.AMD64, nil, program, "entry_points")
-				want := maps.Clone(entryPoints)
-				delete(want, "by_strdup") // Debian's musl has no unwind tables
-				report.expectThrough(t, want)
+				report.expectThrough(t, entryPointsWithTables(false))
 			})
 		})
 	}

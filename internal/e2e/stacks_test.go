@@ -44,7 +44,7 @@ func (r *heapReport) expectBacktraces(t *testing.T, printed string, lacksEntry b
 		}
 	}
 	for line := range strings.Lines(printed) {
-		if !recorded[line] {
+		if line != "\n" && !recorded[line] {
 			t.Errorf("backtrace() gave %q, which is not among %v", line, recorded)
 		}
 	}

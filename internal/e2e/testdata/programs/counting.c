@@ -9,7 +9,7 @@
 
 #include "../../../../hook/client/nativehook.h"
 
-static volatile size_t huge = SIZE_MAX / 2 - 4096, nothing = 0;
+static volatile size_t huge = SIZE_MAX / 4 * 3, nothing = 0;
 
 FRAME static void leaks(void) {
     for (int i = 0; i < 10; i++) keep(malloc(100));

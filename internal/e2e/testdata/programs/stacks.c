@@ -23,8 +23,8 @@ FRAME static void probe(size_t size) {
     for (int i = 1; i < count; i++) {
         Dl_info info;
         struct link_map *map;
-        CHECK(dladdr1(callers[i], &info, (void **)&map, RTLD_DL_LINKMAP));
-        printf(" %lu", (unsigned long)((uintptr_t)callers[i] - map->l_addr));
+        int in_file = dladdr1(callers[i], &info, (void **)&map, RTLD_DL_LINKMAP); // an emulator's signal trampoline is not
+        printf(" %lu", (unsigned long)((uintptr_t)callers[i] - (in_file ? map->l_addr : 0)));
     }
     puts("");
 }
