@@ -17,13 +17,14 @@ import (
 
 // A target is a client that has shaken hands, and what is known of its process.
 type target struct {
-	client hook.Client
-	pid    int
-	user   identity
-	arch   *unwind.Arch
-	info   *pb.Process // see describe
-	heap   stats.Options
-	maps   []byte // at the handshake, if the client does not send them
+	client   hook.Client
+	pid      int
+	user     identity
+	arch     *unwind.Arch
+	info     *pb.Process // see describe
+	heap     stats.Options
+	admitted bool   // see Session.admit
+	maps     []byte // at the handshake, if the client does not send them
 }
 
 // describe reads a process's name. Call it while the process waits for us, before it can exit or exec.

@@ -154,6 +154,18 @@ func (s *Session) Summaries() []Summary {
 	return summaries
 }
 
+// admit makes Finish wait until processes.Done, unless the session is stopping. A client
+// that is let in before its handshake keeps what it logs before it is served.
+func (s *Session) admit() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.isStopping() {
+		return false
+	}
+	s.processes.Add(1)
+	return true
+}
+
 // serve records a target until it ends or the session stops, and owns its client.
 // The channel is closed when its last interval is written, after giving the client's fault, if any.
 func (s *Session) serve(t target) <-chan error {
@@ -161,7 +173,9 @@ func (s *Session) serve(t target) <-chan error {
 	p := newProcess(s, t)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.isStopping() {
+	if s.isStopping() && t.admitted {
+		p.client.Stop()
+	} else if s.isStopping() {
 		// Finish may be past its wait, so this one is only seen off.
 		go func() {
 			defer close(done)

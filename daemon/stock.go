@@ -55,13 +55,14 @@ func ResolveStock(config *configs.Config, release configs.Release, fromFile bool
 
 // serveStock records a client to its end. Its error says why nothing could be recorded.
 func (s *Session) serveStock(caller *hook.StockCaller, release configs.Release, process device.Process, user identity, attached string) error {
-	if s.isStopping() {
+	if !s.admit() {
 		caller.Dismiss(release)
 		return nil
 	}
+	defer s.processes.Done()
 	name := process.Arch()
 	t := s.stockTarget(unwind.ArchByName(cmp.Or(name, runtime.GOARCH)), describe(process.PID, "stock "+release.String(), attached))
-	t.pid, t.user = process.PID, user
+	t.pid, t.user, t.admitted = process.PID, user, true
 	config := proto.CloneOf(s.config)
 	if fp := map[*unwind.Arch]bool{unwind.ARM64: config.FpUnwind, unwind.AMD64: true}[t.arch]; fp != config.FpUnwind {
 		config.FpUnwind = fp

@@ -58,6 +58,21 @@ func TestStockTargets(t *testing.T) {
 				t.Errorf("the parameter was %q, want %q", got, want)
 			}
 		},
+		"a path that exists only in the app's sandbox": func(t *testing.T, d *stockDevice) {
+			if testkit.Need(t, "unshare"); testkit.Run(t, "unshare", "-m", "true").Status != 0 {
+				t.Skip("this user may not make a mount namespace")
+			}
+			inside := t.TempDir()
+			app := testkit.StartTalker(t, testkit.Command(t, "unshare", "-m", "sh", "-c",
+				`mount -t tmpfs none "$1" && cp "$2" "$1" && exec "$1/app" "$3" all`, "sh", inside, d.app, d.socket))
+			app.Expect(t, "ready")
+			daemon := d.startRecord(t, "-p", pidOf(app))
+			app.Expect(t, "done")
+			daemon.expectExit(t, syscall.SIGINT, 0)
+			if s := readTraces(t, d.output).expectStack(t, "leak", "leak", "middle"); s.Frames[0].Module != inside+"/app" {
+				t.Errorf("the module is %s", s.Frames[0].Module)
+			}
+		},
 		"a name that never starts": func(t *testing.T, d *stockDevice) {
 			daemon := d.startRecord(t, "-n", unique("never"))
 			waitUntil(t, "the parameter is set", func() bool { return d.read("libc.hook_mode") != "" })
