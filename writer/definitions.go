@@ -37,12 +37,13 @@ func newFileIDs() *fileIDs {
 
 // processIDs maps a process's own ids to the file's. 0 is not defined yet.
 type processIDs struct {
-	file    *fileIDs
-	id      uint32
-	frames  []frameIDs
-	nodes   []nodeIDs
-	sites   []uint32
-	threads []threadIDs
+	file     *fileIDs
+	id       uint32
+	frames   []frameIDs
+	nodes    []nodeIDs
+	sites    []uint32
+	threads  []threadIDs
+	untagged map[uint64]uint64 // the size of each live mapping that was written with no type
 
 	// For a process that began in an earlier part.
 	restates        bool // its next interval is its first here
@@ -88,7 +89,7 @@ func (t *Trace) processIDs(p *Process) *processIDs {
 func (t *Trace) defineProcess(p *Process) {
 	t.ids.processes++
 	continued := p.written != nil
-	if p.written = (&processIDs{file: t.ids, id: t.ids.processes, restates: continued}); continued {
+	if p.written = (&processIDs{file: t.ids, id: t.ids.processes, untagged: map[uint64]uint64{}, restates: continued}); continued {
 		p.written.allocated = map[blockKey]bool{}
 	}
 	info := proto.CloneOf(p.Info)

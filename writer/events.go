@@ -95,6 +95,11 @@ func (t *Trace) Change(p *Process, c *stats.Change) {
 		label, stack = mappingLabel(site), site.Stack
 	}
 	stackID := t.eventStack(p, stack)
+	if c.Type == stats.Mmap || c.Type == stats.FileMap {
+		if delete(p.written.untagged, c.Addr); !released && label == "" {
+			p.written.untagged[c.Addr] = c.Size
+		}
+	}
 
 	// The events differ in which fields they have; the last three are always frames, name and stack.
 	kind, framesField := byte(allocEvent), byte(5)
@@ -154,8 +159,11 @@ func (t *Trace) appendFrames(b []byte, p *Process, field byte, stack stats.Stack
 	return b
 }
 
-// NameMapping implements Output.
+// NameMapping implements Output. SmartPerf can name only the whole of a mapping that it knows.
 func (t *Trace) NameMapping(p *Process, ev *event.Event) {
+	if size, known := t.processIDs(p).untagged[ev.Addr]; !known || size != ev.Size {
+		return
+	}
 	b, m := openMessage(t.batch, t.nextTime(ev.Time), tagEvent)
 	b = appendString(appendUint(appendUint(b, 1, ev.Addr), 2, ev.Size), 3, anonymousLabel+string(ev.Text))
 	t.batch = m.close(appendUint(b, 4, uint64(p.Info.Pid)))

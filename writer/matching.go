@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"nativehook/internal/event"
 	"nativehook/internal/pb"
 	"nativehook/stats"
 )
@@ -48,6 +49,7 @@ type blockKey struct {
 type heldChange struct {
 	stats.Change
 	serial uint64
+	naming *event.Event // in place of a change
 }
 
 func (m *matching) Change(p *Process, c *stats.Change) {
@@ -59,7 +61,7 @@ func (m *matching) Change(p *Process, c *stats.Change) {
 		m.flush(p, w, c.Time)
 	}
 	w.serial++
-	key, change := blockKey{c.Type, c.Addr}, heldChange{*c, w.serial}
+	key, change := blockKey{c.Type, c.Addr}, heldChange{Change: *c, serial: w.serial}
 	if c.Fate == stats.Allocated {
 		w.live[key] = change
 		return
@@ -73,12 +75,24 @@ func (m *matching) Change(p *Process, c *stats.Change) {
 	w.kept = append(w.kept, change)
 }
 
+// NameMapping waits behind the mapping that it names.
+func (m *matching) NameMapping(p *Process, ev *event.Event) {
+	if w := m.windows[p]; w != nil {
+		w.serial++
+		w.kept = append(w.kept, heldChange{serial: w.serial, naming: &event.Event{Time: ev.Time, Addr: ev.Addr, Size: ev.Size, Text: slices.Clone(ev.Text)}})
+	}
+}
+
 func (m *matching) flush(p *Process, w *window, now int64) {
 	for _, change := range w.live {
 		w.kept = append(w.kept, change)
 	}
 	slices.SortFunc(w.kept, func(a, b heldChange) int { return cmp.Compare(a.serial, b.serial) })
 	for i := range w.kept {
+		if ev := w.kept[i].naming; ev != nil {
+			m.Output.NameMapping(p, ev)
+			continue
+		}
 		c := &w.kept[i].Change
 		if c.Type == stats.Malloc && p.Info.SizeClasses {
 			c.Size = stats.SizeClass(c.Size)

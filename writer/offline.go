@@ -50,7 +50,7 @@ func (t *Trace) offlineAddress(p *Process, f *Frame, id uint32) uint64 {
 	}
 	ip := f.PC - module.Start + base
 	// SmartPerf does not step back from a return address, which may be the next function's first.
-	if symbol, known := f.symbol(); known && f.Address >= symbol.Address+symbol.Size {
+	if symbol, known := f.symbol(); known && f.Address >= symbol.Address+max(1, symbol.Size) {
 		ip--
 	}
 	return ip
@@ -90,7 +90,7 @@ func (t *Trace) defineSymbols(p *Process, pathID uint32, file *elf.File) {
 		for s := range file.Symbols() {
 			symbols = binary.LittleEndian.AppendUint32(symbols, uint32(len(names)))
 			symbols = append(symbols, goelf.ST_INFO(goelf.STB_GLOBAL, goelf.STT_FUNC), 0, 1, 0)
-			symbols = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(symbols, s.Address), s.Size)
+			symbols = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(symbols, s.Address), max(1, s.Size))
 			names = append(append(names, s.Name...), 0)
 		}
 	}

@@ -24,41 +24,48 @@ type rowState struct {
 // writeStatistics writes the stock rows, which like the stock daemon's are not scaled when sampling.
 func (t *Trace) writeStatistics(p *Process, s Status) {
 	w := p.written
-	earlier, now := t.nextTime(s.Time), t.nextTime(s.Time)
 	for site := range p.Heap.ChangedSites() {
 		if row := entry(&w.rows, site); !row.stale {
 			row.stale, w.staleRows = true, w.staleRows+1
 		}
 	}
+	var due []stats.SiteID
 	if s.Last || t.options.Parts.Bytes != 0 || w.staleRows <= fewRows || s.Elapsed-w.sweptAt >= int64(t.config.StatisticsInterval)*int64(time.Second) {
 		for site, row := range w.rows {
 			if row.stale {
-				t.writeSite(p, stats.SiteID(site), earlier, now)
+				due = append(due, stats.SiteID(site))
 			}
 		}
 		w.sweptAt = s.Elapsed
-		return
-	}
-	totals, _ := p.Heap.Totals(stats.Malloc)
-	for site := range p.Heap.ChangedSites() {
-		before, live := w.rows[site].liveBytes, p.Heap.Observed(site).LiveBytes
-		if max(before, live)-min(before, live) > totals.PeakBytes/visibleShare {
-			t.writeSite(p, site, earlier, now)
+	} else {
+		totals, _ := p.Heap.Totals(stats.Malloc)
+		for site := range p.Heap.ChangedSites() {
+			before, live := w.rows[site].liveBytes, p.Heap.Observed(site).LiveBytes
+			if max(before, live)-min(before, live) > totals.PeakBytes/visibleShare {
+				due = append(due, site)
+			}
 		}
 	}
+	t.writeRows(p, due, s.Time)
 }
 
-func (t *Trace) writeSite(p *Process, site stats.SiteID, earlier, now int64) {
-	c := p.Heap.Observed(site)
+func (t *Trace) writeRows(p *Process, sites []stats.SiteID, now int64) {
+	w, earlier := p.written, t.nextTime(now)
 	// From 5.1.0 SmartPerf drops a stack until it has a row with live bytes, so one
 	// that came and went before its first row gets a row for its first block.
-	if !p.written.rows[site].written && c.LiveBytes == 0 && c.AllocatedBytes != 0 {
-		first := max(1, c.AllocatedBytes/c.Allocations)
-		t.writeRow(p, site, earlier, stats.Counters{Allocations: 1, AllocatedBytes: first, LiveAllocations: 1, LiveBytes: first})
+	for _, site := range sites {
+		if c := p.Heap.Observed(site); !w.rows[site].written && c.LiveBytes == 0 && c.AllocatedBytes != 0 {
+			first := max(1, c.AllocatedBytes/c.Allocations)
+			t.writeRow(p, site, earlier, stats.Counters{Allocations: 1, AllocatedBytes: first, LiveAllocations: 1, LiveBytes: first})
+		}
 	}
-	t.writeRow(p, site, now, c)
-	p.written.rows[site] = rowState{liveBytes: c.LiveBytes, written: c.AllocatedBytes != 0}
-	p.written.staleRows--
+	now = t.nextTime(now)
+	for _, site := range sites {
+		c := p.Heap.Observed(site)
+		t.writeRow(p, site, now, c)
+		w.rows[site] = rowState{liveBytes: c.LiveBytes, written: c.AllocatedBytes != 0}
+	}
+	w.staleRows -= len(sites)
 }
 
 func (t *Trace) writeRow(p *Process, id stats.SiteID, time int64, c stats.Counters) {

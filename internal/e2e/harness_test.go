@@ -122,6 +122,7 @@ func readTraces(t *testing.T, paths ...string) *heapReport {
 	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.Binary(t), append([]string{"report", "--format", "json"}, paths...)...)), report); err != nil {
 		t.Fatal(err)
 	}
+	expectSmartPerfAgrees(t, report, paths)
 	return report
 }
 
