@@ -183,8 +183,9 @@ func (d *stockDecoder) decodeSnapshot(body []byte) {
 
 // decodeNote decodes the records that have text in place of a stack.
 func (d *stockDecoder) decodeNote(code, tag uint16, record, body []byte) error {
-	ev, kind, known := &d.event, recordType(code), true
+	ev, kind := &d.event, recordType(code)
 	if code > uint16(prctlRecord) {
+		var known bool
 		if kind, known = d.dialect.types[code]; !known {
 			return fmt.Errorf("record type %d is not one of this release's", code)
 		}
