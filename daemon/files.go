@@ -45,7 +45,7 @@ func (c *fileCache) load(p *process, m unwind.Mapping) (*elf.File, error) {
 	if !m.HasFile() || m.Deleted && m.Path == "/dev/zero" { // shared anonymous memory
 		return nil, nil
 	}
-	f, err := openMapped(p.pid, p.user, m)
+	f, err := p.openMapped(m)
 	if err != nil {
 		return nil, err
 	}

@@ -71,13 +71,17 @@ func (l *nativeListener) accept() {
 	})
 }
 
+func (s *Session) nativeOptions() hook.NativeOptions {
+	return hook.NativeOptions{
+		Config: s.config, Clock: s.options.Config.ClockID(), Times: s.first.WantsChanges(),
+		CheckWalks: s.options.CheckWalks, WaitAtExit: s.options.LeakCheck,
+	}
+}
+
 func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred) {
 	s, pid := l.session, int(peer.Pid)
 	info, user := describe(pid, "native", l.attached), identityOf(peer)
-	client, err := hook.AcceptNative(conn, hook.NativeOptions{
-		Config: s.config, Clock: s.options.Config.ClockID(), Times: s.first.WantsChanges(),
-		CheckWalks: s.options.CheckWalks, WaitAtExit: s.options.LeakCheck,
-	})
+	client, err := hook.AcceptNative(conn, s.nativeOptions())
 	switch {
 	case err == nil:
 		s.serve(target{client: client, pid: pid, user: user, arch: client.Arch, info: info})

@@ -25,6 +25,7 @@ type target struct {
 	heap     stats.Options
 	admitted bool   // see Session.admit
 	maps     []byte // at the handshake, if the client does not send them
+	injected string // our copy of the client library that an attach has loaded
 }
 
 // describe reads a process's name. Call it while the process waits for us, before it can exit or exec.
@@ -60,6 +61,7 @@ type process struct {
 	reach  map[stats.SiteID]writer.Reach
 	// exitRegisters is where a thread that waits to exit has saved its registers, or 0.
 	exitRegisters uint64
+	outerTIDs     map[uint32]uint32 // in another pid namespace, our number for each of its own
 
 	began         time.Time
 	writtenFrames int   // how many frames there were at the last interval
@@ -76,6 +78,9 @@ func newProcess(s *Session, t target) *process {
 	p.tally = &tally{Summary: Summary{PID: t.pid, Name: string(t.info.Name), Estimated: t.heap.SampleInterval > 1}}
 	p.native, _ = t.client.(*hook.Native)
 	p.view = writer.Process{Info: t.info, Heap: p.counts}
+	if p.native != nil && inOtherPIDNamespace(t.pid) {
+		p.outerTIDs = map[uint32]uint32{}
+	}
 	p.code = newCode(p)
 	p.stacks = newStackResolver(p)
 	return p
@@ -221,6 +226,8 @@ func (p *process) handleRare(ev *event.Event) {
 		p.code.replaceMaps(ev.Text)
 	case event.WantRule:
 		p.code.publishRule(ev.Addr)
+	case event.ThreadStart:
+		p.translateThread(ev.TID)
 	case event.Exiting:
 		p.exitRegisters = ev.Addr
 	default:
@@ -267,8 +274,8 @@ func (p *process) writeInterval(last bool) {
 			ReplacedBlocks: counted.ReplacedBlocks, LapsedFrees: counted.LapsedFrees, UnknownFrees: counted.UnknownFrees,
 		},
 	}
-	if s.config.SampleInterval > 1 || s.config.FilterSize > 0 || s.config.TargetSoName != "" {
-		status.Health.UnknownFrees = 0 // most frees are of blocks that were left out on purpose
+	if s.config.SampleInterval > 1 || s.config.FilterSize > 0 || s.config.TargetSoName != "" || p.injected != "" {
+		status.Health.UnknownFrees = 0 // they are of blocks that were left out on purpose, or came before us
 	}
 	if last {
 		status.Reachability = p.reach

@@ -55,12 +55,20 @@ func sealedMemory(name string, size int) (int, error) {
 	if err != nil {
 		return -1, fmt.Errorf("making shared memory: %w", err)
 	}
-	if err = unix.Ftruncate(fd, int64(size)); err == nil {
+	if err := sealAtSize(fd, size); err != nil {
+		_ = unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+func sealAtSize(fd, size int) error {
+	err := unix.Ftruncate(fd, int64(size))
+	if err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
 	}
 	if err != nil {
-		_ = unix.Close(fd)
-		return -1, fmt.Errorf("making %d bytes of shared memory: %w", size, err)
+		return fmt.Errorf("making %d bytes of shared memory: %w", size, err)
 	}
-	return fd, nil
+	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"math"
 	"math/bits"
 	"net"
+	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -78,7 +80,11 @@ func AcceptNative(conn *net.UnixConn, options NativeOptions) (*Native, error) {
 	if version := binary.LittleEndian.Uint32(hello[:]); version != nativeVersion {
 		return nil, fmt.Errorf("the client speaks version %d of the wire, and this build %d", version, nativeVersion)
 	}
-	n, err := newNative(elf.Machine(binary.LittleEndian.Uint32(hello[4:])), options)
+	file, err := unix.MemfdCreate("nativehook", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, fmt.Errorf("making shared memory: %w", err)
+	}
+	n, err := newNative(file, elf.Machine(binary.LittleEndian.Uint32(hello[4:])), options)
 	if err != nil {
 		return nil, err
 	}
@@ -89,16 +95,46 @@ func AcceptNative(conn *net.UnixConn, options NativeOptions) (*Native, error) {
 	return n, nil
 }
 
-func newNative(machine elf.Machine, options NativeOptions) (*Native, error) {
+// OpenNative takes as its shared file an empty one that an injected client has made and
+// locked, given as a link in /proc.
+func OpenNative(link string, machine elf.Machine, options NativeOptions) (*Native, error) {
+	file, err := OpenMemfd(link)
+	if err != nil {
+		return nil, err
+	}
+	return newNative(file, machine, options)
+}
+
+// OpenMemfd opens for writing the memfd that a link in another process's /proc stands
+// for, and nothing else that the process may have put in its place.
+func OpenMemfd(link string) (int, error) {
+	handle, err := unix.Open(link, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, fmt.Errorf("opening %s: %w", link, err)
+	}
+	defer unix.Close(handle)
+	own := fmt.Sprintf("/proc/self/fd/%d", handle)
+	var stat unix.Stat_t
+	if name, _ := os.Readlink(own); !strings.HasPrefix(name, "/memfd:") || unix.Fstat(handle, &stat) != nil || stat.Nlink != 0 || stat.Size != 0 || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return -1, fmt.Errorf("%s is not a new memfd", link)
+	}
+	return unix.Open(own, unix.O_RDWR|unix.O_CLOEXEC, 0)
+}
+
+// SharedBytes returns the size of the shared file.
+func (n *Native) SharedBytes() int { return len(n.memory) }
+
+// newNative sets up an empty memfd, which it owns.
+func newNative(file int, machine elf.Machine, options NativeOptions) (*Native, error) {
 	m, known := nativeMachines[machine]
 	if !known {
-		return nil, fmt.Errorf("the client runs on %v, which is not supported", machine)
+		return nil, errors.Join(fmt.Errorf("the client runs on %v, which is not supported", machine), unix.Close(file))
 	}
-	n := &Native{Arch: m.arch, saved: m.saved, settings: options.settings(), regs: make([]uint64, m.arch.PC+1)}
+	n := &Native{file: file, Arch: m.arch, saved: m.saved, settings: options.settings(), regs: make([]uint64, m.arch.PC+1)}
 	words := int(n.settings.ringWords + n.settings.longestRecord)
-	var err error
-	if n.file, err = sealedMemory("nativehook", ringOffset+8*words); err != nil {
-		return nil, err
+	err := sealAtSize(file, ringOffset+8*words)
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(file))
 	}
 	if n.memory, err = unix.Mmap(n.file, 0, ringOffset+8*words, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
 		return nil, errors.Join(fmt.Errorf("mapping the ring: %w", err), unix.Close(n.file))

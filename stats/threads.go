@@ -10,6 +10,8 @@ type Thread struct {
 	ID   uint32 // from 0, in order of appearance
 	TID  uint32
 	Name string
+	// ShownTID is TID, unless the caller knows the thread by another number.
+	ShownTID uint32
 
 	account
 	path       []StackID // the nodes of its previous delta
@@ -50,7 +52,7 @@ func (table *threadTable) lookUp(tid uint32) *Thread {
 }
 
 func (table *threadTable) start(tid uint32) *Thread {
-	t := &Thread{ID: uint32(len(table.all)), TID: tid}
+	t := &Thread{ID: uint32(len(table.all)), TID: tid, ShownTID: tid}
 	table.all = append(table.all, t)
 	table.byTID[tid], table.recent[uint8(tid)] = t, t
 	return t

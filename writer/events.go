@@ -31,9 +31,9 @@ func (t *Trace) threadIDs(p *Process, thread *stats.Thread) *threadIDs {
 
 func (t *Trace) defineThread(p *Process, thread *stats.Thread) *threadIDs {
 	ids := entry(&p.written.threads, thread.ID)
-	ids.owner = appendUint(appendUint([]byte{}, 1, uint64(uint32(p.Info.Pid))), 2, uint64(thread.TID))
+	ids.owner = appendUint(appendUint([]byte{}, 1, uint64(uint32(p.Info.Pid))), 2, uint64(thread.ShownTID))
 	if ids.name != thread.Name {
-		ids.name, ids.nameID = thread.Name, thread.TID
+		ids.name, ids.nameID = thread.Name, thread.ShownTID
 		for next := uint32(renamedThreads + len(t.ids.threadNames)); ids.nameID == 0 || t.ids.threadNames[ids.nameID]; next++ {
 			ids.nameID = next
 		}

@@ -26,7 +26,7 @@ func (t *Trace) Interval(p *Process, s Status) error {
 	}
 	for thread, c := range p.Heap.Threads(true) {
 		interval.Threads = append(interval.Threads, &pb.ThreadRow{
-			Id: thread.ID + 1, Tid: int32(thread.TID), Name: []byte(thread.Name), Allocations: c.Allocations, AllocatedBytes: c.AllocatedBytes,
+			Id: thread.ID + 1, Tid: int32(thread.ShownTID), Name: []byte(thread.Name), Allocations: c.Allocations, AllocatedBytes: c.AllocatedBytes,
 			LiveAllocations: c.LiveAllocations, LiveBytes: c.LiveBytes, Temporaries: c.Temporaries, PeakBytes: c.PeakBytes,
 		})
 	}

@@ -61,7 +61,7 @@ func (t *Text) Change(p *Process, c *stats.Change) {
 		kind = "mmap"
 	}
 	// The buffer keeps its first error for Interval and Close.
-	_, _ = t.out.Write(append(strconv.AppendUint(append(t.eventLine(kind, p, c.Thread.TID, c.Time, addr), ';'), size, 10), '\n'))
+	_, _ = t.out.Write(append(strconv.AppendUint(append(t.eventLine(kind, p, c.Thread.ShownTID, c.Time, addr), ';'), size, 10), '\n'))
 	t.frames, _ = p.Heap.Stacks.Frames(c.Stack, t.frames[:0])
 	for i, id := range t.frames {
 		sp := uint64(0)

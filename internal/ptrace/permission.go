@@ -12,8 +12,8 @@ import (
 	"nativehook/internal/procfs"
 )
 
-// explain turns a refusal to trace a thread into what the user can change.
-func explain(tid int, err error) error {
+// Explain turns a refusal to trace a thread into what the user can change.
+func Explain(tid int, err error) error {
 	state := procfs.Status(tid, "State")
 	if errors.Is(err, ErrGone) || len(state) == 0 || state[0] == "Z" || state[0] == "X" {
 		return ErrGone

@@ -104,7 +104,7 @@ func Resume(threads ...*Thread) {
 func seize(tid int) (*Thread, error) {
 	t := &Thread{ID: tid}
 	if err := t.request(unix.PTRACE_SEIZE, 0, unix.PTRACE_O_TRACESYSGOOD); err != nil {
-		return nil, explain(tid, err)
+		return nil, Explain(tid, err)
 	}
 	return t, t.request(unix.PTRACE_INTERRUPT, 0, 0)
 }

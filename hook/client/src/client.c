@@ -16,3 +16,5 @@
 #include "heap.c"
 #include "operators.c"
 #include "mappings.c"
+#include "patch.c"
+#include "attach.c"

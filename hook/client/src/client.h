@@ -58,11 +58,15 @@ static struct {
     uint32_t generation; // counts connections
     uint32_t epoch; // counts changes to the maps
     bool maps_unsent;
+    bool injected; // see attach.c
+    bool orphaned; // the daemon has vanished without stopping us
     _Alignas(64) uint32_t limit; // writers may go this far without looking at the tail
     uint32_t stalled_at; // the tail when a writer gave up, with its low bit set
 } session;
 
 struct walk_memory;
+
+static void detach_if_orphaned(void);
 
 static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     struct mark mark;

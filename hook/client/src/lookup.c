@@ -77,6 +77,16 @@ static void *module_symbol(const struct dl_phdr_info *module, const char *name) 
     return address;
 }
 
+static bool is_own(const struct dl_phdr_info *module) { return dynamic_section(module) == _DYNAMIC; }
+
+static int check_injected(struct dl_phdr_info *module, size_t size, void *unused) {
+    (void)size, (void)unused;
+    return is_own(module) && after_prefix(module->dlpi_name, INJECTED_PREFIX);
+}
+
+// Whether the daemon loaded us into a running process, behind every other library.
+static bool is_injected(void) { return dl_iterate_phdr(check_injected, NULL); }
+
 struct search {
     const char *name;
     bool begun;
@@ -86,7 +96,7 @@ struct search {
 static int search_module(struct dl_phdr_info *module, size_t size, void *data) {
     struct search *search = data;
     (void)size;
-    if (dynamic_section(module) == _DYNAMIC) search->begun = true;
+    if (is_own(module)) search->begun = true;
     else if (search->begun) search->found = module_symbol(module, search->name);
     return search->found != NULL;
 }
@@ -100,7 +110,7 @@ static void *find_symbol(const char *name) {
 
 // Returns the definition that a call would have reached without us.
 static void *find_next(const char *name) {
-    struct search search = {name, false, NULL};
+    struct search search = {name, is_injected(), NULL};
     dl_iterate_phdr(search_module, &search);
     return search.found;
 }

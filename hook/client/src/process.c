@@ -12,7 +12,7 @@
 extern char **environ;
 
 static struct {
-    bool done, wipes_on_fork, operators_stay;
+    bool done, wipes_on_fork, operators_stay, waits_at_exit;
     int pid; // of the process that loaded us, whose first thread has the main stack
     struct sockaddr_un daemon;
     socklen_t daemon_length;
@@ -37,13 +37,14 @@ static uint64_t process_lock(void) {
     uint64_t blocked = signals_block();
     while (__atomic_exchange_n(&process.lock, 1, __ATOMIC_ACQUIRE) != 0) {
         long nap[2] = {0, 50000};
-        SYSCALL(SYS_nanosleep, nap);
+        SYSCALL(SYS_ppoll, 0, 0, nap); // nanosleep would make the kernel forget a sleep that an attach interrupted
     }
     return blocked;
 }
 
 static void process_unlock(uint64_t blocked) {
     STORE(process.lock, 0);
+    detach_if_orphaned(); // it takes the loader's lock, which must not follow ours
     signals_restore(blocked);
 }
 
@@ -64,6 +65,7 @@ static char **first_environment(void) {
 
 static void process_setup(void) {
     setup.done = true;
+    session.injected = is_injected();
     find_wrapped();
     clearing_setup();
     setup.pid = SYSCALL(SYS_getpid);
@@ -72,7 +74,7 @@ static void process_setup(void) {
     vdso_clock = find_symbol(VDSO_CLOCK);
     for (char **variable = first_environment(); variable && *variable; variable++) {
         const char *name = after_prefix(*variable, "NATIVEHOOK_SOCKET=");
-        if (name) set_daemon_name(name);
+        if (name && !session.injected) set_daemon_name(name);
     }
     modules_setup();
     operators_setup();
@@ -99,14 +101,9 @@ static int receive_shared_file(int socket, uint32_t *bytes) {
     return control.descriptor;
 }
 
-static bool session_open(void) {
-    int socket = setup.daemon_length ? SYSCALL(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
-    if (socket < 0) return false;
-    uint32_t bytes = 0;
-    int file = receive_shared_file(socket, &bytes);
-    SYSCALL(SYS_close, socket);
-    if (file < 0) return false;
-    char *shared = (char *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+// Maps the shared file, at an address of ours if one is given, and closes it.
+static bool session_map(int file, uint32_t bytes, void *address) {
+    char *shared = (char *)SYSCALL(NR_MMAP, address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (address ? MAP_FIXED : 0), file, 0);
     SYSCALL(SYS_close, file);
     if (FAILED(shared)) return false;
     // The daemon learns that this address space is gone when the mapping is.
@@ -120,7 +117,17 @@ static bool session_open(void) {
     session.header->has_older_blocks = session.generation++ > 0;
     clearing_set(has_option(OPTION_WAIT_AT_EXIT));
     session.limit = session.stalled_at = 0;
+    session.orphaned = false;
     return true;
+}
+
+static bool session_open(void) {
+    int socket = setup.daemon_length ? SYSCALL(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
+    if (socket < 0) return false;
+    uint32_t bytes = 0;
+    int file = receive_shared_file(socket, &bytes);
+    SYSCALL(SYS_close, socket);
+    return file >= 0 && session_map(file, bytes, NULL);
 }
 
 // Makes every thread call thread_refresh before its next event.
@@ -129,17 +136,21 @@ static void restamp(void) {
     STORE(process.stamp, ADD(stamps, 1));
 }
 
+static void session_start(void) {
+    maps_send();
+    if (session.settings.sample_interval) STORE(process.filter, (uint8_t *)session.header + FILTER_OFFSET);
+    STORE(process.state, RECORDING);
+    restamp();
+}
+
 // Returns whether this process is being recorded.
 static bool process_connect(void) {
     if (LOAD(process.state) == UNCONNECTED) {
         uint64_t blocked = process_lock();
         if (!setup.done) process_setup();
         if (process.state == UNCONNECTED) {
-            bool open = session_open();
-            if (open) maps_send();
-            if (open && session.settings.sample_interval) STORE(process.filter, (uint8_t *)session.header + FILTER_OFFSET);
-            STORE(process.state, open ? RECORDING : STOPPED);
-            restamp();
+            if (session_open()) session_start();
+            else STORE(process.state, STOPPED), restamp();
         }
         process_unlock(blocked);
     }
@@ -175,12 +186,16 @@ static void wait_at_exit(void *unused) {
         futex_wait_round(&session.header->running, 1);
 }
 
+// Registered at start, and for no library, it runs after every destructor.
+static void exit_hook_install(void) {
+    int (*at_exit)(void (*)(void *), void *, void *) = find_symbol("__cxa_atexit");
+    if (at_exit && has_option(OPTION_WAIT_AT_EXIT) && !setup.waits_at_exit) setup.waits_at_exit = at_exit(wait_at_exit, NULL, NULL) == 0;
+}
+
 __attribute__((constructor)) static void client_start(void) {
-    if (!process_connect()) return;
+    if (!process_connect() && !session.injected) return;
     int (*at_fork)(void *, void *, void (*)(void), void *) = find_symbol("__register_atfork");
     if (!at_fork) at_fork = find_symbol("pthread_atfork");
     if (at_fork) at_fork(NULL, NULL, after_fork_in_child, NULL);
-    // Registered this early, and for no library, it runs after every destructor.
-    int (*at_exit)(void (*)(void *), void *, void *) = find_symbol("__cxa_atexit");
-    if (at_exit && has_option(OPTION_WAIT_AT_EXIT)) at_exit(wait_at_exit, NULL, NULL);
+    exit_hook_install();
 }

@@ -39,8 +39,14 @@ static void recording_stop(void) {
 }
 
 static bool daemon_is_there(void) {
-    if (LOAD(session.header->running) && (!session.daemon_pid || SYSCALL(SYS_kill, session.daemon_pid, 0) != -ESRCH)) return true;
+    // A daemon in another pid namespace is known only by its progress.
+    bool running = LOAD(session.header->running);
+    bool vanished = session.daemon_pid ? SYSCALL(SYS_kill, session.daemon_pid, 0) == -ESRCH
+                                       : session.injected && PEEK(session.stalled_at) == (LOAD(session.header->tail) | 1);
+    if (running && !vanished) return true;
+    if (running && LOAD(process.state) == RECORDING) STORE(session.orphaned, true);
     recording_stop();
+    detach_if_orphaned();
     return false;
 }
 

@@ -1,0 +1,247 @@
+package daemon
+
+import (
+	goelf "debug/elf"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"nativehook/elf"
+	"nativehook/hook/client"
+	"nativehook/internal/procfs"
+	"nativehook/internal/ptrace"
+	"nativehook/unwind"
+)
+
+// An injection is a process in which we call functions, on one thread at a safe point.
+type injection struct {
+	pid     int
+	user    identity
+	library string // our copy of the client
+	memory  *os.File
+	caller  ptrace.Caller
+	broken  error // why the thread can take no more calls
+
+	maps         []unwind.Mapping
+	space        *unwind.Space
+	files        []*elf.File
+	libc, client *exports // client is nil until it is loaded
+	otherClients int      // from other builds
+	allocators   map[string]bool
+}
+
+// exports are the dynamic symbols of a mapped library.
+type exports struct {
+	machine goelf.Machine
+	bias    uint64
+	symbols []goelf.Symbol
+	spare   []uint64 // where its code ends with room for a trampoline left in the page
+}
+
+// inject runs an action with a thread of the process stopped at a safe point. If the
+// action fails with errNotNow, it is tried again at a later one.
+func inject(pid int, action func(*injection) error) error {
+	if runtime.GOARCH == "arm" {
+		return errors.New("attaching is not supported on 32-bit ARM; start the program with `record -- PROGRAM`")
+	}
+	if group := procfs.Numbers(pid, "Tgid"); len(group) == 0 {
+		return errors.New("there is no such process")
+	} else if group[0] != pid {
+		return fmt.Errorf("it is a thread of process %d", group[0])
+	}
+	if slices.Equal(procfs.Status(pid, "Seccomp"), []string{"1"}) {
+		return errors.New("it runs under strict seccomp, which would kill it for loading a library")
+	}
+	library, err := client.Hook.Library(runtime.GOARCH)
+	if err != nil {
+		return err
+	}
+	in := &injection{pid: pid, library: library}
+	defer in.release()
+	return ptrace.Do(func() error {
+		if err := in.inspect(); err != nil {
+			return err
+		}
+		return in.atSafePoint(action)
+	})
+}
+
+func (in *injection) release() {
+	_ = in.memory.Close() // a nil file is fine
+	for _, file := range in.files {
+		file.Close()
+	}
+}
+
+// liveThread returns a thread whose files in /proc describe the process: those of a first thread that has ended do not.
+func liveThread(pid int) int {
+	for _, tid := range procfs.IDs(procfs.Path(pid, "task")) {
+		if state := procfs.Status(tid, "State"); len(state) > 0 && state[0] != "Z" {
+			return tid
+		}
+	}
+	return pid
+}
+
+func (in *injection) inspect() (err error) {
+	tid := liveThread(in.pid)
+	if in.memory, err = os.OpenFile(procfs.Path(tid, "mem"), os.O_RDWR, 0); err != nil {
+		return ptrace.Explain(tid, err)
+	}
+	uids, gids := procfs.Numbers(tid, "Uid"), procfs.Numbers(tid, "Gid")
+	if len(uids) < 2 || len(gids) < 2 {
+		return ptrace.ErrGone
+	}
+	in.user = identityOf(&unix.Ucred{Pid: int32(tid), Uid: uint32(uids[1]), Gid: uint32(gids[1])})
+	in.caller.Memory, in.allocators = in.memory, map[string]bool{}
+	in.space = unwind.NewSpace(unwind.ArchByName(runtime.GOARCH), in.openForUnwinding)
+	return in.readMaps()
+}
+
+func (in *injection) openMapped(m unwind.Mapping) (*os.File, error) {
+	if isInjected(m, in.library) {
+		return os.Open(in.library)
+	}
+	return openMapped(liveThread(in.pid), in.user, m)
+}
+
+func (in *injection) openForUnwinding(m unwind.Mapping) *elf.File {
+	if !m.HasFile() {
+		return nil
+	}
+	f, err := in.openMapped(m)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	file, err := elf.FromFile(f, m.Path, m.Offset, elf.Options{Open: func(string) (*os.File, error) { return nil, os.ErrNotExist }})
+	if err != nil {
+		return nil
+	}
+	in.files = append(in.files, file)
+	return file
+}
+
+// readMaps catches up with what is mapped, and finds libc and our client in it.
+func (in *injection) readMaps() error {
+	text, err := os.ReadFile(procfs.Path(liveThread(in.pid), "maps"))
+	if err != nil || len(text) == 0 {
+		return ptrace.ErrGone
+	}
+	before := in.maps
+	if in.maps, err = unwind.ParseMaps(text); err != nil {
+		return err
+	}
+	in.otherClients = 0
+	for _, m := range in.maps {
+		if m.Executable && !slices.Contains(before, m) {
+			in.space.Map(m)
+		}
+		switch name := filepath.Base(m.Path); {
+		case m.Offset != 0:
+		case strings.HasPrefix(name, "ld-musl-") || name == "libc.so":
+			return errors.New("it uses musl, which cannot load our client's thread-locals late; start it with `record -- PROGRAM`")
+		case strings.HasPrefix(name, "libnativehook-"):
+			return errors.New("it was started by `nativehook record`, and has the client already")
+		case isLibc(name) && in.libc == nil:
+			in.libc, err = in.readExports(m)
+		case isInjected(m, in.library) && in.client == nil:
+			in.client, err = in.readExports(m)
+		case strings.HasPrefix(name, "memfd:libnativehook-"):
+			in.otherClients++
+		}
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", m.Path, err)
+		}
+	}
+	if in.libc == nil {
+		return errors.New("it has no C library mapped: it is statically linked, or has only just started")
+	}
+	return nil
+}
+
+// readExports takes the mapping of the start of a file.
+func (in *injection) readExports(m unwind.Mapping) (*exports, error) {
+	f, err := in.openMapped(m)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	file, err := goelf.NewFile(f)
+	if err != nil {
+		return nil, err
+	}
+	if goArchs[file.Machine] != runtime.GOARCH {
+		return nil, fmt.Errorf("it is built for %v, and this nativehook for %s", file.Machine, runtime.GOARCH)
+	}
+	e, page := &exports{machine: file.Machine, bias: m.Start}, uint64(os.Getpagesize())
+	for _, segment := range file.Progs {
+		if segment.Type != goelf.PT_LOAD {
+			continue
+		}
+		if segment.Off == 0 {
+			e.bias = m.Start - segment.Vaddr
+		}
+		if end := (segment.Vaddr + segment.Memsz + 15) &^ 15; segment.Flags&goelf.PF_X != 0 && -end%page >= ptrace.TrampolineBytes() {
+			e.spare = append(e.spare, e.bias+end)
+		}
+	}
+	e.symbols, err = file.DynamicSymbols()
+	return e, err
+}
+
+// address returns the first of these functions that the library defines.
+func (e *exports) address(names ...string) (uint64, error) {
+	for _, name := range names {
+		if i := slices.IndexFunc(e.symbols, func(s goelf.Symbol) bool { return s.Name == name && s.Section != goelf.SHN_UNDEF }); i >= 0 {
+			return e.bias + e.symbols[i].Value, nil
+		}
+	}
+	return 0, fmt.Errorf("it has no function %s", names[0])
+}
+
+// spareCode finds room for the trampoline in the padding after the code of libc or the loader, which are never unmapped.
+func (in *injection) spareCode() (uint64, error) {
+	spare := in.libc.spare
+	for _, m := range in.maps {
+		if len(spare) == 0 && m.Offset == 0 && loaderName.MatchString(filepath.Base(m.Path)) {
+			if loader, err := in.readExports(m); err == nil {
+				spare = loader.spare
+			}
+		}
+	}
+	if len(spare) == 0 {
+		return 0, errors.New("its C library and loader have no padding to run our code in")
+	}
+	return spare[0], nil
+}
+
+func (in *injection) call(library *exports, names []string, args ...any) (result uint64, err error) {
+	function, err := library.address(names...)
+	if err != nil {
+		return 0, err
+	}
+	if in.broken == nil {
+		result, in.broken = in.caller.Call(function, args...)
+	}
+	return result, in.broken
+}
+
+func (in *injection) callLibc(names []string, args ...any) (uint64, error) {
+	return in.call(in.libc, names, args...)
+}
+
+// callClient calls a function of attach.c.
+func (in *injection) callClient(name string, args ...any) (int, error) {
+	result, err := in.call(in.client, []string{name}, args...)
+	if int64(result) < 0 {
+		return 0, unix.Errno(-result)
+	}
+	return int(result), err
+}

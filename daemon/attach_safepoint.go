@@ -1,0 +1,136 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"nativehook/internal/procfs"
+	"nativehook/internal/ptrace"
+	"nativehook/unwind"
+)
+
+const (
+	safePointLimit = 10 * time.Second
+	// stackRoom is for a signal frame and dlopen.
+	stackRoom = 48 << 10
+)
+
+var (
+	errNotNow       = errors.New("try again")
+	errOwnAllocator = errors.New("its allocator is linked into the executable, where calls to it cannot be redirected")
+)
+
+// lockingFunction matches the functions of libc that may hold the allocator's, the loader's or exit's locks.
+var lockingFunction = regexp.MustCompile(`alloc|free|memalign|mall(info|opt)|tcache|arena|fork|exit|^_*(libc_)?dl|^_*clone3?$|posix_spawn|setxid`)
+
+// atSafePoint stops one thread after another until one can run the action. The others
+// run on, so any lock that they hold will be released.
+func (in *injection) atSafePoint(action func(*injection) error) (err error) {
+	if in.caller.Code, err = in.spareCode(); err != nil {
+		return err
+	}
+	if program, _ := os.Readlink(procfs.Path(liveThread(in.pid), "exe")); in.isAllocator(unwind.Mapping{Path: program}) {
+		return errOwnAllocator
+	}
+	if in.caller.ErrnoLocation, err = in.libc.address("__errno_location"); err != nil {
+		return err
+	}
+	for began := time.Now(); time.Since(began) < safePointLimit; time.Sleep(time.Since(began) / 64) {
+		for _, tid := range procfs.IDs(procfs.Path(in.pid, "task")) {
+			if err = in.tryThread(tid, action); !errors.Is(err, errNotNow) {
+				return err
+			}
+		}
+		if err := in.readMaps(); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("in %v no thread came to a point where it can safely load a library: %w", safePointLimit, err)
+}
+
+func (in *injection) tryThread(tid int, action func(*injection) error) error {
+	thread, err := ptrace.Stop(tid)
+	if errors.Is(err, ptrace.ErrGone) {
+		return errNotNow
+	} else if err != nil {
+		return err
+	}
+	defer ptrace.Resume(thread)
+	if thread.Suspended {
+		return errors.New("it is stopped; continue it with `kill -CONT`")
+	}
+	// An exec since we looked would have moved everything, and leaves our view of memory empty.
+	if _, err := in.memory.ReadAt(make([]byte, 1), int64(in.caller.Code)); err != nil {
+		return ptrace.ErrGone
+	}
+	if obstacle := in.obstacle(thread); obstacle != "" {
+		return fmt.Errorf("thread %d is %s; %w", tid, obstacle, errNotNow)
+	}
+	in.caller.Thread = thread
+	return action(in)
+}
+
+// obstacle says why a thread cannot call malloc and dlopen now, or "".
+func (in *injection) obstacle(thread *ptrace.Thread) string {
+	regs := thread.Registers()
+	if !in.hasStackRoom(regs[in.space.Arch().SP], thread.Pointer()) {
+		return "on a small stack, or one that is not its own"
+	}
+	frames, result := stackOf(in.space, in.memory, regs, false)
+	if result.End == unwind.InvalidMap && len(frames) <= 1 || len(frames) == 0 {
+		return "in unknown code"
+	}
+	for i, frame := range frames {
+		at, _ := in.space.Locate(frame.Site())
+		name, function := filepath.Base(at.Path), ""
+		if at.File != nil {
+			symbol, _ := at.File.Symbol(at.Address)
+			function = symbol.Name
+		}
+		outermost := i == len(frames)-1 && result.End == unwind.Complete
+		switch {
+		case frame.Signal:
+			return "in a signal handler"
+		case at.Path == "[vdso]", strings.Contains(name, "libnativehook"), loaderName.MatchString(name):
+			return "in " + name
+		case isLibc(name):
+			// Its inner functions have no names, so only a wait in the kernel is trusted, and only with its callers known.
+			if i == 0 && !thread.InSystemCall() || !outermost && (i == len(frames)-1 || lockingFunction.MatchString(function)) {
+				return "in " + name + " " + function
+			}
+		case in.isAllocator(at.Mapping):
+			return "in the allocator " + name
+		}
+	}
+	return ""
+}
+
+func (in *injection) hasStackRoom(sp, threadPointer uint64) bool {
+	i := slices.IndexFunc(in.maps, func(m unwind.Mapping) bool { return m.Start <= sp && sp < m.End })
+	if i < 0 {
+		return false
+	}
+	if m := in.maps[i]; m.Path != "[stack]" {
+		return sp < threadPointer && threadPointer < m.End && sp-m.Start >= stackRoom
+	}
+	return sp-in.maps[i].Start >= stackRoom/3 // for what we write; it grows for the rest
+}
+
+// isAllocator reports whether a mapped file defines malloc.
+func (in *injection) isAllocator(at unwind.Mapping) bool {
+	defines, known := in.allocators[at.Path]
+	if !known && at.HasFile() {
+		if library, err := in.readExports(at); err == nil {
+			_, missing := library.address("malloc")
+			defines = missing == nil
+		}
+		in.allocators[at.Path] = defines
+	}
+	return defines
+}
