@@ -46,6 +46,7 @@ type heapReport struct {
 	}
 	Threads []struct {
 		heapCounts
+		TID  int
 		Name string
 	}
 	Health struct {
