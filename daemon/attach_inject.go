@@ -185,7 +185,7 @@ func (in *injection) readExports(m unwind.Mapping) (*exports, error) {
 		if segment.Type != goelf.PT_LOAD {
 			continue
 		}
-		if segment.Off == 0 {
+		if segment.Off == 0 && segment.Filesz > 0 {
 			e.bias = m.Start - segment.Vaddr
 		}
 		if end := (segment.Vaddr + segment.Memsz + 15) &^ 15; segment.Flags&goelf.PF_X != 0 && -end%page >= ptrace.TrampolineBytes() {

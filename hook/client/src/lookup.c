@@ -81,11 +81,14 @@ static bool is_own(const struct dl_phdr_info *module) { return dynamic_section(m
 
 static int check_injected(struct dl_phdr_info *module, size_t size, void *unused) {
     (void)size, (void)unused;
-    return is_own(module) && after_prefix(module->dlpi_name, INJECTED_PREFIX);
+    if (!is_own(module) || !after_prefix(module->dlpi_name, INJECTED_PREFIX)) return 0;
+    // Under that name, a debugger would open a descriptor of its own and could wait on it for ever.
+    ((char *)module->dlpi_name)[1] = '-';
+    return session.injected = true;
 }
 
 // Whether the daemon loaded us into a running process, behind every other library.
-static bool is_injected(void) { return dl_iterate_phdr(check_injected, NULL); }
+static bool is_injected(void) { return session.injected || dl_iterate_phdr(check_injected, NULL); }
 
 struct search {
     const char *name;

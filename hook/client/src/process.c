@@ -65,7 +65,6 @@ static char **first_environment(void) {
 
 static void process_setup(void) {
     setup.done = true;
-    session.injected = is_injected();
     find_wrapped();
     clearing_setup();
     setup.pid = SYSCALL(SYS_getpid);
@@ -74,7 +73,7 @@ static void process_setup(void) {
     vdso_clock = find_symbol(VDSO_CLOCK);
     for (char **variable = first_environment(); variable && *variable; variable++) {
         const char *name = after_prefix(*variable, "NATIVEHOOK_SOCKET=");
-        if (name && !session.injected) set_daemon_name(name);
+        if (name && !is_injected()) set_daemon_name(name);
     }
     modules_setup();
     operators_setup();

@@ -1,4 +1,5 @@
 // Programs to attach to. Each says "ready", and then obeys lines on its input, answering "done".
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <poll.h>
 #include <signal.h>
