@@ -20,8 +20,8 @@ const injectedPrefix = "/proc/self/fd/./././"
 
 // An Attachment is a running process that a session has loaded our client into.
 type Attachment struct {
-	// Ended is closed when its recording is complete.
-	Ended <-chan struct{}
+	// Ended delivers once its recording is complete.
+	Ended <-chan error
 
 	pid        int
 	generation int // the client's number for this recording

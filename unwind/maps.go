@@ -16,6 +16,9 @@ type Mapping struct {
 
 // HasFile reports whether Path names a file and not anonymous memory.
 func (m Mapping) HasFile() bool {
+	if strings.HasPrefix(m.Path, "/memfd:libnativehook-") { // our client, as an attach loads it
+		return true
+	}
 	for _, prefix := range []string{"//anon", "/memfd:", "/dev/", "/anon_hugepage", "/SYSV"} {
 		if strings.HasPrefix(m.Path, prefix) {
 			return false

@@ -67,15 +67,15 @@ EXPORT long nativehook_attach_v1(long file, long bytes, long daemon_pid) {
     // A hook of the last recording may still touch its mapping, so that is reused and never unmapped.
     bool reusable = session.pid == SYSCALL(SYS_getpid) && session.mapped_bytes == (size_t)bytes;
     bool open = session_map(file, bytes, reusable ? session.header : NULL);
-    if (open) {
-        session.header->has_older_blocks = true;
-        session.daemon_pid = daemon_pid;
-        session_start();
-    }
     process_unlock(blocked);
     if (!open) return -ENOMEM;
-    exit_hook_install();
+    session.header->has_older_blocks = true;
+    session.daemon_pid = daemon_pid;
+    // Logging starts only when every call is redirected, or a block's free could go unseen.
     if (!patch_all(false, true)) return nativehook_detach_v1(session.generation), -EACCES;
-    maps_refresh(); // a library may have come before the loader's calls reached us
+    exit_hook_install();
+    blocked = process_lock();
+    session_start();
+    process_unlock(blocked);
     return session.generation;
 }
