@@ -84,7 +84,8 @@ RARE bool ring_make_room(uint32_t end, bool must_wait) {
     if (is_before(tail + size, end)) {
         // Waiting for a quarter of the ring saves waking for every record.
         if (!((must_wait || has_option(OPTION_BLOCKED)) && wait_for_tail(end - size + size / 4))) {
-            if (ADD(session.header->lost, 1) % 4096 == 1 && daemon_is_there()) wake_daemon();
+            if (!LOAD(session.header->running)) recording_stop(); // the event is past the end, not lost
+            else if (ADD(session.header->lost, 1) % 4096 == 1 && daemon_is_there()) wake_daemon();
             return false;
         }
         tail = LOAD(session.header->tail);
