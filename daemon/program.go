@@ -62,7 +62,7 @@ func preloadableArch(path string, interpreters int) (string, error) {
 	}
 	binary, err := goelf.NewFile(f)
 	if err != nil {
-		return "", fmt.Errorf("%s is neither an ELF executable nor a script that starts with #!", path)
+		return "", fmt.Errorf("%s is neither an ELF executable nor a script with a #! line", path)
 	}
 	if goArchs[binary.Machine] == "" {
 		return "", fmt.Errorf("%s is built for %v; amd64, arm64 and arm are supported", path, binary.Machine)

@@ -82,9 +82,10 @@ func (n *Native) AddRule(pc uint64, frame uint32, rule unwind.Rule) {
 		t.rebuild(min(2*len(t.pcs), maxRuleSlots))
 	}
 	body := ruleBody{frame, baseSlow, rule.CFAOffset, rule.RAOffset, rule.FPOffset}
-	if rule.Kind == unwind.RuleStop {
+	switch rule.Kind {
+	case unwind.RuleStop:
 		body.base = baseStop
-	} else if rule.Kind == unwind.RuleStep {
+	case unwind.RuleStep:
 		body.base = uint32(rule.Base)
 	}
 	t.rules = append(t.rules, publishedRule{pc, body})

@@ -123,7 +123,7 @@ func TestDemoAndHelp(t *testing.T) {
 	expectRun(t, 0, "record", "--help")
 	expectRun(t, 0, "--events", "record", "--help")
 	expectRun(t, 0, "nativehook 0.", "--version")
-	expectRun(t, 2, "unknown command", "recrod")
+	expectRun(t, 2, "unknown command", "profile")
 }
 
 func TestRecordingWithoutRoot(t *testing.T) {

@@ -250,6 +250,7 @@ func (a *analysis) stackOf(rec record) (p *process, key profile.SiteKey) {
 		a.unwinding.Time += a.stored.used
 	case len(a.links) > 0:
 		a.asRecorded++
+		key.EndUnknown = true
 	}
 	// perf's chains start at the sampled pc, or where the processor was by the time of the interrupt.
 	if own := a.link(s.ip, true, inKernel, p); len(a.links) == 0 || a.recorder != linuxPerf && a.links[0].pc != own.pc || inKernel && !a.links[0].inKernel {

@@ -101,12 +101,13 @@ func (t Type) Ledger() Ledger { return [...]Ledger{Heap, Mappings, Mappings, Poo
 
 // SiteKey is what makes two sites differ.
 type SiteKey struct {
-	Process  uint32 // an index into Processes
-	Node     uint32
-	Type     Type
-	End      unwind.End
-	Expanded bool // the outer frames were borrowed from an earlier stack
-	Tag      string
+	Process    uint32 // an index into Processes
+	Node       uint32
+	Type       Type
+	End        unwind.End
+	EndUnknown bool // the recorder gave the frames and no reason why they end
+	Expanded   bool // the outer frames were borrowed from an earlier stack
+	Tag        string
 }
 
 // A Site is a stack with its counters.

@@ -176,7 +176,7 @@ func (r *Report) withStack(o object, site *profile.Site, frames [][]byte) object
 	process := r.Processes[site.Process]
 	o = o.word("type", site.Type.String())
 	o = r.withCounters(o.number("pid", int64(process.PID)), &site.Counters)
-	if process.Client != profile.StockDaemon {
+	if process.Client != profile.StockDaemon && !site.EndUnknown {
 		o = o.word("end", site.End.String())
 	}
 	if site.Tag != "" {
