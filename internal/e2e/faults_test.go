@@ -207,3 +207,16 @@ func TestTraceIsPrivateAndFollowsNoLink(t *testing.T) {
 		t.Errorf("the trace is %v, %v; %+v", info, err, result)
 	}
 }
+
+func TestStatusLineOnlyOnATerminal(t *testing.T) {
+	testkit.Need(t, "script")
+	t.Setenv("TERM", "xterm")
+	t.Setenv("NATIVEHOOK", testkit.Binary(t))
+	const command = `"$NATIVEHOOK" record -o /dev/null -- sleep 2`
+	if onTerminal := testkit.MustRun(t, "script", "-qec", command, "/dev/null"); !strings.Contains(onTerminal, "events/s, live heap") {
+		t.Errorf("the terminal shows %q", onTerminal)
+	}
+	if piped := testkit.Run(t, "sh", "-c", command); strings.Contains(piped.Stderr, "events/s") || piped.Stdout != "" {
+		t.Errorf("a pipe gets %+v", piped)
+	}
+}
