@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	goelf "debug/elf"
 	"errors"
 	"fmt"
@@ -79,9 +80,16 @@ func (in *injection) release() {
 	}
 }
 
+// threadsOf lists the first thread first, and then the older ones, which are the likeliest to last.
+func threadsOf(pid int) []int {
+	threads := procfs.IDs(procfs.Path(pid, "task"))
+	slices.SortFunc(threads, func(a, b int) int { return cmp.Compare(uint32(a-pid), uint32(b-pid)) })
+	return threads
+}
+
 // liveThread returns a thread whose files in /proc describe the process: those of a first thread that has ended do not.
 func liveThread(pid int) int {
-	for _, tid := range procfs.IDs(procfs.Path(pid, "task")) {
+	for _, tid := range threadsOf(pid) {
 		if state := procfs.Status(tid, "State"); len(state) > 0 && state[0] != "Z" {
 			return tid
 		}

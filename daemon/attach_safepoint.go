@@ -42,7 +42,7 @@ func (in *injection) atSafePoint(action func(*injection) error) (err error) {
 		return err
 	}
 	for began := time.Now(); time.Since(began) < safePointLimit; time.Sleep(time.Since(began) / 64) {
-		for _, tid := range procfs.IDs(procfs.Path(in.pid, "task")) {
+		for _, tid := range threadsOf(in.pid) {
 			if err = in.tryThread(tid, action); !errors.Is(err, errNotNow) {
 				return err
 			}

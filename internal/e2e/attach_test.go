@@ -316,6 +316,9 @@ func cycle(t *testing.T, pid int) {
 	for i := range *attachCycles {
 		r := newAttacher(t, pid, "--duration", "40ms")
 		r.attach(t)(0)
+		if i%50 == 49 {
+			t.Logf("%d cycles", i+1)
+		}
 		report := r.report(t)
 		report.expectSound(t)
 		if allocations += report.Totals.Allocations; t.Failed() {
