@@ -156,7 +156,7 @@ func (s *scan) inspect(r *region, address uint64, bytes []byte) {
 			if address+size <= s.blocks[s.next].end() {
 				s.link(s.next, target)
 			}
-		case !(inAllocator || s.Incomplete) || !s.isNextChunk(value, &s.blocks[target]):
+		case !inAllocator && !s.Incomplete || !s.isNextChunk(value, &s.blocks[target]):
 			s.outside = append(s.outside, pointer{address, target})
 		}
 	}
