@@ -13,8 +13,8 @@ func TestClassify(t *testing.T) {
 	}{
 		"a list that runs backwards": {[][2]int{{1, 0}, {2, 1}}, nil, []State{IndirectlyLost, IndirectlyLost, Lost}},
 		"a cycle has one lost block": {[][2]int{{0, 1}, {1, 2}, {2, 0}}, nil, []State{Lost, IndirectlyLost, IndirectlyLost}},
-		"a cycle below a lost block": {[][2]int{{0, 1}, {1, 0}, {2, 1}}, nil, []State{IndirectlyLost, IndirectlyLost, Lost}},
-		"a root outranks a leak":     {[][2]int{{0, 1}, {1, 2}}, []uint32{1}, []State{Lost, Reachable, Reachable}},
+		"a cycle entered past its first block keeps that one lost, as in memcheck": {[][2]int{{0, 1}, {1, 0}, {2, 1}}, nil, []State{Lost, IndirectlyLost, Lost}},
+		"a root outranks a leak": {[][2]int{{0, 1}, {1, 2}}, []uint32{1}, []State{Lost, Reachable, Reachable}},
 	} {
 		g := newGraph([]Block{{Addr: 16, Size: 8}, {Addr: 32, Size: 8}, {Addr: 48, Size: 8}})
 		for _, link := range tc.links {
