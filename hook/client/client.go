@@ -15,7 +15,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 )
 
 //go:embed src
@@ -112,23 +111,4 @@ func (u Unit) builder(arch string, identify func(any)) (func(path string) error,
 		identify(string(text))
 	}
 	return func(path string) error { return u.Compile(compiler, arch, path) }, nil
-}
-
-// cacheDir returns a directory that only this user can write to, and whose name
-// LD_PRELOAD can hold. A device has no home directory, hence the second choice.
-func cacheDir() (string, error) {
-	choices := []string{filepath.Join(os.TempDir(), fmt.Sprintf("nativehook-%d", os.Geteuid()))}
-	if cache, err := os.UserCacheDir(); err == nil {
-		choices = append([]string{filepath.Join(cache, "nativehook")}, choices...)
-	}
-	for _, dir := range choices {
-		if strings.ContainsAny(dir, " :") || os.MkdirAll(dir, 0o755) != nil {
-			continue
-		}
-		info, err := os.Lstat(dir)
-		if err == nil && info.IsDir() && info.Mode()&0o222 == 0o200 && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
-			return dir, nil
-		}
-	}
-	return "", fmt.Errorf("no place for the client library: %s must be yours, writable by you alone, and named without spaces or colons; set XDG_CACHE_HOME", strings.Join(choices, " or "))
 }

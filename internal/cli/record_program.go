@@ -25,6 +25,13 @@ func (o *recordOptions) recordProgram(argv []string) error {
 	if err != nil {
 		return err
 	}
+	if o.socket != "" || o.dialect != "" {
+		return usagef("--socket and --dialect are for the stock client, which is reached with -p, -n or --startup")
+	}
+	if hook := options.Config.Hook; hook.Pid != 0 || len(hook.ExpandPids) != 0 || hook.ProcessName != "" {
+		notef("the config's pid, expand_pids and process_name have no effect: the program to run is the target")
+		hook.Pid, hook.ExpandPids, hook.ProcessName, hook.StartupMode = 0, nil, "", false
+	}
 	program, err := daemon.FindProgram(argv)
 	if err != nil {
 		return err

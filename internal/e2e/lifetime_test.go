@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"nativehook/internal/testkit"
 )
 
 func TestChildrenAreRecordedApart(t *testing.T) {
@@ -47,6 +49,16 @@ func TestProgramThatClosesDescriptorsAndDropsPrivileges(t *testing.T) {
 	report.expectSound(t)
 	report.expectThrough(t, map[string]blocks{"in_parent": {100001, 10000100, 10000100}})
 	if len(report.Processes) != 2 || report.Processes[1].Totals.LeakedBytes != 200 {
+		t.Errorf("processes: %+v", report.Processes)
+	}
+}
+
+func TestChildThatGoesOnAsAnotherUser(t *testing.T) {
+	if testkit.Need(t, "setpriv"); os.Geteuid() != 0 {
+		t.Skip("only root can change its user")
+	}
+	report, _ := recordAsBare(t, nil, "XDG_CACHE_HOME=", "TMPDIR=", "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sort", "/etc/passwd")
+	if last := report.Processes[len(report.Processes)-1]; last.Name != "sort" || last.Totals.Allocations == 0 || report.completeShare() < 1 {
 		t.Errorf("processes: %+v", report.Processes)
 	}
 }
