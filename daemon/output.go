@@ -1,8 +1,10 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -14,12 +16,39 @@ import (
 type output struct {
 	sync.Mutex
 	writer.Output
-	path string
-	file *writer.File
+	path  string
+	file  *writer.File
+	trace *writer.Trace // nil for text
+}
+
+// DefaultOutput names a file after its target.
+func DefaultOutput(target string, pid int, format string) string {
+	return fmt.Sprintf("%s.%d%s", filepath.Base(target), pid, extensionOf(format))
+}
+
+func extensionOf(format string) string {
+	return cmp.Or(map[string]string{"text": ".txt", "textproto": ".textproto"}[format], ".htrace")
+}
+
+// create opens one of the session's files, with its owner's rights.
+func (s *Session) create(path string) (*writer.File, error) {
+	if owner := s.options.owner; owner != nil {
+		return writer.CreateFor(path, owner.do)
+	}
+	return writer.Create(path)
+}
+
+// remove deletes one of the session's files, which the user may have taken away already.
+func (s *Session) remove(path string) {
+	_ = cmp.Or(s.options.owner, &identity{}).do(func() error { return os.Remove(path) })
 }
 
 func (s *Session) openOutput(path string) (*output, error) {
-	file, err := writer.Create(path)
+	if sink := s.options.sink; sink != nil {
+		trace, err := s.newTrace(sink, writer.Parts{})
+		return &output{Output: writer.WithMatching(trace, s.config), trace: trace}, err
+	}
+	file, err := s.create(path)
 	if err != nil {
 		return nil, err
 	}
@@ -33,12 +62,12 @@ func (s *Session) openOutput(path string) (*output, error) {
 	}
 	sink, err := s.newSink(file)
 	if err == nil {
-		out.Output, err = s.newTrace(sink, s.parts(path))
+		out.trace, err = s.newTrace(sink, s.parts(path))
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	out.Output = writer.WithMatching(out.Output, s.config)
+	out.Output = writer.WithMatching(out.trace, s.config)
 	return out, nil
 }
 

@@ -113,6 +113,10 @@ func (p *process) discard() {
 
 // record runs the loop. Its error is the output's: a client's fault ends only this process.
 func (p *process) record(isFirst bool) (err error) {
+	if owner := p.session.options.owner; owner != nil && !owner.mayActFor(p.user) {
+		p.discard()
+		return fmt.Errorf("process %d has become user %d's since it was chosen", p.pid, p.user.uid)
+	}
 	if p.out = p.session.first; !isFirst {
 		if p.out, err = p.session.outputFor(p); err != nil {
 			p.discard()

@@ -3,7 +3,6 @@ package daemon
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,7 +23,7 @@ func (s *Session) parts(first string) writer.Parts {
 	return writer.Parts{Bytes: config.MaxFileBytes, Next: func() (writer.Sink, error) {
 		number++
 		path := withSuffix(first, fmt.Sprintf(".part%d", number))
-		file, err := writer.Create(path)
+		file, err := s.create(path)
 		if err != nil {
 			return nil, err
 		}
@@ -40,7 +39,7 @@ func (s *Session) parts(first string) writer.Parts {
 		kept, s.paths = append(kept, path), append(s.paths, path)
 		if oldest := kept[0]; config.MaxFiles > 0 && len(kept) > config.MaxFiles {
 			kept, s.paths = kept[1:], slices.DeleteFunc(s.paths, func(p string) bool { return p == oldest })
-			_ = os.Remove(oldest) // the user may have taken it away already
+			s.remove(oldest)
 		}
 		return sink, nil
 	}}

@@ -103,7 +103,7 @@ func TestCyclesOnInitsSocketLeaveNothingBehind(t *testing.T) {
 	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: socket}); err != nil {
 		t.Fatal(err)
 	}
-	t.Setenv(initSocket, fmt.Sprint(fd))
+	t.Setenv("OHOS_SOCKET_hook_unix_socket", fmt.Sprint(fd))
 	server, options := listenForTest(t, ""), stockOptions(t, "statistics_interval=1")
 	useAfter := func(cycles int) [3]int {
 		for range cycles {

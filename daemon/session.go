@@ -33,6 +33,9 @@ type Options struct {
 	Version           string
 	// Warn hears of each problem that does not end the session. It is called from any goroutine.
 	Warn func(message string)
+
+	owner *identity   // the service's caller, whose rights bound the targets and the files
+	sink  writer.Sink // takes the trace in place of a file
 }
 
 // A Session is one recording.

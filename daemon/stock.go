@@ -17,7 +17,6 @@ import (
 	"nativehook/internal/pb"
 	"nativehook/stats"
 	"nativehook/unwind"
-	"nativehook/writer"
 )
 
 const (
@@ -123,7 +122,7 @@ func (p *process) saveAllocatorStats(text []byte) error {
 		dir = filepath.Dir(out.path)
 	}
 	path := filepath.Join(dir, "nmd_"+name+".txt")
-	file, err := writer.Create(path)
+	file, err := p.session.create(path)
 	if err != nil {
 		return err
 	}

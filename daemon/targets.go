@@ -83,12 +83,24 @@ func (t *Targets) Signal(pids ...int) error {
 		if err := process.StartHook(); err != nil {
 			return err
 		}
-		c := &choice{of: t, process: process, attached: "signal"}
-		s.chosen[process.PID], t.choices[c] = c, true
-		s.open()
-		s.callers.Go(func() { t.watch(c) })
+		t.choose(process, "signal")
 	}
 	return nil
+}
+
+// choose needs the server's mutex.
+func (t *Targets) choose(process device.Process, attached string) {
+	s, c := t.server, &choice{of: t, process: process, attached: attached}
+	s.chosen[process.PID], t.choices[c] = c, true
+	s.open()
+	s.callers.Go(func() { t.watch(c) })
+}
+
+// adopt chooses a process that has connected as it started.
+func (t *Targets) adopt(process device.Process) {
+	t.server.mutex.Lock()
+	defer t.server.mutex.Unlock()
+	t.choose(process, "startup")
 }
 
 // Await chooses the next process that starts with this name.
@@ -101,6 +113,8 @@ func (t *Targets) Await(name string) error {
 		return err
 	case device.IsProtected(name):
 		return fmt.Errorf("%s cannot be recorded", name)
+	case s.held != "":
+		return fmt.Errorf("cannot wait for %s beside %s of the config directory: %w", name, s.held, ErrStartupTaken)
 	case s.awaited != nil:
 		return fmt.Errorf("cannot wait for %s beside %s: %w", name, s.awaited.name, ErrStartupTaken)
 	}
@@ -119,7 +133,7 @@ func (t *Targets) usable() error {
 	if t.closed {
 		return errors.New("the recording has ended")
 	} else if t.server.Displaced() {
-		return fmt.Errorf("another daemon has taken over %s", t.server.options.Socket)
+		return fmt.Errorf("another daemon has taken over %s", t.server.socket.path)
 	}
 	return nil
 }
@@ -187,7 +201,7 @@ func (t *Targets) Close() error {
 			if s.options.Release < configs.Release60 {
 				_ = c.process.StopHook() // so that it does not load the hook later; it may be gone
 			}
-			t.remove(c, fmt.Errorf("process %d never connected: it made no allocation, or cannot reach %s", c.process.PID, s.options.Socket))
+			t.remove(c, fmt.Errorf("process %d never connected: it made no allocation, or cannot reach %s", c.process.PID, s.socket.path))
 		}
 	}
 	s.mutex.Unlock()

@@ -13,7 +13,7 @@ import (
 // The names of the records in a trace.
 const (
 	DataRecord   = "nativehook"
-	configRecord = "nativehook_config"
+	ConfigRecord = "nativehook_config"
 	memoryRecord = "memory-plugin"
 )
 

@@ -19,24 +19,42 @@ type File struct {
 	path      string
 	stream    bool // a device or a pipe, which cannot be rewritten
 	published bool
+	as        func(action func() error) error // runs what touches the directory
 }
 
 // Create prepares to write path. A device or a pipe there is written as it is.
 func Create(path string) (*File, error) {
-	file, direct, err := open(path)
+	return create(path, true, func(action func() error) error { return action() })
+}
+
+// CreateFor prepares to write a regular file for someone else, whose rights as lends to an action.
+func CreateFor(path string, as func(action func() error) error) (*File, error) {
+	return create(path, false, as)
+}
+
+func create(path string, streams bool, as func(func() error) error) (*File, error) {
+	f := &File{path: path, as: as}
+	err := as(func() (err error) {
+		f.File, f.stream, err = open(path, streams)
+		return err
+	})
 	if pathErr := new(*fs.PathError); errors.As(err, pathErr) {
 		err = (*pathErr).Err
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return &File{file, path, direct, direct}, nil
+	f.published = f.stream
+	return f, nil
 }
 
-func open(path string) (file *os.File, direct bool, err error) {
+func open(path string, streams bool) (file *os.File, direct bool, err error) {
 	info, statErr := os.Lstat(path)
+	inherited := path == "/dev/stdout" || path == "/dev/stderr" || strings.HasPrefix(filepath.Clean(path), "/dev/fd/")
 	switch {
-	case path == "/dev/stdout" || path == "/dev/stderr" || strings.HasPrefix(filepath.Clean(path), "/dev/fd/"):
+	case !streams && (inherited || statErr == nil && info.Mode().Type()&^fs.ModeSymlink != 0):
+		return nil, false, errors.New("it is not a regular file")
+	case inherited:
 		file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 		return file, true, err
 	case statErr != nil || info.Mode()&fs.ModeSymlink != 0:
@@ -44,9 +62,12 @@ func open(path string) (file *os.File, direct bool, err error) {
 		file, err = os.OpenFile(path, os.O_WRONLY|unix.O_NOFOLLOW, 0)
 		return file, true, err
 	default:
-		if err := unix.Access(path, unix.W_OK); err != nil {
+		// access(2) would answer for our real user, not for the one whose rights we have taken on.
+		older, err := os.OpenFile(path, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+		if err != nil {
 			return nil, false, err
 		}
+		_ = older.Close()
 	}
 	file, err = os.CreateTemp(filepath.Dir(path), ".nativehook-*")
 	return file, false, err
@@ -60,8 +81,8 @@ func (f *File) Publish() error {
 	if f.published {
 		return nil
 	}
-	if err := os.Rename(f.Name(), f.path); err != nil {
-		return fmt.Errorf("cannot write %s: %w", f.path, errors.Unwrap(err))
+	if err := f.as(func() error { return unix.Rename(f.Name(), f.path) }); err != nil {
+		return fmt.Errorf("cannot write %s: %w", f.path, err)
 	}
 	f.published = true
 	return nil
@@ -79,7 +100,7 @@ func (f *File) Write(p []byte) (int, error) {
 // Close closes the file, and removes it if it was never published.
 func (f *File) Close() error {
 	if !f.published {
-		_ = os.Remove(f.Name())
+		_ = f.as(func() error { return os.Remove(f.Name()) })
 	}
 	return f.File.Close()
 }

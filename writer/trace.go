@@ -63,7 +63,7 @@ func (t *Trace) begin() {
 	}
 	data, err := proto.Marshal(config)
 	t.err = cmp.Or(t.err, err)
-	t.write(configRecord, data)
+	t.write(ConfigRecord, data)
 
 	t.ids = newFileIDs()
 	t.extension = &pb.Extension{Recording: &pb.Recording{

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -54,7 +55,12 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 // Main runs the command line in argv and returns the exit status.
 func Main(argv []string) int {
-	err := dispatch(argv[1:])
+	var err error
+	if len(argv) == 1 && filepath.Base(argv[0]) == "native_daemon" {
+		err = runPlugin()
+	} else {
+		err = dispatch(argv[1:])
+	}
 	var status exitStatus
 	switch {
 	case err == nil:
@@ -81,6 +87,8 @@ func dispatch(args []string) error {
 		}
 		printOverview(os.Stdout)
 		return nil
+	case "sa": // the stock daemon's word
+		return dispatch(append([]string{"serve"}, args[1:]...))
 	case "version", "-version", "--version":
 		fmt.Printf("nativehook %s %s/%s\n", version, runtime.GOOS, runtime.GOARCH)
 		return nil

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -122,7 +121,7 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 	hook := config.Hook
 	options := daemon.Options{
 		Config: config, Format: o.format, Expand: o.expand, CheckWalks: o.checkWalks, LeakCheck: o.leakCheck,
-		Version: version, Warn: func(message string) { notef("%s", message) },
+		Version: version, Warn: noteLine,
 	}
 	config.Output, config.Duration = cmp.Or(o.output, config.Output), cmp.Or(o.duration, config.Duration)
 	if hook.SaveFile {
@@ -159,8 +158,7 @@ func openSession(options daemon.Options, target string) (*daemon.Session, error)
 	for _, note := range options.Config.Notes {
 		notef("%s", note)
 	}
-	extension := map[string]string{"text": "txt", "textproto": "textproto"}[options.Format]
-	options.Config.Output = cmp.Or(options.Config.Output, fmt.Sprintf("%s.%d.%s", filepath.Base(target), os.Getpid(), cmp.Or(extension, "htrace")))
+	options.Config.Output = cmp.Or(options.Config.Output, daemon.DefaultOutput(target, os.Getpid(), options.Format))
 	daemon.KeepHeapSmall()
 	return daemon.NewSession(options)
 }

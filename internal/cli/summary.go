@@ -32,7 +32,10 @@ func sumOf(processes []daemon.Summary) (sum daemon.Summary) {
 
 // summarize tells what a finished session saw, and what to type next.
 func (o *recordOptions) summarize(session *daemon.Session, format string) {
-	processes, paths := session.Summaries(), session.Paths()
+	o.summarizeFiles(session.Summaries(), session.Paths(), format)
+}
+
+func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []string, format string) {
 	sum := sumOf(processes)
 	switch {
 	case len(processes) == 0:

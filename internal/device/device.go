@@ -35,6 +35,18 @@ var This = Device{
 // HookSocket is where the stock client connects.
 const HookSocket = "/dev/unix/socket/hook_unix_socket"
 
+// EndStockDaemon says how to free the hook socket.
+const EndStockDaemon = "a stock one ends with `param set hiviewdfx.hiprofiler.native_memoryd.start 0` or `hiprofiler_cmd -k`"
+
+// IsListening reports whether a daemon answers at a socket.
+func IsListening(path string) bool {
+	conn, err := net.DialTimeout("unix", path, time.Second)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
 // ErrNotOpenHarmony says that there are no system parameters here.
 var ErrNotOpenHarmony = errors.New("this system is not OpenHarmony")
 
@@ -166,6 +178,15 @@ const hookMode = "libc.hook_mode"
 // HookAtStartup makes each process that starts with this name connect by itself. There
 // is one such name for the whole device.
 func (d Device) HookAtStartup(name string) error { return d.Set(hookMode, "startup:"+name) }
+
+// AwaitedAtStartup returns the name that HookAtStartup has set, or "".
+func (d Device) AwaitedAtStartup() string {
+	value, _ := d.Get(hookMode)
+	if name, found := strings.CutPrefix(value, "startup:"); found && name != "disabled" {
+		return name
+	}
+	return ""
+}
 
 // ClearStartup undoes HookAtStartup.
 func (d Device) ClearStartup() error { return d.Set(hookMode, "startup:disabled") }

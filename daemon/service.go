@@ -1,0 +1,245 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"nativehook/configs"
+	"nativehook/internal/device"
+)
+
+// ServiceOptions say where a Service listens, and how it reaches processes.
+type ServiceOptions struct {
+	Socket, HookSocket string // the usual ones, or init's, when empty
+	Stock              bool   // the stock client is the default
+	// Release is asked when the hook socket is bound.
+	Release func() (configs.Release, error)
+	Version string
+	Log     func(message string) // called from any goroutine
+}
+
+// A Request is what a caller asks of a Service.
+type Request struct {
+	Verb string // "start", "stop" or "status"
+	// Config is unresolved, in any syntax of a config file. It names the targets, also for a stop.
+	Config   string
+	FromFile bool   // see ResolveStock
+	Dir      string // the caller's working directory
+
+	Format, Client, Dialect   string
+	WideningIntervals, Expand bool
+}
+
+// A Reply tells of the sessions that a request has started, stopped or asked about.
+type Reply struct {
+	Error           string
+	Notes           []string
+	Sessions        []SessionStatus
+	PID, Goroutines int // the service's
+}
+
+// A SessionStatus is one session at a glance.
+type SessionStatus struct {
+	ID        int
+	User      uint32
+	PIDs      []int
+	Name      string
+	Format    string
+	Age       time.Duration
+	Paths     []string
+	Processes []Summary
+}
+
+// A Service runs any number of sessions for its callers. With none, it only waits in accept.
+type Service struct {
+	options ServiceOptions
+	control *socket
+	tasks   sync.WaitGroup
+	apps    *appWatcher // nil without a config directory
+
+	mutex  sync.Mutex
+	server *Server // nil until a stock session needs it
+	jobs   []*job
+	lastID int
+	closed bool
+}
+
+// Serve starts a Service, after clearing away what a killed one has left.
+func Serve(options ServiceOptions) (*Service, error) {
+	control, err := openSocket(options.Socket, usualControlSocket())
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{options: options, control: control}
+	if options.Stock {
+		cleanUpAfterKill(options.HookSocket, s.logf)
+	}
+	s.tasks.Go(func() { serveControl(control, s.handle, s.logf) })
+	s.logf("listening on %s", control.path)
+	return s, nil
+}
+
+// cleanUpAfterKill clears the startup parameter and the hook socket, unless a daemon is there to own them.
+func cleanUpAfterKill(hookSocket string, logf func(string, ...any)) {
+	if inits := hookSocket == "" && os.Getenv(initVariable(device.HookSocket)) != ""; !inits && removeStale(cmp.Or(hookSocket, device.HookSocket)) != nil {
+		return
+	}
+	if name := device.This.AwaitedAtStartup(); name == "" {
+		return
+	} else if err := device.This.ClearStartup(); err != nil {
+		logf("%v", err)
+	} else {
+		logf("cleared the startup parameter, which an earlier daemon left at %s", name)
+	}
+}
+
+// Close finishes every session's files, and removes the sockets.
+func (s *Service) Close() error {
+	err := s.control.Close()
+	s.mutex.Lock()
+	s.closed = true
+	jobs, server, apps := slices.Clone(s.jobs), s.server, s.apps
+	s.mutex.Unlock()
+	if apps != nil {
+		apps.close()
+	}
+	for _, j := range jobs {
+		j.stop()
+	}
+	for _, j := range jobs {
+		<-j.done
+	}
+	if server != nil {
+		err = errors.Join(err, server.hold(""), server.Close())
+	}
+	s.tasks.Wait()
+	return err
+}
+
+// handle is all that a transport needs.
+func (s *Service) handle(caller identity, request Request) Reply {
+	var reply Reply
+	var jobs []*job
+	config, err := configs.Parse("the request", []byte(request.Config))
+	switch refusal := caller.mayCall(); {
+	case refusal != nil || err != nil:
+		err = cmp.Or(refusal, err)
+	case request.Verb == "start":
+		j := &job{owner: caller}
+		if err = s.start(j, request, config); err == nil {
+			jobs, reply.Notes = []*job{j}, j.options.Config.Notes
+		}
+	case request.Verb == "stop":
+		jobs, err = s.stop(caller, config)
+	case request.Verb == "status":
+		jobs = s.jobsWhere(func(j *job) bool { return caller.mayActFor(j.owner) })
+		reply.PID, reply.Goroutines = os.Getpid(), runtime.NumGoroutine()
+	default:
+		err = fmt.Errorf("unknown request %.32q", request.Verb)
+	}
+	for _, j := range jobs {
+		if <-j.started; j.session != nil {
+			reply.Sessions = append(reply.Sessions, j.status())
+		}
+		if request.Verb == "stop" {
+			reply.Notes = append(reply.Notes, j.warnings()...)
+		}
+	}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	return reply
+}
+
+func (s *Service) jobsWhere(wanted func(*job) bool) []*job {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.jobs), func(j *job) bool { return !wanted(j) })
+}
+
+// stop ends the caller's sessions that have one of the config's targets, and waits for their files.
+func (s *Service) stop(caller identity, config *configs.Config) (jobs []*job, err error) {
+	jobs = s.jobsWhere(func(j *job) bool { return caller.mayActFor(j.owner) })
+	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.has(config.Hook.ExpandPids, config.Hook.ProcessName) })
+	if len(jobs) == 0 {
+		return nil, errors.New("no session of yours has that target; one ends by itself when its targets do")
+	}
+	for _, j := range jobs {
+		j.stop()
+	}
+	for _, j := range jobs {
+		<-j.done
+		err = errors.Join(err, j.err)
+	}
+	return jobs, err
+}
+
+var errClosing = errors.New("the service is stopping")
+
+// hookServer binds the hook socket, and does so again if the path has been taken from us.
+func (s *Service) hookServer() (*Server, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.closed {
+		return nil, errClosing
+	} else if s.server != nil && !s.server.Displaced() {
+		return s.server, nil
+	}
+	release, err := s.options.Release()
+	if err != nil {
+		return nil, err
+	}
+	server, err := Listen(ServerOptions{Socket: s.options.HookSocket, Release: release, Warn: s.options.Log, unchosen: s.greetUnchosen})
+	if err != nil {
+		return nil, err
+	}
+	if old := s.server; old != nil {
+		old.mutex.Lock()
+		server.held = old.held
+		old.mutex.Unlock()
+		server.open()
+		s.tasks.Go(func() { _ = old.Close() }) // when its recordings have ended
+	}
+	s.server = server
+	return server, nil
+}
+
+// enlist reserves a job's targets and file.
+func (s *Service) enlist(j *job) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.closed {
+		return errClosing
+	}
+	for _, other := range s.jobs {
+		if path := j.options.Config.Output; path == other.options.Config.Output {
+			return fmt.Errorf("another session is writing %s", path)
+		}
+		if i := slices.IndexFunc(j.pids, func(pid int) bool { return slices.Contains(other.pids, pid) }); i >= 0 {
+			return fmt.Errorf("process %d is being recorded already", j.pids[i])
+		}
+	}
+	s.lastID++
+	j.id, s.jobs = s.lastID, append(s.jobs, j)
+	return nil
+}
+
+func (s *Service) discharge(j *job) {
+	s.mutex.Lock()
+	s.jobs = slices.DeleteFunc(s.jobs, func(other *job) bool { return other == j })
+	idle := len(s.jobs) == 0
+	s.mutex.Unlock()
+	if idle {
+		debug.FreeOSMemory() // or an idle service would keep its busiest moment's memory
+	}
+	close(j.done)
+}
+
+func (s *Service) logf(format string, args ...any) { s.options.Log(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+
+	"nativehook/daemon"
+	"nativehook/hook/client"
+	"nativehook/internal/device"
+	"nativehook/internal/printable"
+	"nativehook/internal/procfs"
+)
+
+var _ = register(command{
+	name:    "doctor",
+	rank:    70,
+	summary: "say whether this system, a process or a program can be recorded, and if not, why",
+	usage:   "[-p PID | -n NAME | -- PROGRAM]\n\nIt exits 1 if a check fails. On Linux, -p and -n stop one thread for a moment.",
+	setup: func(flags *flag.FlagSet) func([]string) error {
+		o := new(recordOptions)
+		flags.Func("p", "check the running process `PID`", o.addPIDs)
+		flags.StringVar(&o.name, "n", "", "check the running process called `NAME`")
+		flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
+		return o.diagnose
+	},
+})
+
+// A checkup prints a line for each finding.
+type checkup struct{ failed bool }
+
+func (c *checkup) say(verdict, topic, text string) {
+	fmt.Printf("%-4s  %s: %s\n", verdict, topic, printable.Line(text))
+}
+
+func (c *checkup) check(topic, good string, err error) {
+	if err != nil {
+		c.failed = true
+		c.say("FAIL", topic, err.Error())
+	} else {
+		c.say("ok", topic, good)
+	}
+}
+
+func (o *recordOptions) diagnose(program []string) error {
+	var c checkup
+	canRecord := daemon.CanAttach
+	if o.socket != "" || device.This.IsOpenHarmony() {
+		c.checkDevice(cmp.Or(o.socket, device.HookSocket))
+		canRecord = canSignal
+	} else {
+		c.checkLinux()
+	}
+	if o.name != "" {
+		if named := device.Named(o.name); len(named) > 0 {
+			o.pids = append(o.pids, int32(named[0]))
+		} else {
+			c.check("process", "", fmt.Errorf("none is called %s; the name is the last part of its first argument", o.name))
+		}
+	}
+	for _, pid := range o.pids {
+		c.check(fmt.Sprint("process ", pid), procfs.Name(int(pid))+" can be recorded", canRecord(int(pid)))
+	}
+	if len(program) > 0 {
+		_, err := daemon.FindProgram(program)
+		c.check("program", program[0]+" can be recorded", err)
+	}
+	if c.failed {
+		return exitStatus(1)
+	}
+	return nil
+}
+
+func (c *checkup) checkLinux() {
+	library, err := client.Hook.Library(runtime.GOARCH)
+	c.check("client library", library, err)
+	switch scope := kernelSetting("/proc/sys/kernel/yama/ptrace_scope"); {
+	case scope == "3":
+		c.say("note", "Yama", "ptrace_scope is 3, so -p, -n and --leak-check cannot work until the next boot")
+	case scope != "" && scope != "0" && os.Geteuid() != 0:
+		c.say("note", "Yama", "ptrace_scope is "+scope+", so -p and -n need root, or `sysctl kernel.yama.ptrace_scope=0`")
+	default:
+		c.say("ok", "Yama", "it does not keep this user from attaching")
+	}
+}
+
+func (c *checkup) checkDevice(socket string) {
+	release, err := device.This.Release()
+	if err != nil {
+		err = fmt.Errorf("%w; --dialect names a wire, at the app's risk", err)
+	}
+	c.check("release", fmt.Sprint("the wire is that of ", release), err)
+
+	switch debuggable, _ := device.This.Get("const.debuggable"); {
+	case debuggable != "1":
+		err = errors.New("this is a user build, where only the stock tools may record; scripts/device-record drives hiprofiler_cmd, and `report` reads its trace")
+	case os.Geteuid() != 0:
+		err = errors.New("this shell is not root; run `hdc smode`")
+	default:
+		err = nil
+	}
+	c.check("build", "a root build, and we are root", err)
+
+	if err = nil; device.IsListening(socket) {
+		err = fmt.Errorf("a daemon is listening on %s; ours takes `nativehook ctl`, and %s", socket, device.EndStockDaemon)
+	}
+	c.check("hook socket", "no daemon is listening on "+socket, err)
+	if name := device.This.AwaitedAtStartup(); name != "" {
+		c.say("note", "startup parameter", name+" is awaited; if no daemon is running, `param set libc.hook_mode startup:disabled` clears it")
+	}
+	if kernelSetting("/sys/fs/selinux/enforce") == "1" {
+		c.say("note", "SELinux", "it is enforcing, so system apps and services may not reach us; run `setenforce 0`, or install nativehook as /system/bin/native_daemon")
+	} else {
+		c.say("ok", "SELinux", "it is not enforcing")
+	}
+}
+
+func canSignal(pid int) error {
+	process, err := device.Find(pid)
+	if err != nil {
+		return err
+	}
+	if _, err := process.Maps(); err != nil {
+		return fmt.Errorf("%w; run as root", err)
+	}
+	return process.Hookable()
+}
+
+// kernelSetting is "" where the kernel lacks the setting.
+func kernelSetting(path string) string {
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(text))
+}
