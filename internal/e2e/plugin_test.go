@@ -175,7 +175,7 @@ func testPlugin(t *testing.T, d *stockDevice) {
 	p.command(destroyCommand, ours, registered)
 	app.Expect(t, "unhooked")
 
-	// After a refresh, the records open without those before it. SIGTERM finishes them.
+	// A refresh comes with a new file, which has to open alone. SIGTERM finishes it.
 	drain = p.create(statistics, 1<<20, 64, loaded)
 	p.command(startCommand, ours, inSession)
 	app.Expect(t, "done")
@@ -189,5 +189,5 @@ func testPlugin(t *testing.T, d *stockDevice) {
 	}
 	app.Expect(t, "unhooked")
 	readTraces(t, saveAsProfilerd(t, d.output, statistics, drain()[earlier:])).expectThrough(t, roundedBlocks)
-	readTraces(t, saveAsProfilerd(t, d.output, statistics, drain())).expectThrough(t, roundedBlocks)
+	readTraces(t, saveAsProfilerd(t, d.output, statistics, drain()[:earlier])).expectThrough(t, roundedBlocks)
 }
