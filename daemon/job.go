@@ -116,21 +116,23 @@ func (j *job) chooseTargets(config *configs.Config, stock bool) error {
 	return nil
 }
 
+var errBadConfig = errors.New("bad settings")
+
 // resolve returns no server for the native client.
 func (s *Service) resolve(request Request, config *configs.Config, stock bool) (server *Server, resolved *configs.Config, err error) {
 	if !stock {
 		resolved, err = ResolveNative(config, request.FromFile)
-		return nil, resolved, err
-	}
-	if server, err = s.hookServer(); err != nil {
+	} else if server, err = s.hookServer(); err != nil {
 		return nil, nil, err
+	} else if wanted, _ := configs.ParseRelease(request.Dialect); request.Dialect != "" && wanted != server.options.Release {
+		err = fmt.Errorf("the service speaks the wire of %v, not %s; `serve --dialect` chooses it", server.options.Release, request.Dialect)
+	} else {
+		resolved, err = ResolveStock(config, server.options.Release, request.FromFile)
 	}
-	release := server.options.Release
-	if wanted, err := configs.ParseRelease(request.Dialect); request.Dialect != "" && (err != nil || wanted != release) {
-		return nil, nil, fmt.Errorf("the service speaks the wire of %v, not %s; `serve --dialect` chooses it", release, request.Dialect)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", errBadConfig, err)
 	}
-	resolved, err = ResolveStock(config, release, request.FromFile)
-	return server, resolved, err
+	return server, resolved, nil
 }
 
 // begin returns the function that follows the recording to its finished files.

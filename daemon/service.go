@@ -40,6 +40,7 @@ type Request struct {
 // A Reply tells of the sessions that a request has started, stopped or asked about.
 type Reply struct {
 	Error           string
+	BadConfig       bool // the error is the config's
 	Notes           []string
 	Sessions        []SessionStatus
 	PID, Goroutines int // the service's
@@ -153,7 +154,7 @@ func (s *Service) handle(caller identity, request Request) Reply {
 		}
 	}
 	if err != nil {
-		reply.Error = err.Error()
+		reply.Error, reply.BadConfig = err.Error(), errors.Is(err, errBadConfig)
 	}
 	return reply
 }

@@ -120,6 +120,8 @@ func (p *process) saveAllocatorStats(text []byte) error {
 	}
 	if out := p.session.first; out.file != nil && !out.file.IsStream() {
 		dir = filepath.Dir(out.path)
+	} else if p.session.options.sink != nil { // only hiprofilerd knows where the trace is
+		dir = device.ScratchDir
 	}
 	path := filepath.Join(dir, "nmd_"+name+".txt")
 	file, err := p.session.create(path)

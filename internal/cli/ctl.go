@@ -41,7 +41,9 @@ start takes the options of record. stop takes -p or -n, and returns when the fil
 			for _, note := range reply.Notes {
 				noteLine(note)
 			}
-			if verb == "status" && err == nil {
+			if reply.BadConfig {
+				return usageError{err}
+			} else if verb == "status" && err == nil {
 				return printStatus(reply)
 			}
 			for _, session := range reply.Sessions {

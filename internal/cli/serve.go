@@ -76,7 +76,7 @@ func serve(options daemon.ServiceOptions, dir string) error {
 func appRequest(path string) (daemon.Request, error) {
 	request, err := (&recordOptions{configPath: path}).request("start")
 	if request.Dir == "/" && device.This.IsOpenHarmony() { // where init starts a service
-		request.Dir = "/data/local/tmp"
+		request.Dir = device.ScratchDir
 	}
 	return request, err
 }

@@ -35,6 +35,9 @@ var This = Device{
 // HookSocket is where the stock client connects.
 const HookSocket = "/dev/unix/socket/hook_unix_socket"
 
+// ScratchDir is where the stock tools keep their files.
+const ScratchDir = "/data/local/tmp"
+
 // EndStockDaemon says how to free the hook socket.
 const EndStockDaemon = "a stock one ends with `param set hiviewdfx.hiprofiler.native_memoryd.start 0` or `hiprofiler_cmd -k`"
 

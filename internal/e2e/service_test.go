@@ -99,7 +99,7 @@ func TestService(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *stockDevice){
 		"eight sessions": testEightSessions, "cycles leave nothing": testServiceCycles, "rights": testCallersRights,
 		"a config directory": testConfigDirectory, "after SIGKILL": testServiceKilled, "the native client": testServiceAttaches,
-		"plugin": testPlugin, "doctor": testDoctor, "device-record": testDeviceRecord,
+		"init": testStartedByInit, "plugin": testPlugin, "doctor": testDoctor, "device-record": testDeviceRecord,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -125,6 +125,8 @@ func testEightSessions(t *testing.T, d *stockDevice) {
 	s.ctl(t, 1, "being recorded already", "start", "-p", pidOf(apps[0]))
 	s.ctl(t, 1, "another session is writing", "start", "-p", pidOf(d.startApp(t, "ninth", "all")), "-o", "1.htrace")
 	s.ctl(t, 1, "no session of yours", "stop", "-n", "nobody")
+	s.ctl(t, 2, "smb_pages is -1", "start", "-p", pidOf(apps[0]), "--set", "smb_pages=-1")
+	s.ctl(t, 2, "speaks the wire of 4.1", "start", "-p", pidOf(apps[0]), "--dialect", "6.0")
 	s.ctl(t, 2, "does not take", "stop", "-p", "1", "--events")
 	_ = apps[2].Process.Kill()
 	s.awaitLog(t, "session 3: finished", 1)
