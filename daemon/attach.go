@@ -20,8 +20,8 @@ const injectedPrefix = "/proc/self/fd/./././"
 
 // An Attachment is a running process that a session has loaded our client into.
 type Attachment struct {
-	// Ended delivers once its recording is complete.
-	Ended <-chan error
+	// Ended is closed when its recording is complete.
+	Ended <-chan struct{}
 
 	pid        int
 	generation int // the client's number for this recording
@@ -61,7 +61,15 @@ func (a *Attachment) start(s *Session, in *injection) error {
 	if inOtherPIDNamespace(a.pid) {
 		daemon = 0
 	}
-	a.Ended = s.serve(target{client: client, pid: a.pid, user: in.user, arch: client.Arch, info: describe(a.pid, "native", "ptrace"), injected: in.library})
+	served := s.serve(target{client: client, pid: a.pid, user: in.user, arch: client.Arch, info: describe(a.pid, "native", "ptrace"), injected: in.library})
+	ended := make(chan struct{})
+	a.Ended = ended
+	go func() {
+		defer close(ended)
+		for range served { // a fault of the client is in the trace already
+			return
+		}
+	}()
 	if a.generation, err = in.callClient("nativehook_attach_v1", file, bytes, daemon); errors.Is(err, unix.EACCES) {
 		return errors.New("it may not change the protection of its own memory, so its calls cannot be redirected")
 	}

@@ -189,7 +189,7 @@ func (j *job) beginNative(session *Session) (wait func(), finish func() error, e
 	}
 	wait = func() {
 		for _, attachment := range attachments {
-			_ = <-attachment.Ended //nolint:staticcheck // a stop ends it too, and a fault is in the trace already
+			<-attachment.Ended // a stop ends it too
 		}
 	}
 	return wait, func() error {
