@@ -210,14 +210,19 @@ func (n *Native) Stop() {
 	n.Wake()
 }
 
+// nextWriter is how soon an idle daemon wakes the next writer that waits.
+const nextWriter = time.Millisecond
+
 // Wait implements Client. Writers wake us only when the ring fills up or they need an answer.
 func (n *Native) Wait(timeout time.Duration) {
 	n.header.asleep.Store(1)
 	unread := n.header.head.Load() - n.tail
 	if n.hole.open || n.stoppedAt.Load() != nil {
 		timeout = min(timeout, holePoll)
-	} else if unread >= n.settings.ringWords/8 || unread != 0 && n.header.waiting.Load() != 0 {
+	} else if unread >= n.settings.ringWords/8 {
 		timeout = 0
+	} else if n.header.waiting.Load() != 0 {
+		timeout = min(timeout, nextWriter)
 	}
 	if !n.woken.Swap(false) && timeout > 0 {
 		limit := unix.NsecToTimespec(int64(timeout))
@@ -277,7 +282,8 @@ const (
 	futexWake = 1
 )
 
-// futex has no result: whatever ends a wait, the caller looks at the ring again.
-func futex(word *atomic.Uint32, op, value uintptr, timeout *unix.Timespec) {
-	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op, value, uintptr(unsafe.Pointer(timeout)), 0, 0)
+// futex returns how many it woke. It has no error: whatever ends a wait, the caller looks at the ring again.
+func futex(word *atomic.Uint32, op, value uintptr, timeout *unix.Timespec) (woken uintptr) {
+	woken, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op, value, uintptr(unsafe.Pointer(timeout)), 0, 0)
+	return woken
 }

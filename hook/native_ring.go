@@ -2,7 +2,6 @@ package hook
 
 import (
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -187,8 +186,9 @@ func (n *Native) collectMaps(ev *event.Event, kind uint8) bool {
 
 func (n *Native) publishTail() {
 	n.header.tail.Store(n.tail)
-	if n.header.waiting.Load() != 0 && n.header.waiting.Swap(0) != 0 {
-		futex(&n.header.tail, futexWake, math.MaxInt32, nil)
+	// One writer at a time: if all were woken, most would only find the ring full again.
+	if n.header.waiting.Load() != 0 && n.header.waiting.Swap(0) != 0 && futex(&n.header.tail, futexWake, 1, nil) == 1 {
+		n.header.waiting.Store(1) // there may be more
 	}
 }
 
@@ -222,7 +222,7 @@ func (n *Native) skipHole(head uint32) bool {
 	if !h.open || h.at != n.tail {
 		h.open, h.at, h.before, h.age, h.checked, h.activity = true, n.tail, head, 0, now, activity
 	} else if activity != h.activity {
-		h.age += min(now.Sub(h.checked), 20*time.Millisecond)
+		h.age += min(now.Sub(h.checked), 40*time.Millisecond)
 		h.checked, h.activity = now, activity
 	}
 	h.anyDead = h.anyDead && isBefore(n.tail, h.deadBefore)

@@ -82,7 +82,7 @@ func sampling(all []workload) {
 	var worst float64
 	for range 4 * *runs {
 		truth := numberAfter("bytes", output(sampled("./scale", "4250000", "100", "0", "1000")...))
-		worst = max(worst, math.Abs(recorded("ours.htrace", "--focus", "left").Bytes/truth-1))
+		worst = max(worst, math.Abs(recorded("ours.htrace").Bytes/truth-1))
 	}
 	fmt.Printf("\nA stack that allocates 2 GiB in mixed sizes was estimated within %.1f%% in each of %d runs.\n", 100*worst, 4**runs)
 }
@@ -122,7 +122,7 @@ func scale() {
 	} {
 		argv := append([]string{"./scale"}, strings.Fields(strings.Trim(fmt.Sprint(shape), "[]"))...)
 		c := compare((*runs+1)/2, argv, ours(argv...), []string{"./nativehook", "report", "ours.htrace"})
-		if got := recorded("ours.htrace", "--focus", "left").Allocations; got != float64(shape[0]) {
+		if got := recorded("ours.htrace").Allocations; got != float64(shape[0]+2) { // with its table and stdout's buffer
 			check(fmt.Errorf("%v: %.0f allocations were recorded", argv, got))
 		}
 		_, size := onlyFile("ours.htrace")

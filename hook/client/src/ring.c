@@ -4,7 +4,7 @@
 
 #include "client.h"
 
-#define WAIT_ROUND_MS 10
+#define WAIT_ROUND_MS 30
 
 INLINE bool has_option(uint32_t option) { return session.settings.options & option; }
 
