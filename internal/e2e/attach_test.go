@@ -205,7 +205,7 @@ func asNobody(t *testing.T, cmd *exec.Cmd) (home string) {
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
 	testkit.MustRun(t, "cp", cmd.Path, home)
 	testkit.MustRun(t, "chown", "-R", "65534", home)
-	cmd.Path, cmd.Dir, cmd.Env = filepath.Join(home, filepath.Base(cmd.Path)), home, []string{"XDG_CACHE_HOME=" + home, "PATH=/usr/bin:/bin"}
+	cmd.Path, cmd.Dir, cmd.Env = filepath.Join(home, filepath.Base(cmd.Path)), home, []string{"XDG_CACHE_HOME=" + home, "PATH=/usr/bin:/bin", "CC=" + os.Getenv("CC")}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	return home
 }
