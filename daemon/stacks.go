@@ -31,10 +31,10 @@ type stackResolver struct {
 	narrows  bool
 	narrowed map[stats.StackID]stats.StackID
 
-	frames []unwind.Frame
-	ids    []uint32
-	sps    []uint64
-	path   []stats.StackID
+	frames  []unwind.Frame
+	ids     []uint32
+	sps     []uint64
+	fetched byte
 }
 
 func newStackResolver(p *process) stackResolver {
@@ -120,6 +120,7 @@ func (r *stackResolver) fromSnapshot(ev *event.Event) stats.StackID {
 	if !native {
 		options = unwind.Options{MaxFrames: r.depth + stockFrames}
 	}
+	r.fetchCopy(ev)
 	frames, result := code.space.Unwind(ev.Regs, ev.Memory, options, r.frames)
 	if result.End == unwind.InvalidMap && code.lookForNewCode() {
 		frames, result = code.space.Unwind(ev.Regs, ev.Memory, options, frames)
@@ -142,6 +143,21 @@ func (r *stackResolver) fromSnapshot(ev *event.Event) stats.StackID {
 		frames, end = frames[:r.depth], unwind.MaxFramesExceeded
 	}
 	return r.intern(frames, end, guessed > 0)
+}
+
+// fetchCopy reads a copied stack where the previous one had its frames. The copy is in another
+// processor's cache, and these reads, unlike the unwinder's, do not wait for one another.
+func (r *stackResolver) fetchCopy(ev *event.Event) {
+	if len(ev.Regs) <= r.p.arch.SP {
+		return
+	}
+	sp, sum := ev.Regs[r.p.arch.SP], byte(0)
+	for i := range r.frames {
+		if at := r.frames[i].SP - sp - 1; at < uint64(len(ev.Memory)) {
+			sum += ev.Memory[at]
+		}
+	}
+	r.fetched = sum // or the compiler would remove the loop
 }
 
 func (r *stackResolver) publishRules(frames []unwind.Frame, result unwind.Result) {
@@ -173,8 +189,7 @@ func (r *stackResolver) intern(frames []unwind.Frame, end unwind.End, expanded b
 // internIDs returns the id of the frames in r.ids, innermost first, and leaves them reversed.
 func (r *stackResolver) internIDs(root stats.StackID) stats.StackID {
 	slices.Reverse(r.ids)
-	r.path = r.table.Extend(append(r.path[:0], root), r.ids)
-	return r.path[len(r.path)-1]
+	return r.table.Intern(root, r.ids)
 }
 
 // check compares a fast walk with the full unwinder's view of the same stack.

@@ -12,13 +12,9 @@ func (h *Heap) ApplyDelta(t *Thread, root StackID, kept int, frames []uint32) St
 	if kept == event.Remembered {
 		return t.remembered(frames[0])
 	} else if kept == 0 {
-		t.path = append(t.path[:0], root)
-	} else if kept >= len(t.path) {
-		t.path = t.path[:0]
-		return BrokenStack
+		h.Stacks.restart(&t.path, root)
 	}
-	t.path = h.Stacks.Extend(t.path[:kept+1], frames)
-	return t.path[len(t.path)-1]
+	return h.Stacks.move(&t.path, kept, frames)
 }
 
 // maxRemembered is far more stacks than a client's thread remembers.
@@ -39,7 +35,7 @@ func (t *Thread) remember(number uint64) {
 	for len(t.known) <= int(number) {
 		t.known = append(t.known, BrokenStack)
 	}
-	if t.known[number] = BrokenStack; len(t.path) > 0 {
-		t.known[number] = t.path[len(t.path)-1]
+	if t.known[number] = BrokenStack; len(t.path.sums) > 0 {
+		t.known[number] = t.path.stack
 	}
 }

@@ -31,6 +31,9 @@ type Heap struct {
 	// Observe, if set, is told of each change. Unlike the events, these never
 	// release what is not live, nor allocate what is.
 	Observe func(*Change)
+	// ObserveOps, if set, is told in Observe's place of most of a run's changes, many at a
+	// time: heap blocks that a thread allocated or freed. It may overwrite them.
+	ObserveOps func(*Thread, []event.Op)
 
 	options        Options
 	sampled, exact bool
@@ -43,6 +46,7 @@ type Heap struct {
 	debts          debts
 	histogram      [65]uint64
 	change         Change
+	fingerprints   []uint64 // scratch, for a run
 }
 
 // A pool is one kind of block, with its totals.
@@ -106,8 +110,7 @@ func NewHeap(options Options) *Heap {
 func (h *Heap) Close() {
 	discard(&h.heap.slots)
 	discard(&h.traced.slots)
-	discard(&h.Stacks.nodes)
-	discard(&h.Stacks.index)
+	h.Stacks.close()
 	discard(&h.sites.states)
 }
 

@@ -2,7 +2,9 @@
 
 package stats
 
-// prefetch starts to load slots without waiting for them, which Go has no way to say.
+import "unsafe"
+
+// prefetch starts to load memory without waiting for it, which Go has no way to say.
 //
 //go:noescape
-func prefetch(a, b, c, d *slot)
+func prefetch(a, b, c, d unsafe.Pointer)

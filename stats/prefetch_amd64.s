@@ -1,6 +1,6 @@
 #include "textflag.h"
 
-// func prefetch(a, b, c, d *slot)
+// func prefetch(a, b, c, d unsafe.Pointer)
 TEXT ·prefetch(SB), NOSPLIT, $0-32
 	MOVQ a+0(FP), AX
 	PREFETCHT0 (AX)

@@ -1,6 +1,6 @@
 #include "textflag.h"
 
-// func prefetch(a, b, c, d *slot)
+// func prefetch(a, b, c, d unsafe.Pointer)
 TEXT ·prefetch(SB), NOSPLIT, $0-16
 	MOVW a+0(FP), R0
 	PLD (R0)

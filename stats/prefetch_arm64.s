@@ -1,6 +1,6 @@
 #include "textflag.h"
 
-// func prefetch(a, b, c, d *slot)
+// func prefetch(a, b, c, d unsafe.Pointer)
 TEXT ·prefetch(SB), NOSPLIT, $0-32
 	MOVD a+0(FP), R0
 	PRFM (R0), PSTL1KEEP

@@ -2,4 +2,6 @@
 
 package stats
 
-func prefetch(_, _, _, _ *slot) {}
+import "unsafe"
+
+func prefetch(_, _, _, _ unsafe.Pointer) {}

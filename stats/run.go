@@ -6,78 +6,104 @@ import (
 	"nativehook/internal/event"
 )
 
-const (
-	// cachedSlots is about how many of the table's slots stay in the processor's cache.
-	cachedSlots = 1 << 14
-	// stride is how many ops are counted in the time that the next ones' slots come from memory.
-	stride = 16
-)
-
-// ApplyRun counts a run, as Apply would its events.
+// ApplyRun counts a run, as Apply would its events. It finds all the stacks first.
 func (h *Heap) ApplyRun(run *event.Run) {
-	ops, t := run.Ops, h.Thread(run.Ops[0].TID)
-	for i := range ops {
-		if op := &ops[i]; op.Kept != 0 {
-			if op.TID != t.TID {
-				t = h.Thread(op.TID)
-			}
-			if op.Kept == event.Remembered {
-				op.At = uint32(t.remembered(uint32(op.Fresh)))
-			} else {
-				op.At = uint32(h.ApplyDelta(t, 0, int(op.Kept), run.Frames[op.At:][:op.Fresh]))
-			}
+	h.fingerprintStacks(run)
+	h.heap.fetch(run.Ops[:min(len(run.Ops), 3*stride)])
+	h.resolveStacks(run)
+	for ops := run.Ops; len(ops) > 0; {
+		t, taken := h.Thread(ops[0].TID), 0
+		if h.exact && t.ID <= wide {
+			taken = h.applyPlain(t, ops)
 		}
-	}
-	for len(ops) > 0 {
-		part := ops
-		if len(h.heap.slots) > cachedSlots {
-			part = ops[:min(stride, len(ops))]
-			h.heap.fetch(ops[len(part):min(2*stride, len(ops))])
+		if taken == 0 {
+			h.fetchAhead(ops)
+			taken = h.applyAny(ops[:min(len(ops), stride)])
 		}
-		ops = ops[len(part):]
-		if h.exact {
-			part = part[h.applyPlain(part):]
-		}
-		for i := range part {
-			op := &part[i]
-			if op.TID != t.TID {
-				t = h.Thread(op.TID)
-			}
-			if op.Kept != 0 {
-				h.change.Time, h.change.Thread, h.change.Stack = op.Time, t, StackID(op.At)
-				h.allocate(&h.heap, t, op.Addr, op.Size, StackID(op.At), nil)
-			} else {
-				h.change.Time, h.change.Thread, h.change.Stack = op.Time, t, 0
-				h.free(&h.heap, op.Addr, op.TID)
-			}
-		}
+		ops = ops[taken:]
 	}
 }
 
-func (t *blockTable) fetch(ops []event.Op) {
-	for ; len(ops) >= 4; ops = ops[4:] {
-		prefetch(&t.slots[t.home(ops[0].Addr)], &t.slots[t.home(ops[1].Addr)], &t.slots[t.home(ops[2].Addr)], &t.slots[t.home(ops[3].Addr)])
+func (h *Heap) fingerprintStacks(run *event.Run) {
+	whole, t := &h.Stacks.whole, h.Thread(run.Ops[0].TID)
+	fingerprints := h.fingerprints[:0]
+	for i := range run.Ops {
+		if op := &run.Ops[i]; op.Kept != 0 && op.Kept != event.Remembered {
+			if op.TID != t.TID {
+				t = h.Thread(op.TID)
+			}
+			fingerprints = append(fingerprints, whole.fingerprint(&t.path, int(op.Kept), run.Frames[op.At:][:op.Fresh]))
+			if len(fingerprints)%4 == 0 {
+				whole.fetch((*[4]uint64)(fingerprints[len(fingerprints)-4:]))
+			}
+		}
 	}
+	h.fingerprints = fingerprints
+}
+
+// resolveStacks gives each allocation its stack, and its site unless that depends on more.
+func (h *Heap) resolveStacks(run *event.Run) {
+	t, fingerprints := h.Thread(run.Ops[0].TID), h.fingerprints
+	for i := range run.Ops {
+		op := &run.Ops[i]
+		if op.Kept == 0 {
+			continue
+		}
+		if op.TID != t.TID {
+			t = h.Thread(op.TID)
+		}
+		if op.Kept == event.Remembered {
+			stack := t.remembered(uint32(op.Fresh))
+			op.At, op.Site = uint32(stack), uint32(h.plainSite(stack, op))
+			continue
+		}
+		found := h.Stacks.settle(&t.path, int(op.Kept), run.Frames[op.At:][:op.Fresh], fingerprints[0])
+		if fingerprints = fingerprints[1:]; found.site == 0 {
+			found.site = h.plainSite(found.stack, op)
+		}
+		op.At, op.Site = uint32(found.stack), uint32(found.site)
+	}
+}
+
+func (h *Heap) plainSite(stack StackID, op *event.Op) SiteID {
+	if site := h.Stacks.nodes[stack].site; site != 0 || op.Addr == 0 || h.options.SitesBySize {
+		return site
+	}
+	return h.site(stack, Malloc, nil, 0)
+}
+
+func (h *Heap) applyAny(ops []event.Op) (taken int) {
+	for i := range ops {
+		op := &ops[i]
+		h.change.Time, h.change.Thread, h.change.Stack = op.Time, h.Thread(op.TID), 0
+		if op.Kept == 0 {
+			h.free(&h.heap, op.Addr, op.TID)
+			continue
+		}
+		h.change.Stack = StackID(op.At)
+		h.allocate(&h.heap, h.change.Thread, op.Addr, op.Size, StackID(op.At), nil)
+	}
+	return len(ops)
 }
 
 // applyPlain is allocate and free for the commonest case: one thread and its own small
 // blocks, at sites that exist. The thread's counters then move just as the ledger's do, and
 // are brought up to date once. It returns how many ops it could take.
-func (h *Heap) applyPlain(ops []event.Op) (taken int) {
-	book, t := &h.heap, h.Thread(ops[0].TID)
-	if t.ID > wide {
-		return 0
-	}
+func (h *Heap) applyPlain(t *Thread, ops []event.Op) (taken int) {
+	book, tellsEach := &h.heap, h.Observe != nil && h.ObserveOps == nil
 	before := book.Counters
 	h.change.Thread = t
 	for ; taken < len(ops); taken++ {
+		if taken%stride == 0 {
+			h.fetchAhead(ops[taken:])
+		}
 		op := &ops[taken]
 		i := book.find(op.Addr)
 		s, fate, stack := &book.slots[i], Allocated, StackID(0)
 		var b slot
 		if op.Kept != 0 {
 			stack = StackID(op.At)
-			b = slot{op.Addr, h.Stacks.nodes[stack].site, uint16(op.Size), uint16(t.ID)}
+			b = slot{op.Addr, SiteID(op.Site), uint16(op.Size), uint16(t.ID)}
 			if op.TID != t.TID || s.addr != 0 || b.addr == 0 || b.site == 0 || op.Size >= wide || book.room == 1 {
 				break
 			}
@@ -103,13 +129,15 @@ func (h *Heap) applyPlain(ops []event.Op) (taken int) {
 			h.sites.touch(b.site, book.PeakBytes).subtract(charge{1, uint64(b.size)}, temporaries)
 			book.subtract(charge{1, uint64(b.size)}, temporaries)
 		}
-		if h.Observe != nil {
+		if tellsEach {
 			h.change.Time, h.change.Stack = op.Time, stack
 			h.tell(Block{Malloc, b.site, b.addr, uint64(b.size)}, fate)
 		}
 	}
 	if taken > 0 {
-		t.follow(before, book.Counters)
+		if t.follow(before, book.Counters); h.ObserveOps != nil {
+			h.ObserveOps(t, ops[:taken])
+		}
 	}
 	return taken
 }

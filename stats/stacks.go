@@ -15,106 +15,111 @@ const Roots = 32
 type node struct {
 	caller StackID
 	frame  uint32
-	hash   uint32 // of the whole path from the root
 	site   SiteID // of its plain heap blocks, saving a lookup for each
 }
 
 // Stacks is the unique stack table: a prefix tree of frame ids in a flat array.
+//
+// A new stack's new frames are added together, so most nodes lie right after their
+// caller. Only the others, at most one for each stack, are in the index.
 type Stacks struct {
 	// FrameLimit, unless 0, is above every valid frame id. Others are left out, and counted in Invalid.
 	FrameLimit, Invalid uint32
 
-	nodes []node
-	index []StackID // open-addressed by path hash; 0 is empty
-	shift uint8
+	nodes    []node
+	branches []StackID // open-addressed by caller and frame; 0 is empty
+	branched int
+	whole    wholeStacks
+	interned path
 }
 
 func newStacks() Stacks {
-	s := Stacks{nodes: newTable[node](256)[:Roots]}
-	for i := range s.nodes {
-		s.nodes[i].hash = pathHash(1, uint32(i))
-	}
-	s.reindex(1024)
-	return s
+	return Stacks{nodes: newTable[node](256)[:Roots], branches: newTable[StackID](1024), whole: newWholeStacks()}
 }
 
-func pathHash(caller, frame uint32) uint32 {
-	return (bits.RotateLeft32(caller, 15) ^ frame) * 0x9e3779b1
+func (s *Stacks) close() {
+	discard(&s.nodes)
+	discard(&s.branches)
+	discard(&s.whole.slots)
+}
+
+// Intern returns the stack that has these frames, outermost first, after a root.
+func (s *Stacks) Intern(root StackID, frames []uint32) StackID {
+	p, kept := &s.interned, 0
+	if len(p.nodes) == 0 || p.nodes[0] != root {
+		s.restart(p, root)
+	}
+	for kept < min(len(frames), len(p.frames)) && frames[kept] == p.frames[kept] {
+		kept++
+	}
+	return s.move(p, kept, frames[kept:])
 }
 
 // Extend appends to path, which holds a root and then a node for each frame of a
 // stack, the nodes for more frames, outermost first. Frame 0 adds nothing to the
 // stack and repeats the node before it.
-//
-// Slots are found by the hash of the frames and not by the caller's id, so the
-// processor can fetch all of them at once.
 func (s *Stacks) Extend(path []StackID, frames []uint32) []StackID {
-	at := len(path)
-	if at+len(frames) > cap(path) {
-		path = slices.Grow(path, len(frames))
-	}
-	path = path[:at+len(frames)]
-	for {
-		known := s.follow(path[at-1], path[at:], frames)
-		if known == len(frames) {
-			return path
+	id := path[len(path)-1]
+	path = slices.Grow(path, len(frames))
+	for _, frame := range frames {
+		switch next := id + 1; {
+		case frame == 0:
+		case int(next) < len(s.nodes) && s.nodes[next].caller == id && s.nodes[next].frame == frame:
+			id = next
+		case frame > s.FrameLimit-1:
+			s.Invalid++
+		case int(next) == len(s.nodes): // the newest node has no callee yet
+			id = s.add(id, frame)
+		default:
+			id = s.branch(id, frame)
 		}
-		at, frames = at+known, frames[known:]
-		path[at] = s.findOrAdd(path[at-1], frames[0])
-		at, frames = at+1, frames[1:]
+		path = append(path, id)
 	}
+	return path
 }
 
-// follow fills path with the nodes for as many frames as are found at the first probe.
-func (s *Stacks) follow(id StackID, path []StackID, frames []uint32) int {
-	nodes, index, shift, hash := s.nodes, s.index, s.shift&31, s.nodes[id].hash
-	path = path[:len(frames)]
-	for i, frame := range frames {
-		hash = pathHash(hash, frame)
-		found := index[hash>>shift]
-		if n := &nodes[found]; n.caller != id || n.frame != frame || frame == 0 {
-			return i
-		}
-		id, path[i] = found, found
-	}
-	return len(frames)
+func (s *Stacks) add(caller StackID, frame uint32) StackID {
+	s.nodes = appendTo(s.nodes, node{caller: caller, frame: frame})
+	return StackID(len(s.nodes) - 1)
 }
 
-func (s *Stacks) findOrAdd(caller StackID, frame uint32) StackID {
-	if frame == 0 {
-		return caller
+// branch finds or adds a node that does not lie right after its caller.
+func (s *Stacks) branch(caller StackID, frame uint32) StackID {
+	slot := s.branchSlot(caller, frame)
+	if *slot != 0 {
+		return *slot
 	}
-	want := node{caller: caller, frame: frame, hash: pathHash(s.nodes[caller].hash, frame)}
-	mask := uint32(len(s.index) - 1)
-	slot := want.hash >> s.shift
-	for ; s.index[slot] != 0; slot = (slot + 1) & mask {
-		if n := &s.nodes[s.index[slot]]; n.caller == want.caller && n.frame == want.frame {
-			return s.index[slot]
-		}
-	}
-	if want.frame > s.FrameLimit-1 {
-		s.Invalid++
-		return want.caller
-	}
-	id := StackID(len(s.nodes))
-	s.nodes = appendTo(s.nodes, want)
-	s.index[slot] = id
-	// A sparse index makes the first probe nearly always right; a huge one saves memory instead.
-	if used := len(s.nodes); used*2 > len(s.index) || used < 1<<16 && used*4 > len(s.index) {
-		s.reindex(2 * len(s.index))
+	id := s.add(caller, frame)
+	*slot = id
+	if s.branched++; 3*s.branched > len(s.branches) {
+		s.reindex(2 * len(s.branches))
 	}
 	return id
 }
 
-func (s *Stacks) reindex(slots int) {
-	discard(&s.index)
-	s.index, s.shift = newTable[StackID](slots), uint8(32-bits.TrailingZeros(uint(slots)))
-	for id := Roots; id < len(s.nodes); id++ {
-		slot := int(s.nodes[id].hash >> s.shift)
-		for s.index[slot] != 0 {
-			slot = (slot + 1) & (slots - 1)
+func (s *Stacks) branchHome(caller StackID, frame uint32) int {
+	return int((uint64(caller)<<32 | uint64(frame)) * golden >> (bits.LeadingZeros64(uint64(len(s.branches)-1)) & 63))
+}
+
+func (s *Stacks) branchSlot(caller StackID, frame uint32) *StackID {
+	for i := s.branchHome(caller, frame); ; i = (i + 1) & (len(s.branches) - 1) {
+		if id := s.branches[i]; id == 0 || s.nodes[id].caller == caller && s.nodes[id].frame == frame {
+			return &s.branches[i]
 		}
-		s.index[slot] = StackID(id)
+	}
+}
+
+func (s *Stacks) reindex(slots int) {
+	discard(&s.branches)
+	s.branches = newTable[StackID](slots)
+	for id := StackID(Roots); int(id) < len(s.nodes); id++ {
+		if n := &s.nodes[id]; n.caller != id-1 {
+			i := s.branchHome(n.caller, n.frame)
+			for s.branches[i] != 0 {
+				i = (i + 1) & (slots - 1)
+			}
+			s.branches[i] = id
+		}
 	}
 }
 

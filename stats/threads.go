@@ -14,7 +14,7 @@ type Thread struct {
 	ShownTID uint32
 
 	account
-	path       []StackID // the nodes of its previous delta
+	path       path      // its previous delta
 	known      []StackID // the stacks that it has numbered
 	changed    bool
 	lastBlock  uint64

@@ -90,4 +90,5 @@ type Op struct {
 	TID         uint32
 	Kept, Fresh uint16 // Kept is 0 for a free
 	At          uint32 // where its frames start, until they are resolved; then its stack
+	Site        uint32 // of its stack, once that is resolved
 }

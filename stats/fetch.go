@@ -1,0 +1,60 @@
+package stats
+
+import (
+	"unsafe"
+
+	"nativehook/internal/event"
+)
+
+// A run says what will be needed next, so that is asked for while earlier ops are counted.
+// Asking for much more at once does worse: the processor drops what it has no room for.
+const (
+	stride = 8
+	// cachedBytes is about how large a table can be and stay in the processor's cache.
+	cachedBytes = 64 << 10
+)
+
+func isCached[T any](table []T) bool { return len(table)*int(unsafe.Sizeof(table[0])) <= cachedBytes }
+
+// strideAt returns the ops of a later stride, or none if they are not all there.
+func strideAt(ops []event.Op, strides int) []event.Op {
+	if len(ops) < (strides+1)*stride {
+		return nil
+	}
+	return ops[strides*stride:][:stride]
+}
+
+func (t *blockTable) fetch(ops []event.Op) {
+	at := func(op *event.Op) unsafe.Pointer { return unsafe.Pointer(&t.slots[t.home(op.Addr)]) }
+	for ; len(ops) >= 4; ops = ops[4:] {
+		prefetch(at(&ops[0]), at(&ops[1]), at(&ops[2]), at(&ops[3]))
+	}
+}
+
+// fetchSites guesses the site of a free from the slot where its block belongs.
+func (h *Heap) fetchSites(ops []event.Op) {
+	at := func(op *event.Op) unsafe.Pointer {
+		guess, site := h.heap.slots[h.heap.home(op.Addr)].site, SiteID(op.Site)
+		if op.Kept == 0 {
+			site = guess
+		}
+		return unsafe.Pointer(&h.sites.states[site])
+	}
+	for ; len(ops) >= 4; ops = ops[4:] {
+		prefetch(at(&ops[0]), at(&ops[1]), at(&ops[2]), at(&ops[3]))
+	}
+}
+
+func (h *Heap) fetchAhead(ops []event.Op) {
+	if !isCached(h.heap.slots) {
+		h.heap.fetch(strideAt(ops, 3))
+	}
+	if !isCached(h.sites.states) {
+		h.fetchSites(strideAt(ops, 1))
+	}
+}
+
+func (w *wholeStacks) fetch(fingerprints *[4]uint64) {
+	at := func(i int) unsafe.Pointer { return unsafe.Pointer(&w.slots[w.home(fingerprints[i])]) }
+	prefetch(at(0), at(1), at(2), at(3))
+}
