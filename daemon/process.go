@@ -129,6 +129,9 @@ func (p *process) record(isFirst bool) (err error) {
 	if p.writes = p.out.WantsChanges(); p.writes || p.native != nil && p.heap.SampleInterval > 1 {
 		p.counts.Observe = p.observe
 	}
+	if p.writes && p.heap.SampleInterval <= 1 && p.out.trace != nil && p.out.trace.TakesOps() {
+		p.counts.ObserveOps = func(thread *stats.Thread, ops []event.Op) { p.out.trace.Ops(&p.view, thread, ops) }
+	}
 	if p.native != nil && !p.stacks.narrows {
 		p.native.HandleRun = p.handleRun
 	}

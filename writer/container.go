@@ -32,14 +32,14 @@ const (
 
 // container frames records as an .htrace file, which loads whenever it is cut off.
 type container struct {
-	file    *File
-	header  [headerBytes]byte
-	length  int64
-	records uint32
-	digest  hash.Hash
-	began   int64
-	prefix  []byte
-	failed  bool
+	file             *File
+	header           [headerBytes]byte
+	length, reserved int64
+	records          uint32
+	digest           hash.Hash
+	began            int64
+	prefix           []byte
+	failed           bool
 }
 
 // Now reads a Linux clock, in ns.
@@ -75,6 +75,7 @@ func AppendRecordPrefix(b []byte, name string, dataLength int) []byte {
 func (c *container) WriteRecord(name string, data []byte) error {
 	c.prefix = AppendRecordPrefix(append(c.prefix[:0], 0, 0, 0, 0), name, len(data))
 	binary.LittleEndian.PutUint32(c.prefix, uint32(len(c.prefix)-4+len(data)))
+	c.reserve(c.length + int64(len(c.prefix)+len(data)))
 	for _, part := range [][]byte{c.prefix, data} {
 		if _, err := c.file.Write(part); err != nil {
 			c.failed = true
@@ -88,9 +89,18 @@ func (c *container) WriteRecord(name string, data []byte) error {
 	return nil
 }
 
+// reserve allocates a large file's blocks ahead, which takes a third off the cost of writing them.
+func (c *container) reserve(end int64) {
+	const step, from = 4 << 20, 16 << 20
+	if end > max(c.reserved, from) && !c.file.stream {
+		c.reserved = end + step
+		_ = unix.Fallocate(int(c.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, c.length, c.reserved-c.length) // the write will tell of a full disk
+	}
+}
+
 func (c *container) Close() error {
-	if c.failed {
-		_ = c.file.Truncate(c.length) // a reader stops at half a record anyway
+	if c.failed || c.reserved != 0 {
+		_ = c.file.Truncate(c.length) // a reader stops at half a record anyway, and sees no reserved block
 	}
 	binary.LittleEndian.PutUint64(c.header[8:], uint64(c.length))
 	binary.LittleEndian.PutUint32(c.header[20:], 2*c.records)

@@ -1,14 +1,12 @@
 package writer
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"nativehook/elf"
 	"nativehook/internal/pb"
-	"nativehook/stats"
 )
 
 // Every id is defined once, just before its first use, and is unique in the file.
@@ -42,6 +40,7 @@ type processIDs struct {
 	frames   []frameIDs
 	nodes    []nodeIDs
 	sites    []uint32
+	latest   stackList
 	threads  []threadIDs
 	untagged map[uint64]uint64 // the size of each live mapping that was written with no type
 
@@ -61,18 +60,12 @@ type frameIDs struct {
 	inline []byte // without stack ids: the Frame's fields, but for sp
 }
 
-// nodeIDs is a node's id, and in its top bit whether a StackMap has been written for it.
-type nodeIDs uint32
-
-const hasStack nodeIDs = 1 << 31
-
-func (n nodeIDs) id() uint32 { return uint32(n &^ hasStack) }
-
 // entry returns the element at i, growing the slice to hold it.
 func entry[T any, I ~uint32](s *[]T, i I) *T {
-	if int(i) >= len(*s) {
-		*s = append(*s, make([]T, int(i)+1-len(*s))...)
+	if int(i) >= cap(*s) {
+		*s = slices.Grow(*s, int(i)+1) // doubling, where append would copy a large one five times over
 	}
+	*s = (*s)[:max(len(*s), int(i)+1)]
 	return &(*s)[i]
 }
 
@@ -105,7 +98,7 @@ func (t *Trace) defineName(kind byte, p *Process, id uint32, name string) {
 
 // namesByID reports whether the stock frames refer to a SymbolMap and a FilePathMap.
 func (t *Trace) namesByID(f *Frame) bool {
-	return t.config.StringCompressed && (!t.config.OfflineSymbolization || f.Script != "")
+	return t.options.Config.StringCompressed && (!t.options.Config.OfflineSymbolization || f.Script != "")
 }
 
 func (t *Trace) nameID(p *Process, f *Frame, d *description) uint32 {
@@ -175,16 +168,13 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 	} else if f.Exact {
 		kind = pb.FrameKind_EXACT_PC
 	}
-	x := t.pending()
-	if x.Frames == nil {
-		x.Frames = &pb.Frames{}
+	symbol := name
+	if !d.known {
+		symbol = 0
 	}
-	x.Frames.Module, x.Frames.Address, x.Frames.Kind = append(x.Frames.Module, module), append(x.Frames.Address, f.Address), append(x.Frames.Kind, kind)
-	if x.Frames.Name = append(x.Frames.Name, 0); d.known {
-		x.Frames.Name[len(x.Frames.Name)-1] = name
-	}
+	t.newFrames.add(uint64(module), f.Address, uint64(symbol), uint64(kind))
 
-	if t.config.OfflineSymbolization {
+	if t.options.Config.OfflineSymbolization {
 		if ids.ip = t.offlineAddress(p, f, ids.id); f.Script == "" {
 			return
 		}
@@ -195,7 +185,7 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 	} else {
 		fields = appendString(appendString(fields, 3, elf.Demangle(d.name)), 4, d.path)
 	}
-	if !t.config.CallframeCompress {
+	if !t.options.Config.CallframeCompress {
 		ids.inline = fields
 		return
 	}
@@ -212,82 +202,5 @@ func (t *Trace) touch(m *Module) {
 	}
 	if t.framesIn[m.File]++; t.framesIn[m.File]%framesBetweenReleases == 0 {
 		t.toRelease = append(t.toRelease, m.File)
-	}
-}
-
-// nodeIDs defines a stack in our prefix tree, and with it all its frames.
-func (t *Trace) nodeIDs(p *Process, stack stats.StackID) *nodeIDs {
-	ids := entry(&p.written.nodes, stack) // callers have lower ids, so this stays in place
-	if *ids != 0 || stack < stats.Roots {
-		return ids
-	}
-	frame, caller := p.Heap.Stacks.Node(stack)
-	callerID, frameID := t.nodeIDs(p, caller).id(), t.frameIDs(p, frame).id
-	t.ids.nodes++
-	*ids = nodeIDs(t.ids.nodes)
-	x := t.pending()
-	if x.Nodes == nil {
-		x.Nodes = &pb.Nodes{}
-	}
-	distance := uint32(0)
-	if callerID != 0 {
-		distance = ids.id() - callerID
-	}
-	x.Nodes.CallerDistance, x.Nodes.Frame = append(x.Nodes.CallerDistance, distance), append(x.Nodes.Frame, frameID)
-	return ids
-}
-
-// sizeFrame marks the pseudo-frame that tells SmartPerf a stack's block size.
-const sizeFrame = 0xffffff0000000000
-
-// defineStack writes a StackMap for frames that are defined already. The size
-// pseudo-frame goes only among addresses: among frame ids SmartPerf takes it for one.
-func (t *Trace) defineStack(p *Process, id uint32, frames []uint32, size uint64) {
-	b, m := openMessage(t.batch, 0, stackMap)
-	b = appendUint(b, 1, uint64(id))
-	var list int
-	if t.config.OfflineSymbolization {
-		if b, list = openField(b, 3); size != 0 && size&sizeFrame == 0 {
-			b = binary.AppendUvarint(b, sizeFrame|size)
-		}
-		for _, frame := range frames {
-			b = binary.AppendUvarint(b, p.written.frames[frame].ip)
-		}
-	} else {
-		b, list = openField(b, 2)
-		for _, frame := range frames {
-			b = binary.AppendUvarint(b, uint64(p.written.frames[frame].id))
-		}
-	}
-	t.batch = m.close(appendUint(closeField(b, list), 4, uint64(p.Info.Pid)))
-}
-
-// defineSites defines every site up to this one, so that ids ascend as the heap's do.
-func (t *Trace) defineSites(p *Process, last stats.SiteID) {
-	w := p.written
-	w.sites = slices.Grow(w.sites, max(0, int(last)-len(w.sites)))
-	for len(w.sites) < int(last) {
-		site := p.Heap.Site(stats.SiteID(len(w.sites) + 1))
-		node := t.nodeIDs(p, site.Stack).id()
-		var root stats.StackID
-		t.frames, root = p.Heap.Stacks.Frames(site.Stack, t.frames[:0])
-		t.ids.sites++
-		w.sites = append(w.sites, t.ids.sites)
-
-		x := t.pending()
-		if x.Sites == nil {
-			x.Sites = &pb.Sites{}
-		}
-		s := x.Sites
-		s.Process, s.Node, s.Type = append(s.Process, w.id), append(s.Node, node), append(s.Type, uint32(site.Type))
-		s.End, s.Expanded = append(s.End, uint32(root&^ExpandedRoot)), append(s.Expanded, root&ExpandedRoot != 0)
-		s.Tag = append(s.Tag, []byte(site.Tag))
-		if !t.WantsChanges() {
-			t.defineStack(p, t.ids.sites, t.frames, site.Size)
-		}
-		if len(s.Node) == 4096 {
-			t.flush()
-		}
-		t.flushIfFull()
 	}
 }

@@ -97,15 +97,25 @@ func (b *eventRoom) put(at byte, s *shortBytes) byte {
 	return at + s.length
 }
 
-// putVarint spreads the low 56 bits over a word without a loop.
-func (b *eventRoom) putVarint(at byte, v uint64) byte {
-	if v >= 1<<56 {
-		return at + byte(binary.PutUvarint(b[at:], v))
-	}
-	extra := uint(bits.Len64(v|1)-1) * 37 >> 8 // bytes after the first
+func (b *eventRoom) putVarint(at byte, v uint64) byte { return at + byte(binary.PutUvarint(b[at:], v)) }
+
+// spread gives each 7 bits of a value below 2^56 a byte, without a loop.
+func spread(v uint64) uint64 {
 	v = v&0xfffffff | v>>28<<32
 	v = v&0x00003fff00003fff | v&0x0fffc0000fffc000<<2
-	v = v&0x007f007f007f007f | v&0x3f803f803f803f80<<1
-	binary.LittleEndian.PutUint64(b[at:], v|0x8080808080808080&(1<<(8*extra&63)-1))
-	return at + byte(extra) + 1
+	return v&0x007f007f007f007f | v&0x3f803f803f803f80<<1
+}
+
+// putWord stores a value that has been spread, as a varint.
+func (b *eventRoom) putWord(at byte, v uint64) byte {
+	last := uint(bits.Len64(v|1)-1) & 56 // where its last byte starts, in bits
+	binary.LittleEndian.PutUint64(b[at:], v|0x8080808080808080&(1<<last-1))
+	return at + byte(last/8) + 1
+}
+
+// putSmall stores a value below 2^14 as a varint.
+func (b *eventRoom) putSmall(at byte, v uint16) byte {
+	more := (v>>7 + 0x7f) & 0x80
+	binary.LittleEndian.PutUint16(b[at:], v&0x7f|more|v>>7<<8)
+	return at + 1 + byte(more>>7)
 }

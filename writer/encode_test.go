@@ -13,9 +13,16 @@ func TestPutVarintAtEveryLength(t *testing.T) {
 	for shift := range 64 {
 		for _, value := range []uint64{1<<shift - 1, 1 << shift, 0xa5c3f00f5a3c0ff1 >> shift} {
 			var room eventRoom
-			end := room.putVarint(3, value)
-			if want := binary.AppendUvarint(nil, value); !bytes.Equal(room[3:end], want) {
-				t.Errorf("%#x is % x, want % x", value, room[3:end], want)
+			check := func(end byte) {
+				if want := binary.AppendUvarint(nil, value); !bytes.Equal(room[3:end], want) {
+					t.Errorf("%#x is % x, want % x", value, room[3:end], want)
+				}
+			}
+			if check(room.putVarint(3, value)); value < 1<<56 {
+				check(room.putWord(3, spread(value)))
+			}
+			if value < 1<<14 {
+				check(room.putSmall(3, uint16(value)))
 			}
 		}
 	}

@@ -46,47 +46,14 @@ func (t *Trace) defineThread(p *Process, thread *stats.Thread) *threadIDs {
 	return ids
 }
 
-// heapEvent writes an AllocEvent or a FreeEvent with a stack id. These are nearly all
-// of a trace, so it stores whole words into room that it knows is there.
-func (t *Trace) heapEvent(thread *threadIDs, c *stats.Change, stackID uint32) {
-	time := uint64(t.nextTime(c.Time))
-	if time-t.second >= 1e9 || t.secondField.length == 0 {
-		t.second = time / 1e9 * 1e9
-		t.secondField = short(append(appendUint([]byte{1<<3 | 2, 0}, 1, time/1e9), 2<<3))
-	}
-	if cap(t.batch)-len(t.batch) < len(eventRoom{}) {
-		t.batch = slices.Grow(t.batch, batchBytes)
-	}
-	b := (*eventRoom)(t.batch[len(t.batch):cap(t.batch)])
-	at := b.putVarint(b.put(0, &t.secondField), time-t.second)
-	kind, head, stackField := byte(allocEvent), &thread.heads[0], byte(7)
-	if c.Fate == stats.Released {
-		kind, head, stackField = freeEvent, &thread.heads[1], 6
-	}
-	b[at] = kind<<3 | 2
-	inner := at + 2
-	at = b.putVarint(b.put(inner, head), c.Addr)
-	if kind == allocEvent {
-		b[at] = 4 << 3
-		at = b.putVarint(at+1, c.Size)
-	}
-	if stackID != 0 {
-		b[at] = stackField << 3
-		at = b.putVarint(at+1, uint64(stackID))
-	}
-	b[1], b[inner-1] = at-2, at-inner
-	t.batch = t.batch[:len(t.batch)+int(at)]
-	t.flushIfFull()
-}
-
 // Change implements Output.
 func (t *Trace) Change(p *Process, c *stats.Change) {
 	if w := t.processIDs(p); w.allocated != nil && w.fromEarlierPart(c) {
 		return
 	}
 	thread, stack, released := t.threadIDs(p, c.Thread), c.Stack, c.Fate == stats.Released
-	if c.Type == stats.Malloc && t.config.CallframeCompress {
-		t.heapEvent(thread, c, t.eventStack(p, stack))
+	if c.Type == stats.Malloc && t.options.Config.CallframeCompress {
+		t.heapEvent(p, thread, c)
 		return
 	}
 	var label string
@@ -102,24 +69,24 @@ func (t *Trace) Change(p *Process, c *stats.Change) {
 	}
 
 	// The events differ in which fields they have; the last three are always frames, name and stack.
-	kind, framesField := byte(allocEvent), byte(5)
+	kind, listField := byte(allocEvent), byte(5)
 	switch {
 	case c.Type == stats.Malloc && released:
-		kind, framesField = freeEvent, 4
+		kind, listField = freeEvent, 4
 	case released:
 		kind = munmapEvent
 	case c.Type != stats.Malloc:
-		kind, framesField = mmapEvent, 6
+		kind, listField = mmapEvent, 6
 	}
 	b, m := openMessage(t.batch, t.nextTime(c.Time), kind)
 	b = binary.AppendUvarint(append(append(b, thread.owner...), 3<<3), c.Addr)
 	if kind != freeEvent {
-		b = appendUint(appendString(b, 4, label), protowire.Number(framesField-1), c.Size)
+		b = appendUint(appendString(b, 4, label), protowire.Number(listField-1), c.Size)
 	}
-	if !t.config.CallframeCompress {
-		b = t.appendFrames(b, p, framesField, stack, stack == c.Stack)
+	if !t.options.Config.CallframeCompress {
+		b = t.appendFrames(b, p, listField, stack, stack == c.Stack)
 	}
-	b = appendUint(appendUint(b, protowire.Number(framesField+1), uint64(thread.nameID)), protowire.Number(framesField+2), uint64(stackID))
+	b = appendUint(appendUint(b, protowire.Number(listField+1), uint64(thread.nameID)), protowire.Number(listField+2), uint64(stackID))
 	if c.Type != stats.Malloc {
 		b = appendFlag(appendFlag(b, 1000, c.Fate == stats.Remainder), 1001, c.Type == stats.Traced)
 		b = appendUint(appendUint(b, 1000, c.GoneAddr), 1002, c.GoneSize)
@@ -135,13 +102,12 @@ func (t *Trace) eventStack(p *Process, stack stats.StackID) uint32 {
 	} else if known := p.written.nodes; int(stack) < len(known) && known[stack]&hasStack != 0 {
 		return known[stack].id()
 	}
-	ids := t.nodeIDs(p, stack)
-	if !t.config.CallframeCompress {
+	ids := t.listStack(p, stack)
+	if !t.options.Config.CallframeCompress {
 		return 0
 	}
 	*ids |= hasStack
-	t.frames, _ = p.Heap.Stacks.Frames(stack, t.frames[:0])
-	t.defineStack(p, ids.id(), t.frames, 0)
+	t.defineStack(p, ids.id(), 0)
 	return ids.id()
 }
 

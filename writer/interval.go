@@ -22,7 +22,7 @@ func (t *Trace) Interval(p *Process, s Status) error {
 	interval := &pb.Interval{
 		Process: w.id, ElapsedNs: uint64(s.Elapsed), RssBytes: s.RSS, Health: s.Health, Last: s.Last,
 		Heap: ledger(p.Heap, stats.Malloc), Mappings: ledger(p.Heap, stats.Mmap), Traced: ledger(p.Heap, stats.Traced),
-		Sites: siteRows(p), SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
+		SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
 	}
 	for thread, c := range p.Heap.Threads(true) {
 		interval.Threads = append(interval.Threads, &pb.ThreadRow{
@@ -30,7 +30,8 @@ func (t *Trace) Interval(p *Process, s Status) error {
 			LiveAllocations: c.LiveAllocations, LiveBytes: c.LiveBytes, Temporaries: c.Temporaries, PeakBytes: c.PeakBytes,
 		})
 	}
-	t.pending().Intervals = append(t.pending().Intervals, interval)
+	t.addSiteRows(p)
+	t.interval = interval
 	t.flush()
 	for _, file := range t.toRelease {
 		file.Release()
@@ -53,28 +54,13 @@ func ledger(heap *stats.Heap, kind stats.Type) *pb.Ledger {
 	}
 }
 
-func siteRows(p *Process) *pb.SiteRows {
-	count := 0
-	for range p.Heap.ChangedSites() {
-		count++
-	}
-	if count == 0 {
-		return nil
-	}
-	column := func() []uint64 { return make([]uint64, 0, count) }
-	r := &pb.SiteRows{
-		SiteDistance: make([]uint32, 0, count), Allocations: column(), AllocatedBytes: column(),
-		LiveAllocations: column(), LiveBytes: column(), Temporaries: column(), PeakBytes: column(),
-	}
+func (t *Trace) addSiteRows(p *Process) {
 	previous := uint32(0)
 	for site := range p.Heap.ChangedSites() {
 		id, c := p.written.sites[site-1], p.Heap.Counters(site)
-		r.SiteDistance, previous = append(r.SiteDistance, id-previous), id
-		r.Allocations, r.AllocatedBytes = append(r.Allocations, c.Allocations), append(r.AllocatedBytes, c.AllocatedBytes)
-		r.LiveAllocations, r.LiveBytes = append(r.LiveAllocations, c.LiveAllocations), append(r.LiveBytes, c.LiveBytes)
-		r.Temporaries, r.PeakBytes = append(r.Temporaries, c.Temporaries), append(r.PeakBytes, c.PeakBytes)
+		t.siteRows.add(uint64(id-previous), c.Allocations, c.AllocatedBytes, c.LiveAllocations, c.LiveBytes, c.Temporaries, c.PeakBytes)
+		previous = id
 	}
-	return r
 }
 
 func reachability(p *Process, bySite map[stats.SiteID]Reach) *pb.Reachability {

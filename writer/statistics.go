@@ -30,7 +30,7 @@ func (t *Trace) writeStatistics(p *Process, s Status) {
 		}
 	}
 	var due []stats.SiteID
-	if s.Last || t.options.Parts.Bytes != 0 || w.staleRows <= fewRows || s.Elapsed-w.sweptAt >= int64(t.config.StatisticsInterval)*int64(time.Second) {
+	if s.Last || t.options.Parts.Bytes != 0 || w.staleRows <= fewRows || s.Elapsed-w.sweptAt >= int64(t.options.Config.StatisticsInterval)*int64(time.Second) {
 		for site, row := range w.rows {
 			if row.stale {
 				due = append(due, stats.SiteID(site))

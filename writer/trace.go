@@ -29,27 +29,28 @@ type TraceOptions struct {
 type Trace struct {
 	sink    Sink
 	options TraceOptions
-	config  *pb.NativeHookConfig
 	err     error
 
 	part      uint32
 	partBytes uint64
 	partEnded bool
 
-	batch       []byte
-	extension   *pb.Extension // what is defined and not yet written
-	ids         *fileIDs
-	lastTime    int64
-	second      uint64     // of lastTime, in ns
-	secondField shortBytes // the start of an event in that second
-	framesIn    map[*elf.File]int
-	toRelease   []*elf.File
-	frames      []uint32 // scratch
+	batch                                   []byte
+	extension                               *pb.Extension // what is defined and not yet written
+	newFrames, newNodes, newSites, siteRows columns
+	interval                                *pb.Interval
+	ids                                     *fileIDs
+	lastTime                                int64
+	second                                  uint64     // of lastTime, in ns
+	secondField                             shortBytes // the start of an event in that second
+	framesIn                                map[*elf.File]int
+	toRelease                               []*elf.File
+	frames                                  []uint32 // scratch
 }
 
 // NewTrace writes the start of a trace to the sink, which it then owns.
 func NewTrace(sink Sink, options TraceOptions) (*Trace, error) {
-	t := &Trace{sink: sink, options: options, config: options.Config, framesIn: map[*elf.File]int{}}
+	t := &Trace{sink: sink, options: options, framesIn: map[*elf.File]int{}}
 	t.begin()
 	return t, t.err
 }
@@ -57,7 +58,7 @@ func NewTrace(sink Sink, options TraceOptions) (*Trace, error) {
 func (t *Trace) begin() {
 	// With more than one target in the config, SmartPerf would keep ids apart by pid, and
 	// in some modes abort. Ours are unique in the file, so we name at most one.
-	config := proto.CloneOf(t.config)
+	config := proto.CloneOf(t.options.Config)
 	if config.ExpandPids = nil; config.Pid > 0 {
 		config.ProcessName = ""
 	}
@@ -74,7 +75,7 @@ func (t *Trace) begin() {
 }
 
 // WantsChanges implements Output.
-func (t *Trace) WantsChanges() bool { return t.config.StatisticsInterval == 0 }
+func (t *Trace) WantsChanges() bool { return t.options.Config.StatisticsInterval == 0 }
 
 // Note implements Output.
 func (t *Trace) Note(text string) { t.pending().Notes = append(t.pending().Notes, []byte(text)) }
@@ -102,19 +103,32 @@ func (t *Trace) write(name string, data []byte) {
 
 // flush writes the batch, with the extension after the stock names that it refers to.
 func (t *Trace) flush() {
-	if t.extension != nil {
-		t.batch = protowire.AppendTag(t.batch, 1000, protowire.BytesType)
-		t.batch = protowire.AppendVarint(t.batch, uint64(proto.Size(t.extension)))
-		var err error
-		t.batch, err = proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(t.batch, t.extension)
-		t.extension, t.ids.nodesWritten, t.err = nil, t.ids.nodes, cmp.Or(t.err, err)
+	stock := len(t.batch)
+	b := append(protowire.AppendTag(t.batch, 1000, protowire.BytesType), 0)
+	start := len(b)
+	b = t.appendMessage(b, t.extension)
+	b = t.newSites.moveTo(t.newNodes.moveTo(t.newFrames.moveTo(b, framesField), nodesField), sitesField)
+	if t.interval != nil {
+		var inner int
+		b, inner = openField(b, intervalsField)
+		b = closeField(t.siteRows.moveTo(t.appendMessage(b, t.interval), siteRowsField), inner)
 	}
+	if t.batch = closeField(b, start); len(b) == start {
+		t.batch = b[:stock]
+	}
+	t.extension, t.interval, t.ids.nodesWritten = nil, nil, t.ids.nodes
 	if len(t.batch) > 0 {
 		t.write(DataRecord, t.batch)
 	}
 	if t.batch = t.batch[:0]; cap(t.batch) > 4*batchBytes {
 		t.batch = nil
 	}
+}
+
+func (t *Trace) appendMessage(b []byte, message proto.Message) []byte {
+	b, err := proto.MarshalOptions{}.MarshalAppend(b, message)
+	t.err = cmp.Or(t.err, err)
+	return b
 }
 
 func (t *Trace) flushIfFull() {
