@@ -57,6 +57,7 @@ type Native struct {
 	rules    ruleTable
 
 	tail      uint32
+	waitedAt  uint32 // the tail at the last Wait
 	hole      hole
 	lost      uint64
 	gone      bool
@@ -205,7 +206,7 @@ func (n *Native) Stop() {
 	now := time.Now()
 	if n.stoppedAt.CompareAndSwap(nil, &now) {
 		n.header.running.Store(0)
-		futex(&n.header.running, futexWake, math.MaxInt32, nil) // it may be waiting to exit
+		futexWake(&n.header.running, math.MaxInt32) // it may be waiting to exit
 	}
 	n.Wake()
 }
@@ -225,9 +226,9 @@ func (n *Native) Wait(timeout time.Duration) {
 		timeout = min(timeout, nextWriter)
 	}
 	if !n.woken.Swap(false) && timeout > 0 {
-		limit := unix.NsecToTimespec(int64(timeout))
-		futex(&n.header.asleep, futexWait, 1, &limit)
+		futexWait(&n.header.asleep, 1, timeout, n.tail != n.waitedAt)
 	}
+	n.waitedAt = n.tail
 	n.header.asleep.Store(0)
 }
 
@@ -235,7 +236,7 @@ func (n *Native) Wait(timeout time.Duration) {
 func (n *Native) Wake() {
 	n.woken.Store(true)
 	n.header.asleep.Store(0)
-	futex(&n.header.asleep, futexWake, 1, nil)
+	futexWake(&n.header.asleep, 1)
 }
 
 // Drained reports that every record which was begun has been read.
@@ -261,7 +262,7 @@ func (n *Native) Lost() uint64 { return n.lost + n.header.lost.Load() }
 // Close implements Client. A client that still runs sees that we are gone, and runs on.
 func (n *Native) Close() error {
 	n.header.running.Store(0)
-	futex(&n.header.tail, futexWake, math.MaxInt32, nil)
+	futexWake(&n.header.tail, math.MaxInt32)
 	return errors.Join(unix.Munmap(n.memory), unix.Close(n.file))
 }
 
@@ -275,15 +276,4 @@ func (n *Native) Unsample(addr uint64) {
 			return
 		}
 	}
-}
-
-const (
-	futexWait = 0
-	futexWake = 1
-)
-
-// futex returns how many it woke. It has no error: whatever ends a wait, the caller looks at the ring again.
-func futex(word *atomic.Uint32, op, value uintptr, timeout *unix.Timespec) (woken uintptr) {
-	woken, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), op, value, uintptr(unsafe.Pointer(timeout)), 0, 0)
-	return woken
 }

@@ -187,7 +187,7 @@ func (n *Native) collectMaps(ev *event.Event, kind uint8) bool {
 func (n *Native) publishTail() {
 	n.header.tail.Store(n.tail)
 	// One writer at a time: if all were woken, most would only find the ring full again.
-	if n.header.waiting.Load() != 0 && n.header.waiting.Swap(0) != 0 && futex(&n.header.tail, futexWake, 1, nil) == 1 {
+	if n.header.waiting.Load() != 0 && n.header.waiting.Swap(0) != 0 && futexWake(&n.header.tail, 1) == 1 {
 		n.header.waiting.Store(1) // there may be more
 	}
 }
