@@ -79,11 +79,12 @@ func (r *row) ruleFor(register int) recipe {
 // A registerSet is a row's recipes while they are being worked out.
 type registerSet [maxRegisters]recipe
 
-func (set *registerSet) list() (saved []savedRegister) {
-	for register, r := range set {
-		if r.kind != unchanged {
-			saved = append(saved, savedRegister{register, r})
+func (set *registerSet) list() []savedRegister {
+	saved := make([]savedRegister, 0, maxRegisters) // on the stack
+	for register := range set {
+		if set[register].kind != unchanged {
+			saved = append(saved, savedRegister{register, set[register]})
 		}
 	}
-	return saved
+	return append([]savedRegister(nil), saved...)
 }

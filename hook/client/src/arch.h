@@ -13,6 +13,7 @@
 #define VDSO_CLOCK "__vdso_clock_gettime"
 #define FRAME_POINTERS 1 // rbp
 #define OTHER_REGISTERS 5 // rbx, r12 to r15
+#define CYCLES __builtin_ia32_rdtsc
 
 static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;

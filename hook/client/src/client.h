@@ -80,6 +80,7 @@ static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     uintptr_t stack_floor, stack_low, stack_top; // see stack.c
     struct walk_memory *memory;
     uint64_t random, countdown_reserve;
+    uint64_t clock_cycles, clock_ns; // see event_time
 } self = {.stamp = UINT32_MAX};
 
 // One thing to log.

@@ -128,7 +128,21 @@ INLINE void ring_commit(struct reservation r, uint32_t tid, uint32_t kind) {
     self.writing = r.was_writing;
 }
 
-INLINE uint64_t event_time(void) { return has_option(OPTION_TIMES) ? clock_ns(session.settings.clock) : 0; }
+// Reading the clock can cost more than the rest of an event. The cycle counter is cheaper,
+// and tells whether the thread's last reading is still good to about a microsecond.
+INLINE uint64_t event_time(void) {
+    if (!has_option(OPTION_TIMES)) return 0;
+#ifdef CYCLES
+    uint64_t cycles = CYCLES();
+    if (cycles - self.clock_cycles < 2048) return self.clock_ns;
+    self.clock_ns = clock_ns(session.settings.clock);
+    BEFORE_SIGNALS();
+    self.clock_cycles = cycles;
+    return self.clock_ns;
+#else
+    return clock_ns(session.settings.clock);
+#endif
+}
 
 // Reserves a record of the long form and fills in its fixed part. `body` is set to
 // where the frames go; text, then `extra_words`, follow them.
