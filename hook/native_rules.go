@@ -42,11 +42,14 @@ func (t *ruleTable) announce() {
 	t.word.Store(uint64(t.epoch)<<32 | uint64(t.announcements<<6|t.half<<5|t.shift()))
 }
 
-// find returns the slot that holds pc, or the empty one where it belongs.
+// find returns the slot that holds pc, or the empty one where it belongs. See the client's find_rule.
 func (t *ruleTable) find(pc uint64) int {
-	i := int(uint32(pc) * 0x9e3779b1 >> t.shift())
+	if first := int(uint32(pc)>>2) & (len(t.pcs) - 1); t.pcs[first] == pc || t.pcs[first] == 0 {
+		return first
+	}
+	i, step := int(uint32(pc)*0x9e3779b1>>t.shift()), int(uint32(0x9e3779b1)>>t.shift()|1)
 	for t.pcs[i] != pc && t.pcs[i] != 0 {
-		i = (i + 1) & (len(t.pcs) - 1)
+		i = (i + step) & (len(t.pcs) - 1)
 	}
 	return i
 }
@@ -81,7 +84,7 @@ func (n *Native) AddRule(pc uint64, frame uint32, rule unwind.Rule) {
 		}
 		t.rebuild(min(2*len(t.pcs), maxRuleSlots))
 	}
-	body := ruleBody{frame, baseSlow, rule.CFAOffset, rule.RAOffset, rule.FPOffset}
+	body := ruleBody{frame, baseSlow, rule.CFAOffset, rule.CFAOffset + rule.RAOffset, rule.FPOffset}
 	switch rule.Kind {
 	case unwind.RuleStop:
 		body.base = baseStop

@@ -11,7 +11,7 @@ import (
 // This file mirrors client/src/wire.h, which explains the layouts.
 
 const (
-	nativeVersion = 1
+	nativeVersion = 2
 
 	filterOffset = 0x10000
 	filterBits   = 16

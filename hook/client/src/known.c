@@ -18,13 +18,14 @@ INLINE bool words_unchanged(const struct word_check *check) {
 
 // Returns the number of the stack that starts here, or -1.
 INLINE int known_find(struct walk_memory *memory, const struct start *start) {
-    if (UNLIKELY(PEEK(session.header->rules) != memory->rules)) return -1;
+    // Where stacks do not repeat, looking costs a fifth of a walk. So it is then done only now and then.
+    if (UNLIKELY(PEEK(session.header->rules) != memory->rules || (++memory->misses > 12 && memory->lottery >> 29))) return -1;
     for (uint32_t number = known_set(start), end = number + KNOWN_WAYS; number < end; number++) {
         if (memory->known_sp[number] != start->sp) continue;
         const struct known_stack *known = &memory->known[number];
         bool same = known->start.pc == start->pc;
         for (int i = 0; i < FRAME_POINTERS; i++) same &= !known->uses_start_fp[i] || known->start.fp[i] == start->fp[i];
-        if (same && words_unchanged(known->checks)) return number;
+        if (same && words_unchanged(known->checks)) return memory->misses = 0, number;
     }
     return -1;
 }
@@ -45,7 +46,7 @@ static bool known_describe(const struct walk_memory *memory, uint32_t depth, con
             else return false;
         }
         *check++ = (struct word_check){frame->ra_slot, frame->ra};
-        follow_frame_pointers(&fp, frame->rule, (uintptr_t)frame->ra_slot - frame->rule->ra_offset);
+        follow_frame_pointers(&fp, frame->rule, (uintptr_t)frame->ra_slot - frame->rule->ra_offset + frame->rule->cfa_offset);
     }
     *check = (struct word_check){&zero, 1};
     known->start = *start;

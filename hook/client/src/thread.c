@@ -35,7 +35,7 @@ struct walk_memory {
     struct frame *back;
     uint32_t *ids_end;
     struct known_stack *known;
-    uint32_t lottery;
+    uint32_t lottery, misses; // see known.c
     uintptr_t known_sp[KNOWN_STACKS]; // 0 where there is none
     struct frame outside; // has the highest sp, which ends any search
     struct frame frames[]; // the previous stack, outermost first, and then one that is never intact

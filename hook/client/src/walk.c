@@ -20,12 +20,18 @@ static const uintptr_t zero = 0;
 // Clears a return address's signature or Thumb bit.
 INLINE uintptr_t code_address(uintptr_t ra) { return MACHINE == EM_X86_64 ? ra : ra & PEEK(session.header->code_mask); }
 
-INLINE const struct rule *find_rule(const struct rule *table, uint32_t shift, uintptr_t pc) {
-    uint32_t slot = (uint32_t)pc * 0x9e3779b1u >> shift;
-    // The daemon keeps the table half empty.
-    for (uint64_t key; UNLIKELY((key = LOAD(table[slot].pc)) != pc); slot = (slot + 1) & UINT32_MAX >> shift)
+// Each step of a walk waits for the one before, so the first place to look is one that takes
+// no time to work out. Code that is laid out too evenly for that goes by a true hash.
+// `mask` is four times the last slot's number. The daemon keeps the table half empty.
+INLINE const struct rule *find_rule(const struct rule *table, uintptr_t mask, uintptr_t pc) {
+    const struct rule *rule = (const struct rule *)((const uint64_t *)table + (pc & mask));
+    if (LIKELY(LOAD(rule->pc) == pc)) return rule;
+    uint32_t shift = __builtin_clz(mask / 4), step = 0x9e3779b1u >> shift | 1; // dense code fills long runs of slots
+    for (uint32_t slot = (uint32_t)pc * 0x9e3779b1u >> shift;; slot = (slot + step) & mask / 4) {
+        uint64_t key = LOAD(table[slot].pc);
+        if (key == pc) return &table[slot];
         if (!key) return NULL;
-    return &table[slot];
+    }
 }
 
 INLINE void forget_from(struct frame *frame) { frame->ra_slot = &zero, frame->ra = 1; }
@@ -89,6 +95,8 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
         memory->rules = rules;
     }
     const struct rule *table = (const struct rule *)((const char *)header + RULES_OFFSET) + RULES_HALF(rules) * MAX_RULE_SLOTS;
+    const uintptr_t mask = (UINT32_MAX >> RULES_SHIFT(rules)) * 4;
+    __asm__("" : "+r"(table)); // or its parts are added up again at every step
     uintptr_t pc = code_address(start->pc), sp = start->sp, end = own_stack ? self.stack_top : page_end(sp);
     struct frame_pointers fp;
     for (int i = 0; i < FRAME_POINTERS; i++) fp.slot[i] = &start->fp[i];
@@ -114,7 +122,7 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
             kept = memory->frames;
             break;
         }
-        const struct rule *rule = find_rule(table, RULES_SHIFT(rules), pc);
+        const struct rule *rule = find_rule(table, mask, pc);
         if (UNLIKELY(!rule)) {
             walk->missing = pc;
             return RULE_MISSING;
@@ -123,6 +131,7 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
         frame->rule = rule;
         *--id = rule->frame;
         uintptr_t cfa = sp + rule->cfa_offset;
+        const uintptr_t *ra_slot = (const uintptr_t *)(sp + rule->ra_offset);
         if (UNLIKELY(rule->base)) {
             if (rule->base == BASE_STOP) {
                 frame->ra_slot = &zero, frame->ra = 0;
@@ -131,8 +140,8 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
             }
             if (rule->base == BASE_SLOW || (cfa = cfa_from_frame_pointer(fp, rule, start, end)) <= sp) return NEEDS_UNWINDER;
             walk->last_base = back - frame;
+            ra_slot = (const uintptr_t *)(cfa - rule->cfa_offset + rule->ra_offset);
         }
-        const uintptr_t *ra_slot = (const uintptr_t *)(cfa + rule->ra_offset);
         if (!own_stack && cfa > end) end = foreign_stack_end(end, cfa - 1);
         if (UNLIKELY(!is_stack_word(ra_slot, sp, end) || cfa > end)) return NEEDS_UNWINDER;
         follow_frame_pointers(&fp, rule, cfa);

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 
 // Offsets in the shared file. The ring comes last, followed by room for the
 // longest record, so that none has to wrap.
@@ -75,7 +75,7 @@ struct rule {
     uint32_t frame; // the daemon's id for it; 0 for our own code
     uint32_t base;
     int32_t cfa_offset;
-    int32_t ra_offset; // from the CFA
+    int32_t ra_offset; // like cfa_offset from the base, so that reading it need not wait for the CFA
     int32_t fp_offset[2]; // from the CFA; 0 leaves the register as it is
 };
 
