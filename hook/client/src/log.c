@@ -51,6 +51,15 @@ INLINE bool record_walk(const struct entry *entry, uint32_t text_bytes, const st
     return true;
 }
 
+// The daemon learns a rule from the first copy that needs it. If more keep following, it
+// is behind, and they only put it further behind.
+static bool has_asked_enough(uintptr_t missing) {
+    uintptr_t *asked = &self.memory->asked[missing % COUNT(self.memory->asked)];
+    bool again = *asked == missing;
+    *asked = missing;
+    return again && ++self.memory->asked_again % 4 == 0;
+}
+
 // Returns whether a walk that failed is worth another try.
 static bool obtain_rules(enum walk_outcome outcome, const struct walk *walk, uintptr_t sp, bool own_stack) {
     if (maps_may_be_stale() && maps_refresh()) return true;
@@ -58,6 +67,7 @@ static bool obtain_rules(enum walk_outcome outcome, const struct walk *walk, uin
         uint64_t rules = LOAD(session.header->rules);
         return rules != self.memory->rules && RULES_EPOCH(rules) == PEEK(session.epoch);
     }
+    if (has_asked_enough(walk->missing) && has_option(OPTION_BLOCKED)) return wait_for_tail(LOAD(session.header->head), FOR_ANSWER);
     uintptr_t bytes = self.stack_top - sp;
     if (own_stack && bytes <= COPY_RATHER_THAN_WAIT && bytes < session.settings.longest_record * 6) return false;
     return record_and_wait(&(struct entry){RECORD_WANT_RULE, walk->missing, 0, NULL});
