@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// A ring this small stays in the processor's cache.
-	nativeRingPages = 256
+	// A ring this small stays in the processor's last cache. In a smaller one, threads
+	// that take turns spend more of each turn warming their own.
+	nativeRingPages = 1024
 	nativeDepth     = 1024
 )
 

@@ -57,6 +57,7 @@ type Native struct {
 	rules    ruleTable
 
 	tail      uint32
+	wokeAt    uint32 // the tail when a writer was last woken
 	waitedAt  uint32 // the tail at the last Wait
 	hole      hole
 	lost      uint64

@@ -2,6 +2,7 @@ package hook
 
 import (
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -184,11 +185,22 @@ func (n *Native) collectMaps(ev *event.Event, kind uint8) bool {
 	return true
 }
 
+// publishTail gives back room. As long as the running writers keep us busy, one more would only
+// contend with them, so those that wait are woken one at a time: when we are about to run
+// out of work, or else once for each lap of the ring.
 func (n *Native) publishTail() {
-	n.header.tail.Store(n.tail)
-	// One writer at a time: if all were woken, most would only find the ring full again.
-	if n.header.waiting.Load() != 0 && n.header.waiting.Swap(0) != 0 && futexWake(&n.header.tail, 1) == 1 {
-		n.header.waiting.Store(1) // there may be more
+	header, size := n.header, n.settings.ringWords
+	header.tail.Store(n.tail)
+	waiting := header.waiting.Load()
+	switch {
+	case waiting&waitsForAnswer != 0:
+		header.waiting.Store(0)
+		futexWake(&header.tail, math.MaxInt32)
+	case waiting != 0 && (header.head.Load()-n.tail <= size/4 || n.tail-n.wokeAt >= size):
+		n.wokeAt = n.tail
+		if header.waiting.And(^uint32(waitsForRoom)); futexWake(&header.tail, 1) == 1 {
+			header.waiting.Or(waitsForRoom) // there may be more
+		}
 	}
 }
 

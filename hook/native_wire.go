@@ -39,6 +39,11 @@ type nativeSettings struct {
 	minSize                                                     uint64
 }
 
+const (
+	waitsForRoom   = 1
+	waitsForAnswer = 2
+)
+
 type nativeHeader struct {
 	settings                       nativeSettings
 	_                              [128 - 40]byte

@@ -64,9 +64,10 @@ RARE void known_add(struct walk_memory *memory, uint32_t depth, const struct sta
         memory->known_sp[number] = start->sp;
 }
 
-// One walk in 32 is remembered: a stack in steady use soon is, and the rest cost little.
+// One walk in 32 is remembered, and far fewer while that has not helped: a stack in steady
+// use soon is, and the rest cost little.
 // A walk that starts in the hook has dropped its first word, and cannot be.
 INLINE void known_consider(struct walk_memory *memory, const struct walk *walk, const struct start *start) {
     memory->lottery = memory->lottery * 1664525 + 1013904223;
-    if (UNLIKELY(memory->lottery >> 27 == 0) && !walk->cut && !STARTS_IN_HOOK) known_add(memory, walk->kept + walk->fresh, start);
+    if (UNLIKELY(memory->lottery >> (memory->misses < 64 ? 27 : 22) == 0) && !walk->cut && !STARTS_IN_HOOK) known_add(memory, walk->kept + walk->fresh, start);
 }

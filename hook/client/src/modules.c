@@ -68,7 +68,7 @@ static bool maps_send(void) {
     sent = sent && record_plain(&(struct entry){RECORD_MAPS_END, epoch, offset, NULL}, 0, 0, &passed);
     session.maps_unsent = !sent;
     restamp();
-    return sent && wait_for_tail(passed);
+    return sent && wait_for_tail(passed, FOR_ANSWER);
 }
 
 // Returns whether the daemon now has maps that it did not have before.

@@ -180,9 +180,9 @@ static void wait_at_exit(void *unused) {
     capture_registers(&registers);
     if (LOAD(process.state) != RECORDING || !has_option(OPTION_WAIT_AT_EXIT)) return;
     // Unlike an event, this one is worth waiting for room.
-    if (!wait_for_tail(LOAD(session.header->head)) || !record_and_wait(&(struct entry){RECORD_EXITING, (uintptr_t)&registers, 0, NULL})) return;
+    if (!wait_for_tail(LOAD(session.header->head), FOR_ANSWER) || !record_and_wait(&(struct entry){RECORD_EXITING, (uintptr_t)&registers, 0, NULL})) return;
     for (uint32_t waited = 0; waited < session.settings.patience_ms && daemon_is_there(); waited += WAIT_ROUND_MS)
-        futex_wait_round(&session.header->running, 1);
+        futex_wait(&session.header->running, 1, WAIT_ROUND_MS);
 }
 
 // Registered at start, and for no library, it runs after every destructor.

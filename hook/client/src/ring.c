@@ -5,13 +5,16 @@
 #include "client.h"
 
 #define WAIT_ROUND_MS 30
+// The daemon wakes waiting writers in turn. One that came back sooner by itself would cut
+// another's turn short, and each turn begins with a cold cache.
+#define WAIT_FOR_TURN_MS 200
 
 INLINE bool has_option(uint32_t option) { return session.settings.options & option; }
 
 INLINE bool is_before(uint32_t a, uint32_t b) { return (int32_t)(a - b) < 0; }
 
-static void futex_wait_round(uint32_t *word, uint32_t seen) {
-    long timeout[2] = {0, WAIT_ROUND_MS * 1000000};
+static void futex_wait(uint32_t *word, uint32_t seen, long ms) {
+    long timeout[2] = {0, ms * 1000000};
     SYSCALL(SYS_futex, word, FUTEX_WAIT, seen, timeout);
 }
 
@@ -52,17 +55,17 @@ static bool daemon_is_there(void) {
 
 // Waits until the daemon has read up to a position. Once it has stood still for too
 // long, nobody waits again until it moves.
-static bool wait_for_tail(uint32_t position) {
+static bool wait_for_tail(uint32_t position, enum waiter waiter) {
     struct header *header = session.header;
     uint32_t seen = LOAD(header->tail);
     uint64_t idle_ns = 0;
     while (is_before(seen, position)) {
         if (self.writing || PEEK(session.stalled_at) == (seen | 1) || !daemon_is_there()) return false;
-        STORE(header->waiting, 1);
+        bool queues = __atomic_fetch_or(&header->waiting, waiter, __ATOMIC_SEQ_CST) && waiter == FOR_ROOM && !idle_ns;
         ADD(header->wait_rounds, 1);
         wake_daemon();
         uint64_t began = clock_ns(1 /* monotonic */);
-        futex_wait_round(&header->tail, seen);
+        futex_wait(&header->tail, seen, queues ? WAIT_FOR_TURN_MS : WAIT_ROUND_MS);
         // Time in which this process itself was stopped does not count.
         uint64_t waited = clock_ns(1) - began, most = 2 * WAIT_ROUND_MS * 1000000;
         uint32_t tail = LOAD(header->tail);
@@ -83,7 +86,7 @@ RARE bool ring_make_room(uint32_t end, bool must_wait) {
     }
     if (is_before(tail + size, end)) {
         // Waiting for a quarter of the ring saves waking for every record.
-        if (!((must_wait || has_option(OPTION_BLOCKED)) && wait_for_tail(end - size + size / 4))) {
+        if (!((must_wait || has_option(OPTION_BLOCKED)) && wait_for_tail(end - size + size / 4, FOR_ROOM))) {
             if (!LOAD(session.header->running)) recording_stop(); // the event is past the end, not lost
             else if (ADD(session.header->lost, 1) % 4096 == 1 && daemon_is_there()) wake_daemon();
             return false;
@@ -104,6 +107,7 @@ struct reservation {
 
 INLINE struct reservation ring_reserve(uint32_t words, bool must_wait) {
     uint32_t *head = &session.header->head;
+    __builtin_prefetch(head, 1); // or another thread's line would be fetched once to read and again to write
     struct reservation r = {NULL, PEEK(*head), self.writing};
     for (;;) {
         if (UNLIKELY(is_before(LOAD(session.limit), r.position + words))) {
@@ -177,7 +181,7 @@ static bool record_plain(const struct entry *entry, uint32_t tid, uint32_t text_
 
 static bool record_and_wait(const struct entry *entry) {
     uint32_t passed;
-    return record_plain(entry, self.tid, 0, &passed) && wait_for_tail(passed);
+    return record_plain(entry, self.tid, 0, &passed) && wait_for_tail(passed, FOR_ANSWER);
 }
 
 INLINE void record_free(void *block) {

@@ -39,6 +39,8 @@ struct settings {
     uint64_t min_size;
 };
 
+enum waiter { FOR_ROOM = 1, FOR_ANSWER = 2 };
+
 // Positions count words and wrap at 2^32. Each group has a cache line to itself.
 struct header {
     struct settings settings;
@@ -52,7 +54,7 @@ struct header {
 
     // Written by the daemon. tail and asleep are futexes.
     _Alignas(128) uint32_t tail;
-    uint32_t waiting; // a writer sets it to be woken when tail moves
+    uint32_t waiting; // a writer sets its enum waiter, to be woken when tail moves
     uint32_t asleep; // a writer clears it to wake the daemon
     uint32_t running;
 
