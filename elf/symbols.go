@@ -6,6 +6,7 @@ import (
 	goelf "debug/elf"
 	"iter"
 	"math"
+	"math/bits"
 	"slices"
 	"sort"
 	"strings"
@@ -104,21 +105,49 @@ func (f *File) indexSymbols() {
 		if !x.addTable(f, goelf.SHT_SYMTAB) && !x.addTable(f.debugFile(), goelf.SHT_SYMTAB) {
 			x.addTable(f.miniDebugInfo(), goelf.SHT_SYMTAB)
 		}
-		count := 0
-		for range x.functions {
-			count++
-		}
-		x.entries = slices.AppendSeq(make([]symbolEntry, 0, count), x.functions)
+		x.sortFunctions()
 	})
 	if !whole {
 		f.opts.warnf("%s: truncated while its symbols were being read", f.name)
 		return
 	}
-	slices.SortFunc(x.entries, func(a, b symbolEntry) int { return cmp.Compare(a.address, b.address) })
 	for _, table := range x.tables {
 		table.file.Release()
 	}
 	f.symbols = x
+}
+
+// sortFunctions fills entries. It is all that a library costs for the functions that are
+// never asked for, so it deals them into narrow ranges of addresses and sorts only those.
+func (x *symbolIndex) sortFunctions() {
+	count, lowest, highest := 0, uint64(math.MaxUint64), uint64(0)
+	for e := range x.functions {
+		count, lowest, highest = count+1, min(lowest, e.address), max(highest, e.address)
+	}
+	ends := make([]uint32, count/2+1)
+	shift := bits.Len64((highest - lowest) / uint64(len(ends)))
+	rangeOf := func(e symbolEntry) *uint32 { return &ends[min((e.address-lowest)>>shift, uint64(len(ends)-1))] }
+	for e := range x.functions {
+		*rangeOf(e)++
+	}
+	total := uint32(0)
+	for i, size := range ends {
+		ends[i], total = total, total+size
+	}
+	x.entries = make([]symbolEntry, total)
+	for e := range x.functions {
+		if end := rangeOf(e); *end < total { // unless the file has changed under us
+			x.entries[*end] = e
+			*end++
+		}
+	}
+	start := uint32(0)
+	for _, end := range ends {
+		if end > start+1 {
+			slices.SortFunc(x.entries[start:end], func(a, b symbolEntry) int { return cmp.Compare(a.address, b.address) })
+		}
+		start = end
+	}
 }
 
 // An alias is one of the names of a function.
