@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 )
 
@@ -10,5 +11,14 @@ import (
 func KeepHeapSmall() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40)
+	}
+}
+
+// KeepHeapSmallLater is KeepHeapSmall from the first collection on, which it puts off so
+// that a short recording needs none. It is not for a service, which idles with its garbage.
+func KeepHeapSmallLater() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200) // the first collection is then at 8 MB
+		runtime.AddCleanup(new(*int), func(struct{}) { KeepHeapSmall() }, struct{}{})
 	}
 }

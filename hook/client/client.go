@@ -10,6 +10,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"hash"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -68,7 +69,7 @@ func (u Unit) Compile(compiler []string, arch, output string) error {
 // Library returns the path of the library for a GOARCH, putting it in the cache if need be.
 func (u Unit) Library(arch string) (string, error) {
 	key := sha256.New()
-	build, err := u.builder(arch, func(part any) { fmt.Fprintln(key, part) })
+	build, err := u.builder(arch, key)
 	if err != nil {
 		return "", err
 	}
@@ -89,10 +90,10 @@ func (u Unit) Library(arch string) (string, error) {
 	return path, errors.Join(os.Chmod(unfinished, 0o755), os.Rename(unfinished, path))
 }
 
-// builder returns the function that writes the library, and tells identify all that its bytes depend on.
-func (u Unit) builder(arch string, identify func(any)) (func(path string) error, error) {
+// builder returns the function that writes the library, and writes to key all that its bytes depend on.
+func (u Unit) builder(arch string, key hash.Hash) (func(path string) error, error) {
 	if image, err := fs.ReadFile(prebuilt, fmt.Sprintf("prebuilt/%s-%s.so", u, arch)); err == nil {
-		identify(string(image))
+		key.Write(image)
 		return func(path string) error { return os.WriteFile(path, image, 0o755) }, nil
 	}
 	compiler := Compiler()
@@ -104,11 +105,11 @@ func (u Unit) builder(arch string, identify func(any)) (func(path string) error,
 	if err != nil {
 		return nil, err
 	}
-	identify([]any{compiler, path, info.Size(), info.ModTime().Unix(), commonFlags, archFlags[arch]})
+	fmt.Fprintln(key, compiler, path, info.Size(), info.ModTime().Unix(), commonFlags, archFlags[arch])
 	files, _ := fs.Glob(source, "src/*")
 	for _, name := range files {
 		text, _ := source.ReadFile(name) // embedded, so it cannot fail
-		identify(string(text))
+		key.Write(text)
 	}
 	return func(path string) error { return u.Compile(compiler, arch, path) }, nil
 }

@@ -159,7 +159,7 @@ func openSession(options daemon.Options, target string) (*daemon.Session, error)
 		notef("%s", note)
 	}
 	options.Config.Output = cmp.Or(options.Config.Output, daemon.DefaultOutput(target, os.Getpid(), options.Format))
-	daemon.KeepHeapSmall()
+	daemon.KeepHeapSmallLater()
 	return daemon.NewSession(options)
 }
 
