@@ -126,11 +126,11 @@ func (p *process) record(isFirst bool) (err error) {
 	if p.out != p.session.first {
 		defer func() { err = errors.Join(err, p.out.Close()) }()
 	}
-	if p.writes = p.out.WantsChanges(); p.writes || p.native != nil && p.heap.SampleInterval > 1 {
-		p.counts.Observe = p.observe
-	}
-	if p.writes && p.heap.SampleInterval <= 1 && p.out.trace != nil && p.out.trace.TakesOps() {
-		p.counts.ObserveOps = func(thread *stats.Thread, ops []event.Op) { p.out.trace.Ops(&p.view, thread, ops) }
+	if p.writes = p.out.WantsChanges(); p.writes {
+		p.counts.Observe = func(c *stats.Change) { p.out.Change(&p.view, c) }
+		if trace := p.out.trace; trace != nil && trace.TakesOps() {
+			p.counts.ObserveOps = func(thread *stats.Thread, ops []event.Op) { trace.Ops(&p.view, thread, ops) }
+		}
 	}
 	if p.native != nil && !p.stacks.narrows {
 		p.native.HandleRun = p.handleRun
@@ -241,15 +241,6 @@ func (p *process) handleRare(ev *event.Event) {
 		if p.native == nil {
 			p.handleStock(ev)
 		}
-	}
-}
-
-func (p *process) observe(c *stats.Change) {
-	if p.writes {
-		p.out.Change(&p.view, c)
-	}
-	if c.Fate == stats.Released && p.heap.SampleInterval > 1 && p.native != nil && c.Type == stats.Malloc {
-		p.native.Unsample(c.Addr)
 	}
 }
 

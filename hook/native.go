@@ -267,14 +267,7 @@ func (n *Native) Close() error {
 	return errors.Join(unix.Munmap(n.memory), unix.Close(n.file))
 }
 
-// Unsample takes a released block out of the filter by which a sampling client skips frees.
-func (n *Native) Unsample(addr uint64) {
-	slot := uint32(addr>>4) * 0x9e3779b1 >> (32 - filterBits)
-	word, shift := (*atomic.Uint32)(unsafe.Pointer(&n.memory[filterOffset+slot&^3])), slot&3*8
-	for range 100 { // bounded, since the client can keep changing the word; a count left high is harmless
-		old := word.Load()
-		if count := uint8(old >> shift); count == 0 || count == math.MaxUint8 || word.CompareAndSwap(old, old-1<<shift) {
-			return
-		}
-	}
-}
+// Unsample does nothing.
+//
+// Deprecated: a sampling client keeps track of its own blocks.
+func (n *Native) Unsample(uint64) {}

@@ -13,10 +13,8 @@ import (
 const (
 	nativeVersion = 2
 
-	filterOffset = 0x10000
-	filterBits   = 16
-	rulesOffset  = 0x20000
-	ringOffset   = 0x1020000
+	rulesOffset  = 0x120000
+	ringOffset   = 0x1120000
 	maxRuleSlots = 1 << 18
 )
 

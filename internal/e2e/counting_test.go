@@ -189,6 +189,12 @@ func TestSamplingEstimatesEachStack(t *testing.T) {
 	}
 }
 
+func TestEveryFreeOfASampledBlockCounts(t *testing.T) {
+	report, _ := recordAsBare(t, []string{"--sample", "16"}, buildProgram(t, "counting.c"), "sampled_frees")
+	report.expectSound(t)
+	report.expectThrough(t, map[string]blocks{"crowded": {5000, 80000, 8000}, "not_resized": {1, 100000, 0}})
+}
+
 func TestFilters(t *testing.T) {
 	program := buildProgram(t, "counting.c")
 	for setting, want := range map[string]uint64{

@@ -13,6 +13,7 @@
 #include "known.c"
 #include "log.c"
 #include "sample.c"
+#include "filter.c"
 #include "heap.c"
 #include "operators.c"
 #include "mappings.c"

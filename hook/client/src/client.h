@@ -43,7 +43,7 @@ static union {
         uint32_t stamp; // changes whenever threads have to call thread_refresh
         uint32_t state;
         uint32_t lock; // see process_lock
-        uint8_t *filter; // when sampling, 0 for addresses where no sampled block lives
+        struct filter *filter; // only when sampling
     };
     char pages[0x10000];
 } process __attribute__((aligned(0x10000)));

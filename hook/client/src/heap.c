@@ -103,8 +103,9 @@ int posix_memalign(void **result, size_t alignment, size_t size) {
     return error;
 }
 
+// If so, the block no longer counts as sampled.
 INLINE bool is_release_logged(void *block) {
-    return block && block != self.inner_free && thread_ready_to_release() && !has_option(OPTION_NO_HEAP);
+    return block && block != self.inner_free && thread_ready_to_release() && !has_option(OPTION_NO_HEAP) && filter_remove(block);
 }
 
 NOINLINE void log_free_with_stack(void *block) { log_with_stack(RECORD_FREE_WITH_STACK, block, 0, NULL); }
@@ -171,8 +172,11 @@ INLINE void *resize(void *old, size_t count, size_t each, bool array) {
     void *block = next_realloc(old, count, each, array);
     self.inner_free = outer;
     bool logged = outer_call_end(block) && !countdown_passes(size) && log_block(block, size, announced ? FLAG_COMPLETES : 0);
-    if (announced && !logged && thread_ready_to_release())
-        log_plain(&(struct entry){block || !size ? RECORD_RELEASE_DONE : RECORD_RELEASE_FAILED, 0, 0, NULL});
+    if (announced && !logged && thread_ready_to_release()) {
+        bool failed = !block && size;
+        if (failed) filter_add(old);
+        log_plain(&(struct entry){failed ? RECORD_RELEASE_FAILED : RECORD_RELEASE_DONE, 0, 0, NULL});
+    }
     return block;
 }
 

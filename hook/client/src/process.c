@@ -137,7 +137,7 @@ static void restamp(void) {
 
 static void session_start(void) {
     maps_send();
-    if (session.settings.sample_interval) STORE(process.filter, (uint8_t *)session.header + FILTER_OFFSET);
+    if (session.settings.sample_interval) STORE(process.filter, (void *)((char *)session.header + FILTER_OFFSET));
     STORE(process.state, RECORDING);
     restamp();
 }

@@ -41,21 +41,3 @@ INLINE bool is_chosen(size_t size) {
     if (has_option(OPTION_NO_HEAP) || size < session.settings.min_size) return false;
     return LIKELY(!session.settings.sample_interval) || sample_takes(size);
 }
-
-// The filter counts the sampled blocks at each hash of an address, so that most frees
-// need not be logged. We count up and the daemon counts down; 255 stays for good.
-INLINE uint8_t *filter_slot(uint8_t *filter, const void *block) {
-    return filter + ((uint32_t)((uintptr_t)block >> 4) * 0x9e3779b1u >> (32 - FILTER_BITS));
-}
-
-INLINE void filter_add(const void *block) {
-    uint8_t *filter = PEEK(process.filter);
-    if (LIKELY(!filter)) return;
-    uint8_t *slot = filter_slot(filter, block), count = PEEK(*slot);
-    while (count < UINT8_MAX && !SWAP_IF(*slot, &count, count + 1)) {}
-}
-
-INLINE bool surely_unsampled(const void *block) {
-    uint8_t *filter = PEEK(process.filter);
-    return filter && !PEEK(*filter_slot(filter, block));
-}

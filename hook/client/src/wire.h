@@ -10,10 +10,9 @@
 
 // Offsets in the shared file. The ring comes last, followed by room for the
 // longest record, so that none has to wrap.
-#define FILTER_OFFSET 0x10000
-#define FILTER_BITS 16
-#define RULES_OFFSET 0x20000
-#define RING_OFFSET 0x1020000
+#define FILTER_OFFSET 0x10000 // the client's own, but new with each connection
+#define RULES_OFFSET 0x120000
+#define RING_OFFSET 0x1120000
 
 enum option {
     OPTION_BLOCKED = 1 << 0,

@@ -156,6 +156,21 @@ static void mixed_sizes(char **args) {
     }
 }
 
+// With an interval of 16 bytes these are all sampled, and many more lie together than the client can list.
+FRAME static void crowded(void) {
+    static void *blocks[5000];
+    for (int i = 0; i < 5000; i++) blocks[i] = keep(malloc(16));
+    for (int i = 0; i < 5000; i++)
+        if (i % 10) free(blocks[i]);
+}
+
+FRAME static void not_resized(void) {
+    void *block = keep(malloc(100000));
+    if (!keep(realloc(block, huge))) free(block);
+}
+
+static void sampled_frees(char **args) { (void)args, not_resized(), crowded(); }
+
 FRAME static void until_refused(void) {
     while (keep(malloc(1 << 20))) {}
 }
@@ -176,6 +191,7 @@ int main(int argc, char **argv) {
     SCENARIO(across_threads);
     SCENARIO(thread_names);
     SCENARIO(mixed_sizes);
+    SCENARIO(sampled_frees);
     SCENARIO(short_of_memory);
     return 2;
 }
