@@ -72,8 +72,11 @@ func (s *Session) openOutput(path string) (*output, error) {
 }
 
 func (s *Session) newSink(file *writer.File) (writer.Sink, error) {
-	if s.options.Format == "textproto" {
+	switch s.options.Format {
+	case "textproto":
 		return writer.NewTextproto(file), nil
+	case "htrace-zlib":
+		return writer.NewZlibContainer(file, s.options.Config.ClockID())
 	}
 	return writer.NewContainer(file, s.options.Config.ClockID())
 }

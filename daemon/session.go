@@ -23,7 +23,7 @@ import (
 // Options say what a Session records and where it goes.
 type Options struct {
 	Config *configs.Config // resolved; Output and Duration are taken from it
-	Format string          // "htrace" (also when empty), "text" or "textproto"
+	Format string          // "htrace" (also when empty), "htrace-zlib", "text" or "textproto"
 	// WideningIntervals starts with intervals of milliseconds and widens them as a
 	// process ages, whatever statistics_interval says.
 	WideningIntervals bool

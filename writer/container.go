@@ -51,16 +51,20 @@ func Now(clock int32) int64 {
 
 // NewContainer starts an .htrace file whose events are timed by this clock.
 func NewContainer(file *File, clock int32) (Sink, error) {
-	c := &container{file: file, length: headerBytes, digest: sha256.New(), began: Now(unix.CLOCK_BOOTTIME)}
-	copy(c.header[:], "OHOSPROF")
-	binary.LittleEndian.PutUint64(c.header[8:], unfinishedLength)
-	binary.LittleEndian.PutUint32(c.header[16:], 0x10000)
-	// SmartPerf takes every event for realtime, so the events' clock goes in that slot.
-	for i, id := range []int32{unix.CLOCK_BOOTTIME, clock, unix.CLOCK_REALTIME_COARSE, unix.CLOCK_MONOTONIC, unix.CLOCK_MONOTONIC_COARSE, unix.CLOCK_MONOTONIC_RAW} {
-		binary.LittleEndian.PutUint64(c.header[60+8*i:], uint64(Now(id)))
-	}
+	c := &container{file: file, header: newHeader(clock), length: headerBytes, digest: sha256.New(), began: Now(unix.CLOCK_BOOTTIME)}
 	_, err := file.Write(c.header[:])
 	return c, err
+}
+
+func newHeader(clock int32) (header [headerBytes]byte) {
+	copy(header[:], "OHOSPROF")
+	binary.LittleEndian.PutUint64(header[8:], unfinishedLength)
+	binary.LittleEndian.PutUint32(header[16:], 0x10000)
+	// SmartPerf takes every event for realtime, so the events' clock goes in that slot.
+	for i, id := range []int32{unix.CLOCK_BOOTTIME, clock, unix.CLOCK_REALTIME_COARSE, unix.CLOCK_MONOTONIC, unix.CLOCK_MONOTONIC_COARSE, unix.CLOCK_MONOTONIC_RAW} {
+		binary.LittleEndian.PutUint64(header[60+8*i:], uint64(Now(id)))
+	}
+	return header
 }
 
 // AppendRecordPrefix appends a ProfilerPluginData up to its data, which has this length and is to follow.
@@ -72,9 +76,15 @@ func AppendRecordPrefix(b []byte, name string, dataLength int) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(b, 3, protowire.BytesType), uint64(dataLength))
 }
 
+// framing returns all of a record that comes before its data, reusing b.
+func framing(b []byte, name string, data []byte) []byte {
+	b = AppendRecordPrefix(append(b[:0], 0, 0, 0, 0), name, len(data))
+	binary.LittleEndian.PutUint32(b, uint32(len(b)-4+len(data)))
+	return b
+}
+
 func (c *container) WriteRecord(name string, data []byte) error {
-	c.prefix = AppendRecordPrefix(append(c.prefix[:0], 0, 0, 0, 0), name, len(data))
-	binary.LittleEndian.PutUint32(c.prefix, uint32(len(c.prefix)-4+len(data)))
+	c.prefix = framing(c.prefix, name, data)
 	c.reserve(c.length + int64(len(c.prefix)+len(data)))
 	for _, part := range [][]byte{c.prefix, data} {
 		if _, err := c.file.Write(part); err != nil {

@@ -96,8 +96,8 @@ func (t *Trace) pending() *pb.Extension {
 
 func (t *Trace) write(name string, data []byte) {
 	if t.err == nil {
-		const framing = 40
-		t.err, t.partBytes = t.sink.WriteRecord(name, data), t.partBytes+uint64(len(data))+framing
+		const framingBytes = 40
+		t.err, t.partBytes = t.sink.WriteRecord(name, data), t.partBytes+uint64(len(data))+framingBytes
 	}
 }
 

@@ -67,7 +67,7 @@ func newRecordOptions(flags *flag.FlagSet) *recordOptions {
 	flags.StringVar(&o.configPath, "c", "", "`CONFIG` file (TOML, textproto or a hiprofiler_cmd request), or a preset: "+strings.Join(configs.Presets(), ", "))
 	flags.Var(&o.assignments, "set", "override one `KEY=VALUE` of the config; may be repeated")
 	flags.StringVar(&o.output, "o", "", "write to `FILE` (default: named after the target)")
-	choiceFlag(flags, &o.format, "format", "`FORMAT` of the file", "htrace", "text", "textproto")
+	choiceFlag(flags, &o.format, "format", "`FORMAT` of the file", "htrace", "htrace-zlib", "text", "textproto")
 	flags.BoolVar(&o.events, "events", false, "keep every event, not totals for each interval")
 	flags.BoolVar(&o.expand, "expand", false, "complete cut stacks from the thread's earlier ones; they are marked as guesses")
 	flags.DurationVar(&o.duration, "duration", 0, "stop after this `TIME`, such as 30s")

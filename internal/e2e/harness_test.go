@@ -116,14 +116,20 @@ func (r *heapReport) expectSound(t *testing.T) {
 	}
 }
 
-// readTraces reports on traces. Every test that records reads its result through here.
+// readTraces reports on traces. Every test that records a plain one reads its result through here.
 func readTraces(t *testing.T, paths ...string) *heapReport {
+	t.Helper()
+	report := reportOn(t, paths...)
+	expectSmartPerfAgrees(t, report, paths)
+	return report
+}
+
+func reportOn(t *testing.T, paths ...string) *heapReport {
 	t.Helper()
 	report := new(heapReport)
 	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.Binary(t), append([]string{"report", "--format", "json"}, paths...)...)), report); err != nil {
 		t.Fatal(err)
 	}
-	expectSmartPerfAgrees(t, report, paths)
 	return report
 }
 

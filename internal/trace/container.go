@@ -26,6 +26,8 @@ const (
 type file struct {
 	path      string
 	info      os.FileInfo
+	size      int64 // once unpacked
+	packed    bool
 	config    *pb.NativeHookConfig // nil if the file has none
 	recording *pb.Recording        // nil in a stock trace
 	cut       bool                 // it ends inside a record, or short of its header's length
@@ -44,6 +46,9 @@ func inspect(path string) (*file, error) {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
 	f := &file{path: path, info: info}
+	if err := f.measure(); err != nil {
+		return nil, err
+	}
 	found := false
 	err = f.eachRecord(nil, func(name, data []byte) error {
 		if string(name) == "nativehook_config" && f.config == nil {
@@ -66,7 +71,7 @@ func inspect(path string) (*file, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !found && f.config == nil && (f.cut || info.Size() == headerSize):
+	case !found && f.config == nil && (f.cut || f.size == headerSize):
 		return nil, fmt.Errorf("%s ends before its first nativehook record: it is cut, or recording has only just begun", path)
 	case !found && f.config == nil:
 		return nil, fmt.Errorf("%s holds no nativehook data, only that of other plugins", path)
@@ -95,8 +100,11 @@ func (f *file) eachRecord(progress func(bytes int64), visit func(name, data []by
 		return err
 	}
 	defer handle.Close()
-	r := recordReader{file: f, handle: handle, in: bufio.NewReader(nil)}
-	r.seek(0)
+	content, err := f.content(handle)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
+	r := recordReader{file: f, content: content, in: bufio.NewReader(content)}
 	if start, _ := r.in.Peek(len(magic)); string(start) != magic {
 		return fmt.Errorf("%s is not an .htrace trace: %s", f.path, describeStart(start))
 	}
@@ -157,18 +165,24 @@ func describeStart(start []byte) string {
 
 type recordReader struct {
 	*file
-	handle        *os.File
+	content       io.Reader
 	in            *bufio.Reader
 	start, offset int64 // of the latest record, and of what follows it
 	record        []byte
 }
 
-func (r *recordReader) seek(offset int64) {
-	r.offset = offset
-	r.in.Reset(io.NewSectionReader(r.handle, offset, r.left()))
+// skip leaves any error to the next read.
+func (r *recordReader) skip(bytes int64) {
+	r.offset += bytes
+	if seeker, ok := r.content.(io.Seeker); ok {
+		_, _ = seeker.Seek(r.offset, io.SeekStart)
+		r.in.Reset(r.content)
+	} else {
+		_, _ = io.CopyN(io.Discard, r.in, bytes)
+	}
 }
 
-func (r *recordReader) left() int64 { return r.info.Size() - r.offset }
+func (r *recordReader) left() int64 { return r.size - r.offset }
 
 // next returns the next record, or nil after the last whole one.
 func (r *recordReader) next() ([]byte, error) {
@@ -204,12 +218,12 @@ func (r *recordReader) enterSection(header []byte) {
 	if r.left() >= headerSize {
 		length := binary.LittleEndian.Uint64(header[8:])
 		if binary.LittleEndian.Uint32(header[56:]) != 0 {
-			r.seek(r.offset + int64(min(max(length, skip), uint64(r.left()))))
+			r.skip(int64(min(max(length, skip), uint64(r.left()))))
 			return
 		}
 		// A stock writer that is killed early leaves the length at that of the header alone.
 		r.cut = r.cut || length > uint64(r.left()) || length == headerSize && r.left() > headerSize && r.offset == 0
 	}
 	r.cut = r.cut || r.left() < headerSize
-	r.seek(r.offset + min(headerSize, r.left()))
+	r.skip(min(headerSize, r.left()))
 }

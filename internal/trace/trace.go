@@ -105,7 +105,7 @@ func (r *reader) inspectAll(paths []string) ([]*file, error) {
 		} else if r.replays(f) {
 			passes = 3
 		}
-		r.total += passes * f.info.Size()
+		r.total += passes * f.size
 	}
 	// A shell sorts part 10 before part 2.
 	slices.SortStableFunc(files, func(a, b *file) int { return cmp.Compare(a.recording.GetPart(), b.recording.GetPart()) })
