@@ -44,7 +44,7 @@ type section struct {
 	kind                  goelf.SectionType
 	flags                 goelf.SectionFlag
 	address, offset, size uint64
-	link                  uint32
+	link, info            uint32
 }
 
 // fields reads a structure whose length the caller has checked.
@@ -132,7 +132,7 @@ func (f *File) parseSections(table []byte, entrySize, namesIndex uint64) {
 		nameOffsets[i] = r.u32()
 		f.sections[i] = section{
 			kind: goelf.SectionType(r.u32()), flags: goelf.SectionFlag(r.word()),
-			address: r.word(), offset: r.word(), size: r.word(), link: r.u32(),
+			address: r.word(), offset: r.word(), size: r.word(), link: r.u32(), info: r.u32(),
 		}
 	}
 	if namesIndex < uint64(len(f.sections)) {

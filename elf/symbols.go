@@ -38,6 +38,7 @@ type symbolIndex struct {
 type symbolTable struct {
 	file           *File
 	records, names []byte
+	locals         uint32 // they come first
 }
 
 type symbolEntry struct {
@@ -45,10 +46,10 @@ type symbolEntry struct {
 	size, reference uint32
 }
 
+// A symbolRecord has four fields, the most that the compiler keeps in registers.
 type symbolRecord struct {
 	name          uint32
-	info          byte
-	section       goelf.SectionIndex
+	class         uint32 // st_info, st_other and st_shndx
 	address, size uint64
 }
 
@@ -56,17 +57,19 @@ func (t *symbolTable) count() uint32 {
 	return uint32(min(uint64(len(t.records))/t.file.sized(16, 24), 1<<referenceBits))
 }
 
+func (t *symbolTable) globals() uint32 { return t.count() - min(t.locals, t.count()) }
+
 func (t *symbolTable) record(i uint32) symbolRecord {
 	r := t.records[uint64(i)*t.file.sized(16, 24):]
 	if t.file.is64 {
-		return symbolRecord{le.Uint32(r), r[4], goelf.SectionIndex(le.Uint16(r[6:])), le.Uint64(r[8:]), le.Uint64(r[16:])}
+		return symbolRecord{le.Uint32(r), le.Uint32(r[4:]), le.Uint64(r[8:]), le.Uint64(r[16:])}
 	}
-	return symbolRecord{le.Uint32(r), r[12], goelf.SectionIndex(le.Uint16(r[14:])), uint64(le.Uint32(r[4:])), uint64(le.Uint32(r[8:]))}
+	return symbolRecord{le.Uint32(r), le.Uint32(r[12:]), uint64(le.Uint32(r[4:])), uint64(le.Uint32(r[8:]))}
 }
 
 func (r symbolRecord) isFunction() bool {
-	kind := goelf.ST_TYPE(r.info)
-	return (kind == goelf.STT_FUNC || kind == goelf.STT_GNU_IFUNC) && r.section != goelf.SHN_UNDEF && r.name != 0
+	kind := goelf.ST_TYPE(byte(r.class))
+	return (kind == goelf.STT_FUNC || kind == goelf.STT_GNU_IFUNC) && goelf.SectionIndex(r.class>>16) != goelf.SHN_UNDEF && r.name != 0
 }
 
 // addTable adds f's table of a kind, and reports whether there is one.
@@ -76,7 +79,7 @@ func (x *symbolIndex) addTable(f *File, kind goelf.SectionType) bool {
 	}
 	for i, s := range f.sections {
 		if s.kind == kind && uint64(s.link) < uint64(len(f.sections)) {
-			x.tables = append(x.tables, symbolTable{f, f.contents(&f.sections[i]), f.contents(&f.sections[s.link])})
+			x.tables = append(x.tables, symbolTable{f, f.contents(&f.sections[i]), f.contents(&f.sections[s.link]), s.info})
 			return true
 		}
 	}
@@ -101,8 +104,10 @@ func (x *symbolIndex) functions(yield func(symbolEntry) bool) {
 func (f *File) indexSymbols() {
 	var x symbolIndex
 	whole := f.guard(func() {
-		x.addTable(f, goelf.SHT_DYNSYM)
-		if !x.addTable(f, goelf.SHT_SYMTAB) && !x.addTable(f.debugFile(), goelf.SHT_SYMTAB) {
+		dynamic, own := x.addTable(f, goelf.SHT_DYNSYM), x.addTable(f, goelf.SHT_SYMTAB)
+		if dynamic && own && x.tables[1].globals() >= x.tables[0].globals() {
+			x.tables = x.tables[1:] // nothing was stripped, so it repeats the other
+		} else if !own && !x.addTable(f.debugFile(), goelf.SHT_SYMTAB) {
 			x.addTable(f.miniDebugInfo(), goelf.SHT_SYMTAB)
 		}
 		x.sortFunctions()
@@ -161,7 +166,7 @@ func (x *symbolIndex) alias(e symbolEntry) alias {
 	table := &x.tables[e.reference>>referenceBits]
 	r := table.record(e.reference & (1<<referenceBits - 1))
 	name, _, _ := bytes.Cut(cString(table.names, uint64(r.name), maxSymbolName), []byte("@"))
-	return alias{e, name, goelf.ST_BIND(r.info) == goelf.STB_LOCAL}
+	return alias{e, name, goelf.ST_BIND(byte(r.class)) == goelf.STB_LOCAL}
 }
 
 // better reports whether a person would sooner expect a than b: malloc before
