@@ -17,17 +17,23 @@ type tables struct {
 // find returns the row for the pc at an ELF address, or nil if the file has none.
 // It reads mapped memory.
 func (t *tables) find(pc uint64, exact bool) *row {
-	if r := t.signalTrampoline(pc); r != nil {
-		return r
-	}
-	if !exact && t.startsContext(pc) {
-		return &row{stop: true, end: Complete, trampoline: true}
-	}
 	site := Frame{PC: pc, Exact: exact}.Site()
 	if t.ehFrame == nil {
 		t.loadEHFrame()
 	}
-	if f, ok := t.ehFrame.find(site); ok {
+	f, described := t.ehFrame.find(site)
+	// Reading the code would bring a large library into memory, so that is not done where
+	// no trampoline can be: well inside a function that says that it is an ordinary one.
+	const firstInstructions = 8
+	if into := pc - f.start; !described || f.signal || into <= firstInstructions || into >= f.size {
+		if r := t.signalTrampoline(pc); r != nil {
+			return r
+		}
+		if !exact && t.startsContext(pc) {
+			return &row{stop: true, end: Complete, trampoline: true}
+		}
+	}
+	if described {
 		return f.rowAt(t.arch, site)
 	}
 	// EXIDX is right at every call, but not in a prologue or an epilogue.
