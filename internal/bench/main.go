@@ -16,7 +16,7 @@ import (
 
 var (
 	runs      = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
-	only      = flag.String("only", "overhead,threads,sampling,stock,scale", "the sections to run; there is also soak, which takes ten minutes")
+	only      = flag.String("only", "overhead,threads,sampling,stock,scale,library", "the sections to run; there is also soak, which takes ten minutes")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
 	workloads = flag.String("workloads", "../shared/workloads", "the folder with churn.c, rows.sql and objects.py")
 )
@@ -46,7 +46,7 @@ func main() {
 		strings.TrimSpace(output("uname", "-sm")), runtime.Version(), strings.TrimSpace(output("heaptrack", "--version")), *runs)
 	sections := map[string]func(){
 		"overhead": func() { overhead(all) }, "threads": threads, "sampling": func() { sampling(all) },
-		"stock": func() { stock(checkout) }, "scale": scale, "soak": soak,
+		"stock": func() { stock(checkout) }, "scale": scale, "library": library, "soak": soak,
 	}
 	for name := range strings.SplitSeq(*only, ",") {
 		if sections[name] == nil {

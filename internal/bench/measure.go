@@ -29,7 +29,17 @@ func limited(argv []string) (*exec.Cmd, context.CancelFunc) {
 	return cmd, cancel
 }
 
+// removeOutput deletes what a profiler's command wrote last time, which is not its to pay for.
+func removeOutput(argv []string) {
+	if i := slices.Index(argv, "-o"); i > 0 && (argv[0] == "heaptrack" || argv[0] == "./nativehook") {
+		for _, path := range must(filepath.Glob(argv[i+1] + "*")) {
+			check(os.Remove(path))
+		}
+	}
+}
+
 func timed(argv []string) cost {
+	removeOutput(argv)
 	cmd, cancel := limited(argv)
 	defer cancel()
 	began := time.Now()
@@ -39,22 +49,50 @@ func timed(argv []string) cost {
 	return cost{(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), time.Since(began).Seconds()}
 }
 
-// compare runs the commands in turn, again and again, and returns the median cost of each.
-func compare(rounds int, commands ...[]string) []cost {
-	cpus, walls := make([][]float64, len(commands)), make([][]float64, len(commands))
+// costs are those of one command, in each round.
+type costs []cost
+
+// inRounds runs the commands in turn, again and again.
+func inRounds(rounds int, commands ...[]string) []costs {
+	all := make([]costs, len(commands))
 	for range rounds {
 		for i, argv := range commands {
-			c := timed(argv)
-			cpus[i], walls[i] = append(cpus[i], c.cpu), append(walls[i], c.wall)
+			all[i] = append(all[i], timed(argv))
 		}
 	}
-	costs := make([]cost, len(commands))
-	for i := range costs {
-		costs[i] = cost{median(cpus[i]), median(walls[i])}
-	}
-	return costs
+	return all
 }
 
+// compare returns the median cost of each command.
+func compare(rounds int, commands ...[]string) (medians []cost) {
+	for _, c := range inRounds(rounds, commands...) {
+		medians = append(medians, cost{median(c.column(cpuOf)), median(c.column(wallOf))})
+	}
+	return medians
+}
+
+func cpuOf(c cost) float64  { return c.cpu }
+func wallOf(c cost) float64 { return c.wall }
+
+func (c costs) column(of func(cost) float64) (values []float64) {
+	for _, one := range c {
+		values = append(values, of(one))
+	}
+	return values
+}
+
+// over formats how much more these cost than the base did in the same round, which takes out
+// the machine's slower swings: the median, and the quartiles.
+func (c costs) over(base costs, of func(cost) float64) string {
+	var added []float64
+	for i := range c {
+		added = append(added, 100*(of(c[i])/of(base[i])-1))
+	}
+	middle := median(added)
+	return fmt.Sprintf("%+.1f%% (%+.0f to %+.0f)", middle, added[len(added)/4], added[len(added)-1-len(added)/4])
+}
+
+// median sorts the values.
 func median(values []float64) float64 {
 	slices.Sort(values)
 	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2

@@ -12,6 +12,10 @@ func events(argv ...string) []string {
 	return append([]string{"./nativehook", "record", "--quiet", "-o", "events.htrace", "--events", "--"}, argv...)
 }
 
+func compressed(argv ...string) []string {
+	return append([]string{"./nativehook", "record", "--quiet", "-o", "zlib.htrace", "--format", "htrace-zlib", "--"}, argv...)
+}
+
 func overhead(all []workload) {
 	columns := []string{"Measure (in brackets: the share of heaptrack's)"}
 	var labels []string
@@ -22,26 +26,26 @@ func overhead(all []workload) {
 		}
 		cells[label] = append(cells[label], fmt.Sprintf(format, values...))
 	}
-	beside := func(measure, format string, their, our float64, withEvents ...float64) {
+	beside := func(measure, format string, their float64, our ...float64) {
 		add(measure+": heaptrack", format, their)
-		add(measure+": nativehook", "%s", against(format, our, their))
-		for _, our := range withEvents {
-			add(measure+": nativehook `--events`", "%s", against(format, our, their))
+		for i, mode := range []string{"", " `--events`", " `htrace-zlib`"}[:len(our)] {
+			add(measure+": nativehook"+mode, "%s", against(format, our[i], their))
 		}
 	}
 	for _, w := range all {
 		columns = append(columns, w.name)
-		c := compare(*runs, w.argv, heaptrack(w.argv...), ours(w.argv...), events(w.argv...))
+		c := compare(*runs, w.argv, heaptrack(w.argv...), ours(w.argv...), events(w.argv...), compressed(w.argv...))
 		theirFile, theirSize := onlyFile("theirs.*")
 		_, ourSize := onlyFile("ours.htrace")
 		_, eventsSize := onlyFile("events.htrace")
+		_, compressedSize := onlyFile("zlib.htrace")
 		add("Allocations: heaptrack", "%.0f", numberAfter("calls to allocation functions:", output("heaptrack_print", "-p0", "-a0", "-T0", theirFile)))
 		add("Allocations: nativehook", "%.0f", recorded("ours.htrace").Allocations)
 		add("Allocations: nativehook `--events`", "%.0f", recorded("events.htrace").Allocations)
 		add("Bare: CPU and wall, s", "%.2f, %.2f", c[0].cpu, c[0].wall)
-		beside("Added CPU, s", "%.2f", c[1].cpu-c[0].cpu, c[2].cpu-c[0].cpu, c[3].cpu-c[0].cpu)
+		beside("Added CPU, s", "%.2f", c[1].cpu-c[0].cpu, c[2].cpu-c[0].cpu, c[3].cpu-c[0].cpu, c[4].cpu-c[0].cpu)
 		beside("Wall, s", "%.2f", c[1].wall, c[2].wall, c[3].wall)
-		beside("File, MiB", "%.2f", theirSize/mib, ourSize/mib, eventsSize/mib)
+		beside("File, MiB", "%.2f", theirSize/mib, ourSize/mib, eventsSize/mib, compressedSize/mib)
 		r := compare(*runs, []string{"heaptrack_print", theirFile}, []string{"./nativehook", "report", "ours.htrace"}, []string{"./nativehook", "report", "events.htrace"})
 		beside("Report, wall s", "%.2f", r[0].wall, r[1].wall, r[2].wall)
 		beside("Daemon peak memory, MiB", "%.0f", peakMemory(heaptrack(w.argv...), "heaptrack_interpret")/mib, peakMemory(ours(w.argv...), "nativehook")/mib)
@@ -63,7 +67,7 @@ func threads() {
 		churn := []string{"./churn", fmt.Sprint(count), fmt.Sprint(allocations / count)}
 		commands = append(commands, churn, ours(churn...))
 	}
-	c := compare(*runs, commands...)
+	c := compare(3**runs, commands...)
 	added := func(i int) float64 { return (c[2*i+1].cpu - c[2*i].cpu) / allocations * 1e9 }
 	table("Threads", "`churn` threads", "Added CPU for each allocation, ns (times that of one thread)")
 	for i, count := range counts {
@@ -76,18 +80,20 @@ func sampling(all []workload) {
 	sampled := func(argv ...string) []string { return ours(append([]string{"--sample", "512K", "--"}, argv...)...) }
 	table("Sampling at 512 KiB", "Workload", "nativehook: added wall time", "Added CPU, with the daemon", "jemalloc's profiler: added wall time over jemalloc")
 	for _, w := range all {
-		c := compare(3**runs, w.argv, sampled(w.argv...), slices.Concat(jemalloc, w.argv), slices.Concat(jemalloc, []string{"MALLOC_CONF=prof:true,lg_prof_sample:19"}, w.argv))
-		row(w.name, percent(c[1].wall, c[0].wall), percent(c[1].cpu, c[0].cpu), percent(c[3].wall, c[2].wall))
+		argv := w.argv
+		if strings.HasPrefix(argv[0], "./") { // these are over so soon that the start would be most of what is measured
+			argv = []string{argv[0], argv[1], fmt.Sprintf("%.0f", 5*numberAfter("", argv[2]))}
+		}
+		c := inRounds(5**runs, argv, sampled(argv...), slices.Concat(jemalloc, argv), slices.Concat(jemalloc, []string{"MALLOC_CONF=prof:true,lg_prof_sample:19"}, argv))
+		row(w.name, c[1].over(c[0], wallOf), c[1].over(c[0], cpuOf), c[3].over(c[2], wallOf))
 	}
 	var worst float64
 	for range 4 * *runs {
-		truth := numberAfter("bytes", output(sampled("./scale", "4250000", "100", "0", "1000")...))
+		truth := numberAfter("bytes", output(sampled("./scale", "4250000", "100", "0", "1000", "8")...))
 		worst = max(worst, math.Abs(recorded("ours.htrace").Bytes/truth-1))
 	}
 	fmt.Printf("\nA stack that allocates 2 GiB in mixed sizes was estimated within %.1f%% in each of %d runs.\n", 100*worst, 4**runs)
 }
-
-func percent(value, base float64) string { return fmt.Sprintf("%+.1f%%", 100*(value/base-1)) }
 
 // stock runs the daemon's own benchmarks, which report ns for each record of 22 frames.
 func stock(checkout string) {
@@ -114,11 +120,12 @@ func stock(checkout string) {
 }
 
 func scale() {
-	table("Scale", "Allocations", "Live blocks", "Stacks", "Sizes", "Added CPU, s", "ns each", "Daemon peak, MiB", "File, MiB", "Report, s")
-	for _, shape := range [][4]int{
-		{1500000, 1000, 10, 1}, {15000000, 1000, 10, 1}, {15000000, 1000, 10, 5000},
-		{1500000, 1000000, 10, 1}, {15000000, 10000000, 10, 1},
-		{1500000, 1000, 17, 1}, {15000000, 1000, 20, 1},
+	table("Scale", "Allocations", "Live blocks", "Stacks", "Sizes", "Smallest", "Added CPU, s", "ns each", "Daemon peak, MiB", "File, MiB", "Report, s")
+	for _, shape := range [][5]int{
+		{1500000, 1000, 10, 1, 8}, {15000000, 1000, 10, 1, 8},
+		{15000000, 1000, 10, 1, 2508}, {15000000, 1000, 10, 5000, 8}, // the same bytes in all
+		{1500000, 1000000, 10, 1, 8}, {15000000, 10000000, 10, 1, 8},
+		{1500000, 1000, 17, 1, 8}, {15000000, 1000, 20, 1, 8},
 	} {
 		argv := append([]string{"./scale"}, strings.Fields(strings.Trim(fmt.Sprint(shape), "[]"))...)
 		c := compare((*runs+1)/2, argv, ours(argv...), []string{"./nativehook", "report", "ours.htrace"})
@@ -127,7 +134,24 @@ func scale() {
 		}
 		_, size := onlyFile("ours.htrace")
 		added := c[1].cpu - c[0].cpu
-		row(argv[1], argv[2], fmt.Sprint(1<<shape[2]), argv[4], fmt.Sprintf("%.2f", added), fmt.Sprintf("%.0f", added/float64(shape[0])*1e9),
-			fmt.Sprintf("%.0f", peakMemory(ours(argv...), "nativehook")/mib), fmt.Sprintf("%.1f", size/mib), fmt.Sprintf("%.2f", c[2].wall))
+		row(argv[1], argv[2], fmt.Sprint(1<<shape[2]), argv[4], argv[5], fmt.Sprintf("%.2f", added), fmt.Sprintf("%.0f", added/float64(shape[0])*1e9),
+			fmt.Sprintf("%.0f", peakMemory(ours(argv...), "nativehook")/mib), fmt.Sprintf("%.2f", size/mib), fmt.Sprintf("%.2f", c[2].wall))
+	}
+}
+
+// library records the same 200 functions in a library that has no others, and in one that has 400,000.
+func library() {
+	table("A large library", "Library, MB", "Functions", "Added CPU, ms", "Daemon peak, MiB", "File, KiB", "Report, ms")
+	for _, fillers := range []int{0, 2000} {
+		output("cc", "-O2", "-fno-toplevel-reorder", "-shared", "-fPIC", fmt.Sprint("-DFILLERS=", fillers), "-o", "library.so", "library.c")
+		output("cc", "-O2", "-DMAIN", "-o", "library", "library.c", "./library.so")
+		c := compare(3**runs, []string{"./library"}, ours("./library"), []string{"./nativehook", "report", "ours.htrace"})
+		if got := recorded("ours.htrace").Allocations; got != 200000 {
+			check(fmt.Errorf("library: %.0f allocations were recorded", got))
+		}
+		_, librarySize := onlyFile("library.so")
+		_, size := onlyFile("ours.htrace")
+		row(fmt.Sprintf("%.1f", librarySize/1e6), fmt.Sprint(200*(1+fillers)), fmt.Sprintf("%.0f", 1000*(c[1].cpu-c[0].cpu)),
+			fmt.Sprintf("%.0f", peakMemory(ours("./library"), "nativehook")/mib), fmt.Sprintf("%.0f", size/1024), fmt.Sprintf("%.0f", 1000*c[2].wall))
 	}
 }

@@ -1,5 +1,5 @@
-// scale COUNT LIVE STACK_BITS SIZES: COUNT allocations, of which the last LIVE stay, on
-// 2^STACK_BITS call paths and with SIZES distinct sizes.
+// scale COUNT LIVE STACK_BITS SIZES SMALLEST: COUNT allocations, of which the last LIVE stay, on
+// 2^STACK_BITS call paths and with SIZES distinct sizes from SMALLEST up.
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -15,12 +15,12 @@ STEP(left)
 STEP(right)
 
 int main(int argc, char **argv) {
-    if (argc != 5) return 2;
-    unsigned long count = atol(argv[1]), live = atol(argv[2]), sizes = atol(argv[4]), bytes = 0;
+    if (argc != 6) return 2;
+    unsigned long count = atol(argv[1]), live = atol(argv[2]), sizes = atol(argv[4]), smallest = atol(argv[5]), bytes = 0;
     int bits = atoi(argv[3]);
     void **blocks = calloc(live, sizeof *blocks);
     for (unsigned long i = 0; i < count; i++) {
-        size_t size = 8 + i * 7919 % sizes;
+        size_t size = smallest + i * 7919 % sizes;
         free(blocks[i % live]);
         blocks[i % live] = left(i, bits, size);
         bytes += size;
