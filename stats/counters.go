@@ -44,9 +44,9 @@ type ledger struct {
 }
 
 func (l *ledger) add(w charge) {
-	l.Counters.add(w)
-	l.intervalPeak = max(l.intervalPeak, l.LiveBytes)
-	l.PeakBytes = max(l.PeakBytes, l.LiveBytes)
+	if l.Counters.add(w); l.LiveBytes > l.intervalPeak {
+		l.intervalPeak, l.PeakBytes = l.LiveBytes, max(l.PeakBytes, l.LiveBytes)
+	}
 }
 
 // Health counts the events that did not fit what was known.

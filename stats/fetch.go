@@ -10,11 +10,9 @@ import (
 // Asking for much more at once does worse: the processor drops what it has no room for.
 const (
 	stride = 8
-	// cachedBytes is about how large a table can be and stay in the processor's cache.
-	cachedBytes = 64 << 10
+	// With so few, asking gains nothing. Some sites are far busier than others, and stay in the cache.
+	cachedSlots, cachedSites = 1 << 12, 1 << 14
 )
-
-func isCached[T any](table []T) bool { return len(table)*int(unsafe.Sizeof(table[0])) <= cachedBytes }
 
 // strideAt returns the ops of a later stride, or none if they are not all there.
 func strideAt(ops []event.Op, strides int) []event.Op {
@@ -46,15 +44,15 @@ func (h *Heap) fetchSites(ops []event.Op) {
 }
 
 func (h *Heap) fetchAhead(ops []event.Op) {
-	if !isCached(h.heap.slots) {
+	if len(h.heap.slots) > cachedSlots {
 		h.heap.fetch(strideAt(ops, 3))
 	}
-	if !isCached(h.sites.states) {
+	if len(h.sites.states) > cachedSites {
 		h.fetchSites(strideAt(ops, 1))
 	}
 }
 
-func (w *wholeStacks) fetch(fingerprints *[4]uint64) {
-	at := func(i int) unsafe.Pointer { return unsafe.Pointer(&w.slots[w.home(fingerprints[i])]) }
+func (w *wholeStacks) fetch(ops *[4]unresolved) {
+	at := func(i int) unsafe.Pointer { return unsafe.Pointer(&w.slots[w.home(ops[i].fingerprint)]) }
 	prefetch(at(0), at(1), at(2), at(3))
 }

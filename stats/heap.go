@@ -46,7 +46,7 @@ type Heap struct {
 	debts          debts
 	histogram      [65]uint64
 	change         Change
-	fingerprints   []uint64 // scratch, for a run
+	unresolved     []unresolved // scratch, for a run
 }
 
 // A pool is one kind of block, with its totals.

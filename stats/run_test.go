@@ -27,11 +27,27 @@ func TestRunsCountAsTheirEventsDo(t *testing.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 2))
 		addresses, switching := rapid.Uint64Range(1, 3000).Draw(t, "addresses"), rapid.IntRange(1, 300).Draw(t, "switching")
 		var heaps [2]*Heap
-		var changes [2][]Block
+		type change struct {
+			tid        uint32
+			addr, size uint64
+			site       SiteID
+		}
+		var changes [2][]change
 		for i := range heaps {
 			heaps[i] = NewHeap(Options{})
 			defer heaps[i].Close()
-			heaps[i].Observe = func(c *Change) { changes[i] = append(changes[i], c.Block) }
+			heaps[i].Observe = func(c *Change) {
+				seen := change{c.Thread.TID, c.Addr, 0, 0}
+				if c.Fate == Allocated {
+					seen.size, seen.site = c.Size, c.Site
+				}
+				changes[i] = append(changes[i], seen)
+			}
+			heaps[i].ObserveOps = func(thread *Thread, ops []event.Op) {
+				for _, op := range ops {
+					changes[i] = append(changes[i], change{thread.TID, op.Addr, op.Size * uint64(op.Kept), SiteID(op.Site)})
+				}
+			}
 			for tid := range uint32(3) {
 				heaps[i].ApplyDelta(heaps[i].Thread(tid+1), 0, 0, []uint32{9})
 			}
@@ -43,7 +59,7 @@ func TestRunsCountAsTheirEventsDo(t *testing.T) {
 				if random.IntN(switching) == 0 {
 					tid = 1 + random.Uint32N(3)
 				}
-				op := event.Op{TID: tid, Addr: 16 * random.Uint64N(addresses), Size: random.Uint64N(66000), At: random.Uint32N(3), Fresh: uint16(random.IntN(3))}
+				op := event.Op{TID: tid, Addr: 16 * random.Uint64N(addresses), Size: random.Uint64N(66000) >> random.IntN(17), At: random.Uint32N(3), Fresh: uint16(random.IntN(3))}
 				e, stack := ev{Kind: event.Free, TID: tid, Addr: op.Addr, Size: op.Size}, StackID(0)
 				if live[op.Addr] = live[op.Addr] == (random.IntN(200) == 0); live[op.Addr] { // now and then, a wrong one
 					op.Kept, e.Kind = 1, event.Malloc

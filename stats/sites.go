@@ -108,7 +108,9 @@ func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
 
 // touch returns a site's counters, ready to be changed.
 func (t *siteTable) touch(id SiteID, peak uint64) *siteState {
-	t.changed[id/64] |= 1 << (id % 64)
+	if word := &t.changed[id/64]; *word&(1<<(id%64)) == 0 { // or each change would wait for the one before
+		*word |= 1 << (id % 64)
+	}
 	s := &t.states[id]
 	s.savePeak(peak)
 	return s
