@@ -2,7 +2,6 @@ package writer
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -99,23 +98,36 @@ func (b *eventRoom) put(at byte, s *shortBytes) byte {
 
 func (b *eventRoom) putVarint(at byte, v uint64) byte { return at + byte(binary.PutUvarint(b[at:], v)) }
 
-// spread gives each 7 bits of a value below 2^56 a byte, without a loop.
-func spread(v uint64) uint64 {
-	v = v&0xfffffff | v>>28<<32
-	v = v&0x00003fff00003fff | v&0x0fffc0000fffc000<<2
-	return v&0x007f007f007f007f | v&0x3f803f803f803f80<<1
+// A varintForm is what the varints of one length share. Addresses and times seldom change theirs.
+type varintForm struct {
+	least, count uint64 // its values; none for those that do not fit a word
+	marks        uint64 // the top bits of its bytes
+	length       byte
 }
 
-// putWord stores a value that has been spread, as a varint.
-func (b *eventRoom) putWord(at byte, v uint64) byte {
-	last := uint(bits.Len64(v|1)-1) & 56 // where its last byte starts, in bits
-	binary.LittleEndian.PutUint64(b[at:], v|0x8080808080808080&(1<<last-1))
-	return at + byte(last/8) + 1
+func formOf(v uint64) varintForm {
+	length := protowire.SizeVarint(v)
+	if length > 8 {
+		return varintForm{}
+	}
+	least := uint64(1) << (7 * (length - 1)) &^ 1
+	return varintForm{least, 1<<(7*length) - least, 0x8080808080808080 & (1<<(8*(length-1)) - 1), byte(length)}
 }
 
-// putSmall stores a value below 2^14 as a varint.
-func (b *eventRoom) putSmall(at byte, v uint16) byte {
-	more := (v>>7 + 0x7f) & 0x80
-	binary.LittleEndian.PutUint16(b[at:], v&0x7f|more|v>>7<<8)
-	return at + 1 + byte(more>>7)
+// putAs spreads a value of a known form over a word, without a loop.
+func (b *eventRoom) putAs(at byte, form *varintForm, v uint64) byte {
+	v += v >> 28 * (1<<32 - 1<<28)
+	v += v & 0x0fffc0000fffc000 * 3
+	binary.LittleEndian.PutUint64(b[at:], v+v&0x3f803f803f803f80|form.marks)
+	return at + form.length
+}
+
+const smallLimit = 1 << 21
+
+// putSmall stores a value below smallLimit without a branch, since sizes and ids come in no order.
+func (b *eventRoom) putSmall(at byte, v uint32) byte {
+	second, third := (0x7f-v)>>31, (0x3fff-v)>>31
+	v += v & 0x1fc000 * 3
+	binary.LittleEndian.PutUint32(b[at:], v+v&0x3f80|second<<7|third<<15)
+	return at + byte(1+second+third)
 }

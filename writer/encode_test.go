@@ -19,10 +19,10 @@ func TestPutVarintAtEveryLength(t *testing.T) {
 				}
 			}
 			if check(room.putVarint(3, value)); value < 1<<56 {
-				check(room.putWord(3, spread(value)))
+				check(room.putAs(3, new(formOf(value)), value))
 			}
-			if value < 1<<14 {
-				check(room.putSmall(3, uint16(value)))
+			if value < smallLimit {
+				check(room.putSmall(3, uint32(value)))
 			}
 		}
 	}

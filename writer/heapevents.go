@@ -52,47 +52,58 @@ func (t *Trace) heapEvent(p *Process, thread *threadIDs, c *stats.Change) {
 // longestHeapEvent is above what any takes.
 const longestHeapEvent = 96
 
+// An eventStart is how events begin, up to their nanoseconds, while those keep their length.
+type eventStart struct {
+	shortBytes
+	second, until int64
+	nanoseconds   varintForm
+}
+
+func (s *eventStart) moveTo(time int64) {
+	s.second = time - int64(uint64(time)%1e9)
+	s.shortBytes = short(append(appendUint([]byte{1<<3 | 2, 0}, 1, uint64(time)/1e9), 2<<3))
+	s.nanoseconds = formOf(uint64(time - s.second))
+	s.until = s.second + int64(min(s.nanoseconds.least+s.nanoseconds.count, 1e9))
+}
+
 // heapEvents writes ops whose At is a stack_id, or 0.
 func (t *Trace) heapEvents(thread *threadIDs, ops []event.Op) {
 	batch := slices.Grow(t.batch, len(ops)*longestHeapEvent+len(eventRoom{}))
-	end, last := len(batch), t.lastTime
+	end := len(batch)
 	batch = batch[:cap(batch)]
 	for i := range ops {
 		op, b := &ops[i], (*eventRoom)(batch[end:])
-		last = max(last+1, op.Time) // see nextTime
-		if uint64(last)-t.second >= 1e9 || t.secondField.length == 0 {
-			t.second = uint64(last) / 1e9 * 1e9
-			t.secondField = short(append(appendUint([]byte{1<<3 | 2, 0}, 1, uint64(last)/1e9), 2<<3))
+		time := t.nextTime(op.Time)
+		if time >= t.start.until {
+			t.start.moveTo(time)
 		}
-		at := b.put(0, &t.secondField)
-		at = b.putWord(at, spread(uint64(last)-t.second))
-		inner, stackTag := at+2, byte(7<<3)
-		if op.Kept == 0 {
-			b[at], stackTag = freeEvent<<3|2, 6<<3
-			at = b.put(inner, &thread.heads[1])
+		at := b.putAs(b.put(0, &t.start.shortBytes), &t.start.nanoseconds, uint64(time-t.start.second))
+		inner, head := at+2, &thread.heads[1]
+		if b[at] = freeEvent<<3 | 2; op.Kept != 0 {
+			b[at], head = allocEvent<<3|2, &thread.heads[0]
+		}
+		if at = b.put(inner, head); op.Addr-t.address.least < t.address.count {
+			at = b.putAs(at, &t.address, op.Addr)
 		} else {
-			b[at] = allocEvent<<3 | 2
-			at = b.put(inner, &thread.heads[0])
+			at, t.address = b.putVarint(at, op.Addr), formOf(op.Addr)
 		}
-		if op.Addr < 1<<56 {
-			at = b.putWord(at, spread(op.Addr))
-		} else {
-			at = b.putVarint(at, op.Addr)
-		}
+		stackTag := byte(6 << 3)
 		if op.Kept != 0 {
-			if b[at] = 4 << 3; op.Size < 1<<14 {
-				at = b.putSmall(at+1, uint16(op.Size))
+			b[at], stackTag = 4<<3, 7<<3
+			if op.Size < smallLimit {
+				at = b.putSmall(at+1, uint32(op.Size))
 			} else {
 				at = b.putVarint(at+1, op.Size)
 			}
 		}
-		if op.At != 0 {
-			b[at] = stackTag
-			at = b.putWord(at+1, spread(uint64(op.At)))
+		if b[at] = stackTag; op.At >= smallLimit {
+			at = b.putVarint(at+1, uint64(op.At))
+		} else if op.At != 0 {
+			at = b.putSmall(at+1, op.At)
 		}
-		b[1], b[inner-1] = at-2, at-inner
+		b[1], b[inner-1] = byte(at-2), byte(at-inner)
 		end += int(at)
 	}
-	t.batch, t.lastTime = batch[:end], last
+	t.batch = batch[:end]
 	t.flushIfFull()
 }

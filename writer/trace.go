@@ -41,8 +41,8 @@ type Trace struct {
 	interval                                *pb.Interval
 	ids                                     *fileIDs
 	lastTime                                int64
-	second                                  uint64     // of lastTime, in ns
-	secondField                             shortBytes // the start of an event in that second
+	start                                   eventStart
+	address                                 varintForm // of the latest event's
 	framesIn                                map[*elf.File]int
 	toRelease                               []*elf.File
 	frames                                  []uint32 // scratch
