@@ -19,13 +19,14 @@ type path struct {
 }
 
 // wholeStacks finds a stack by its fingerprint: the sum of its frames, each times a random
-// key for its depth. The keys are drawn for each table, so whatever the program, two of a
-// million stacks have the same one in less than one recording in a million.
+// key for its depth. The keys are drawn for each table. Two of a million stacks then have
+// the same fingerprint, and are counted as one, in about one recording in ten million.
 type wholeStacks struct {
-	keys  []uint64
-	slots []wholeStack
-	shift uint8
-	room  int
+	keys   []uint64
+	slots  []wholeStack
+	shift  uint8
+	room   int
+	broken wholeStack
 }
 
 type wholeStack struct {
@@ -35,7 +36,7 @@ type wholeStack struct {
 }
 
 func newWholeStacks() (w wholeStacks) {
-	w.keys = []uint64{rand.Uint64()}
+	w.keys, w.broken.stack = []uint64{rand.Uint64()}, BrokenStack
 	w.resize(minSlots)
 	return w
 }
@@ -80,7 +81,7 @@ func (w *wholeStacks) deepen(p *path, depth int) {
 func (s *Stacks) settle(p *path, kept int, frames []uint32, fingerprint uint64) *wholeStack {
 	if fingerprint == 0 {
 		p.stack = BrokenStack
-		return &wholeStack{stack: BrokenStack}
+		return &s.whole.broken
 	}
 	p.frames, p.nodes = append(p.frames[:kept], frames...), p.nodes[:min(len(p.nodes), kept+1)]
 	found := s.whole.find(fingerprint)

@@ -73,8 +73,8 @@ func (h *Heap) resolveStacks(run *event.Run) {
 }
 
 func (h *Heap) plainSite(stack StackID, op *event.Op) SiteID {
-	if site := h.Stacks.nodes[stack].site; site != 0 || op.Addr == 0 || h.options.SitesBySize {
-		return site
+	if op.Addr == 0 || h.options.SitesBySize {
+		return 0
 	}
 	return h.site(stack, Malloc, nil, 0)
 }

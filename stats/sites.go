@@ -76,6 +76,12 @@ func (in *interned[T]) id(value T) uint32 {
 }
 
 func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
+	if n := &h.Stacks.nodes[stack]; kind == Malloc && !h.options.SitesBySize {
+		if n.site == 0 {
+			n.site = h.newSite(stack, 0)
+		}
+		return n.site
+	}
 	key := siteKey{label{kind: kind}, stack}
 	if h.options.SitesBySize {
 		key.size = h.counted(kind, size)
@@ -86,22 +92,22 @@ func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
 		}
 	}
 	id := h.sites.byKey[key]
-	if id != 0 {
-		return id
+	if id == 0 {
+		id = h.newSite(stack, h.sites.labels.id(key.label))
+		h.sites.byKey[key] = id
 	}
+	return id
+}
+
+func (h *Heap) newSite(stack StackID, label uint32) SiteID {
 	t := &h.sites
-	id = SiteID(len(t.states))
-	t.states = appendTo(t.states, siteState{stack: stack, label: t.labels.id(key.label)})
+	id := SiteID(len(t.states))
+	t.states = appendTo(t.states, siteState{stack: stack, label: label})
 	if int(id/64) == len(t.changed) {
 		t.changed = append(t.changed, 0)
 	}
 	if h.sampled {
 		t.raw = append(t.raw, Counters{})
-	}
-	if kind == Malloc && !h.options.SitesBySize {
-		h.Stacks.nodes[stack].site = id
-	} else {
-		t.byKey[key] = id
 	}
 	return id
 }
