@@ -61,15 +61,16 @@ static bool has_asked_enough(uintptr_t missing) {
 }
 
 // Returns whether a walk that failed is worth another try.
-static bool obtain_rules(enum walk_outcome outcome, const struct walk *walk, uintptr_t sp, bool own_stack) {
+static bool obtain_rules(enum walk_outcome outcome, const struct walk *walk, const struct start *start, bool own_stack) {
     if (maps_may_be_stale() && maps_refresh()) return true;
     if (outcome == NEEDS_UNWINDER) { // perhaps only because the table changed meanwhile
         uint64_t rules = LOAD(session.header->rules);
         return rules != self.memory->rules && RULES_EPOCH(rules) == PEEK(session.epoch);
     }
     if (has_asked_enough(walk->missing) && has_option(OPTION_BLOCKED)) return wait_for_tail(LOAD(session.header->head), FOR_ANSWER);
-    uintptr_t bytes = self.stack_top - sp;
-    if (own_stack && bytes <= COPY_RATHER_THAN_WAIT && bytes < session.settings.longest_record * 6) return false;
+    uintptr_t bytes = self.stack_top - start->sp;
+    bool in_a_copy = !STARTS_IN_HOOK || walk->missing != code_address(start->pc); // the hook has moved on by then
+    if (in_a_copy && own_stack && bytes <= COPY_RATHER_THAN_WAIT && bytes < session.settings.longest_record * 6) return false;
     return record_and_wait(&(struct entry){RECORD_WANT_RULE, walk->missing, 0, NULL});
 }
 
@@ -80,7 +81,7 @@ RARE void record_with_care(const struct entry *entry, const struct start *start)
     bool own_stack = on_own_stack(start->sp);
     enum walk_outcome outcome = NEEDS_UNWINDER;
     for (uint32_t tries = session.settings.max_depth + 8; memory && memory->owner == &self && tries; tries--)
-        if ((outcome = walk_stack(memory, start, own_stack, &walk)) == WALKED || !obtain_rules(outcome, &walk, start->sp, own_stack)) break;
+        if ((outcome = walk_stack(memory, start, own_stack, &walk)) == WALKED || !obtain_rules(outcome, &walk, start, own_stack)) break;
     if (outcome == WALKED) record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, own_stack);
     else record_snapshot(entry, NULL);
     if (outcome == RULE_MISSING) wake_daemon();
