@@ -70,6 +70,14 @@ func TestNativeClientOnARM(t *testing.T) {
 					report.expectStack(t, "leaks", "leaks")
 				}
 			})
+			t.Run("aligned code", func(t *testing.T) {
+				report, _ := e.record(t, testkit.AMD64, nil, stacks, "aligned_code")
+				report.expectAlignedCode(t)
+			})
+			t.Run("sampled", func(t *testing.T) {
+				report, _ := e.record(t, testkit.AMD64, []string{"--sample", "16"}, counting, "sampled_frees")
+				report.expectThrough(t, sampledFrees)
+			})
 			t.Run("entry points", func(t *testing.T) {
 				report, _ := e.record(t, testkit.AMD64, nil, counting, "entry_points")
 				report.expectThrough(t, entryPointsWithTables(m == testkit.ARM64))

@@ -189,10 +189,12 @@ func TestSamplingEstimatesEachStack(t *testing.T) {
 	}
 }
 
+var sampledFrees = map[string]blocks{"crowded": {5000, 80000, 8000}, "not_resized": {1, 100000, 0}}
+
 func TestEveryFreeOfASampledBlockCounts(t *testing.T) {
 	report, _ := recordAsBare(t, []string{"--sample", "16"}, buildProgram(t, "counting.c"), "sampled_frees")
 	report.expectSound(t)
-	report.expectThrough(t, map[string]blocks{"crowded": {5000, 80000, 8000}, "not_resized": {1, 100000, 0}})
+	report.expectThrough(t, sampledFrees)
 }
 
 func TestFilters(t *testing.T) {

@@ -76,6 +76,21 @@ func TestAwkwardStacks(t *testing.T) {
 	}
 }
 
+// expectAlignedCode checks that the client finds each rule where the daemon has put it.
+func (r *heapReport) expectAlignedCode(t *testing.T) {
+	t.Helper()
+	r.expectThrough(t, map[string]blocks{"aligned_00": {200, 200 * 100, 0}, "aligned_57": {200, 200 * 157, 0}, "aligned_99": {200, 200 * 199, 0}})
+	if r.Health.Slow > 2000 {
+		t.Errorf("%d of 20,000 stacks were copied, and not walked", r.Health.Slow)
+	}
+}
+
+func TestRulesThatWantOneSlot(t *testing.T) {
+	report, _ := recordAsBare(t, nil, buildProgram(t, "stacks.c"), "aligned_code")
+	report.expectSound(t)
+	report.expectAlignedCode(t)
+}
+
 func TestDeepStacksAreCutAndMarked(t *testing.T) {
 	report, _ := recordAsBare(t, nil, buildProgram(t, "stacks.c"), "deep")
 	report.expectSound(t)

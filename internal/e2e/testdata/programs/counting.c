@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "../../../../hook/client/nativehook.h"
 
@@ -171,6 +172,24 @@ FRAME static void not_resized(void) {
 
 static void sampled_frees(char **args) { (void)args, not_resized(), crowded(); }
 
+static long long now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+// Prints the size of some blocks, each after a burst and a longer pause, and the times before and after it.
+static void timed(char **args) {
+    (void)args;
+    for (int pause = 1000; pause < 10000000; pause *= 2) {
+        temporaries();
+        for (long long began = now(); now() < began + pause;) {}
+        long long before = now();
+        keep(malloc(pause + 1));
+        printf("%d %lld %lld\n", pause + 1, before, now());
+    }
+}
+
 FRAME static void until_refused(void) {
     while (keep(malloc(1 << 20))) {}
 }
@@ -192,6 +211,7 @@ int main(int argc, char **argv) {
     SCENARIO(thread_names);
     SCENARIO(mixed_sizes);
     SCENARIO(sampled_frees);
+    SCENARIO(timed);
     SCENARIO(short_of_memory);
     return 2;
 }

@@ -186,6 +186,21 @@ static void generated_code(char **args) {
     for (int i = 0; i < 20000; i++) ((void (*)(void (*)(void)))code)(below_generated_code);
 }
 
+// A hundred return addresses that differ only in their high bits, and so want one slot of the rule table.
+#define TEN(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7) X(n##8) X(n##9)
+#define HUNDRED(X) TEN(X, 0) TEN(X, 1) TEN(X, 2) TEN(X, 3) TEN(X, 4) TEN(X, 5) TEN(X, 6) TEN(X, 7) TEN(X, 8) TEN(X, 9)
+#define DEFINE_ALIGNED(n) \
+    FRAME __attribute__((aligned(4096))) static void aligned_##n(void) { free(keep(malloc(1##n))); }
+#define CALL_ALIGNED(n) aligned_##n();
+HUNDRED(DEFINE_ALIGNED)
+
+static void aligned_code(char **args) {
+    (void)args;
+    for (int i = 0; i < 200; i++) {
+        HUNDRED(CALL_ALIGNED)
+    }
+}
+
 int main(int argc, char **argv) {
 #ifdef __GLIBC__
     SCENARIO(against_backtrace);
@@ -198,5 +213,6 @@ int main(int argc, char **argv) {
     SCENARIO(interruptions);
     SCENARIO(small_stacks);
     SCENARIO(generated_code);
+    SCENARIO(aligned_code);
     return 2;
 }
