@@ -12,6 +12,7 @@ struct frame {
 };
 
 #define NO_BASE 0x10000
+#define NO_RULES UINT64_MAX // not 0, which is what an abandoned session reads
 #define KNOWN_WAYS 4
 
 // See known.c.
@@ -106,7 +107,7 @@ RARE bool thread_refresh(void) {
         thread_begin();
         signals_restore(blocked);
     }
-    if (self.memory) self.memory->rules = 0;
+    if (self.memory) self.memory->rules = NO_RULES;
     if (LOAD(process.state) == RECORDING) return true;
     self.stamp = UINT32_MAX;
     return false;
@@ -130,7 +131,7 @@ RARE bool interrupted_hook_lives(uintptr_t here) {
     ADD(session.header->lost, 1);
     STORE(session.header->abandoned_before, LOAD(session.header->head));
     self.writing = false;
-    if (self.memory) self.memory->rules = 0;
+    if (self.memory) self.memory->rules = NO_RULES;
     return false;
 }
 
