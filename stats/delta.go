@@ -9,9 +9,10 @@ const BrokenStack StackID = 13
 // ApplyDelta returns the stack that keeps so many outer frames of the thread's previous
 // one and adds these, outermost first. With none kept, it starts from the root.
 func (h *Heap) ApplyDelta(t *Thread, root StackID, kept int, frames []uint32) StackID {
-	if kept == event.Remembered {
+	switch kept {
+	case event.Remembered:
 		return t.remembered(frames[0])
-	} else if kept == 0 {
+	case 0:
 		h.Stacks.restart(&t.path, root)
 	}
 	return h.Stacks.move(&t.path, kept, frames)

@@ -101,7 +101,7 @@ func (t *Trace) heapEvents(thread *threadIDs, ops []event.Op) {
 		} else if op.At != 0 {
 			at = b.putSmall(at+1, op.At)
 		}
-		b[1], b[inner-1] = byte(at-2), byte(at-inner)
+		b[1], b[inner-1] = at-2, at-inner
 		end += int(at)
 	}
 	t.batch = batch[:end]

@@ -23,7 +23,7 @@ func allocationTimes(t *testing.T, path string) map[uint64]uint64 {
 	times := map[uint64]uint64{}
 	for rest := data[1024:]; len(rest) > 0; rest = rest[4+binary.LittleEndian.Uint32(rest):] {
 		record, batch := new(pb.ProfilerPluginData), new(pb.BatchNativeHookData)
-		if proto.Unmarshal(rest[4:][:binary.LittleEndian.Uint32(rest)], record) != nil || string(record.Name) == "nativehook" && proto.Unmarshal(record.Data, batch) != nil {
+		if proto.Unmarshal(rest[4:][:binary.LittleEndian.Uint32(rest)], record) != nil || record.Name == "nativehook" && proto.Unmarshal(record.Data, batch) != nil {
 			t.Fatalf("%s cannot be decoded", path)
 		}
 		for _, e := range batch.Events {
