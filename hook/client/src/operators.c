@@ -57,11 +57,6 @@ RARE void *find_operator(void **slot, const char *symbol, void *otherwise) {
     return found ? found : otherwise;
 }
 
-INLINE void *operator_definition(void **slot, const char *symbol, void *otherwise) {
-    void *found = PEEK(*slot);
-    return LIKELY(found) ? found : find_operator(slot, symbol, otherwise);
-}
-
 NOINLINE void *hooked_new(size_t size, uintptr_t second, uintptr_t third, new_operator *real, size_t alignment) {
     ALLOCATE(size, alignment, real(size, second, third));
 }
@@ -70,16 +65,30 @@ NOINLINE void hooked_delete(void *block, uintptr_t second, uintptr_t third, dele
     RELEASE(block, real(block, second, third));
 }
 
+// These are apart so that the operators themselves only jump, and need no frame.
+RARE void *first_new(size_t size, uintptr_t second, uintptr_t third, void **slot, const char *symbol, size_t alignment) {
+    return hooked_new(size, second, third, find_operator(slot, symbol, plain_new), alignment);
+}
+
+RARE void first_delete(void *block, uintptr_t second, uintptr_t third, void **slot, const char *symbol) {
+    hooked_delete(block, second, third, find_operator(slot, symbol, plain_delete));
+}
+
 #define DEFINE_NEW(name, symbol, aligned) \
     EXPORT new_operator name __asm__(symbol); \
     void *name(size_t size, uintptr_t second, uintptr_t third) { \
-        return hooked_new(size, second, third, operator_definition(&next_operator.name, symbol, plain_new), aligned ? second : 0); \
+        new_operator *real = PEEK(next_operator.name); \
+        if (UNLIKELY(!real)) return first_new(size, second, third, &next_operator.name, symbol, aligned ? second : 0); \
+        return hooked_new(size, second, third, real, aligned ? second : 0); \
     }
 NEWS(DEFINE_NEW)
 
 #define DEFINE_DELETE(name, symbol, aligned) \
     EXPORT delete_operator name __asm__(symbol); \
     void name(void *block, uintptr_t second, uintptr_t third) { \
-        hooked_delete(block, second, third, operator_definition(&next_operator.name, symbol, plain_delete)); \
+        delete_operator *real = PEEK(next_operator.name); \
+        if (UNLIKELY(!real)) first_delete(block, second, third, &next_operator.name, symbol); \
+        else if (surely_unsampled(block)) real(block, second, third); \
+        else hooked_delete(block, second, third, real); \
     }
 DELETES(DEFINE_DELETE)
