@@ -52,23 +52,30 @@ func timed(argv []string) cost {
 // costs are those of one command, in each round.
 type costs []cost
 
-// inRounds runs the commands in turn, again and again.
+// inRounds runs the commands in turn, forwards and then backwards, again and again.
 func inRounds(rounds int, commands ...[]string) []costs {
 	all := make([]costs, len(commands))
-	for range rounds {
-		for i, argv := range commands {
-			all[i] = append(all[i], timed(argv))
+	for round := range rounds {
+		for i := range commands {
+			if round%2 == 1 {
+				i = len(commands) - 1 - i
+			}
+			all[i] = append(all[i], timed(commands[i]))
 		}
 	}
 	return all
 }
 
-// compare returns the median cost of each command.
-func compare(rounds int, commands ...[]string) (medians []cost) {
-	for _, c := range inRounds(rounds, commands...) {
-		medians = append(medians, cost{median(c.column(cpuOf)), median(c.column(wallOf))})
+func (c costs) cpu() float64  { return median(c.column(cpuOf)) }
+func (c costs) wall() float64 { return median(c.column(wallOf)) }
+
+// addedCPU is the median of how much more each run took than the bare one of its round.
+func (c costs) addedCPU(bare costs) float64 {
+	added := c.column(cpuOf)
+	for i := range added {
+		added[i] -= bare[i].cpu
 	}
-	return medians
+	return median(added)
 }
 
 func cpuOf(c cost) float64  { return c.cpu }

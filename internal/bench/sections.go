@@ -34,7 +34,9 @@ func overhead(all []workload) {
 	}
 	for _, w := range all {
 		columns = append(columns, w.name)
-		c := compare(*runs, w.argv, heaptrack(w.argv...), ours(w.argv...), events(w.argv...), compressed(w.argv...))
+		// The machine's speed drifts, so the runs that differ least from the bare one are next to it.
+		c := inRounds(*runs, compressed(w.argv...), ours(w.argv...), w.argv, events(w.argv...), heaptrack(w.argv...))
+		packed, our, bare, every, their := c[0], c[1], c[2], c[3], c[4]
 		theirFile, theirSize := onlyFile("theirs.*")
 		_, ourSize := onlyFile("ours.htrace")
 		_, eventsSize := onlyFile("events.htrace")
@@ -42,12 +44,12 @@ func overhead(all []workload) {
 		add("Allocations: heaptrack", "%.0f", numberAfter("calls to allocation functions:", output("heaptrack_print", "-p0", "-a0", "-T0", theirFile)))
 		add("Allocations: nativehook", "%.0f", recorded("ours.htrace").Allocations)
 		add("Allocations: nativehook `--events`", "%.0f", recorded("events.htrace").Allocations)
-		add("Bare: CPU and wall, s", "%.2f, %.2f", c[0].cpu, c[0].wall)
-		beside("Added CPU, s", "%.2f", c[1].cpu-c[0].cpu, c[2].cpu-c[0].cpu, c[3].cpu-c[0].cpu, c[4].cpu-c[0].cpu)
-		beside("Wall, s", "%.2f", c[1].wall, c[2].wall, c[3].wall)
+		add("Bare: CPU and wall, s", "%.2f, %.2f", bare.cpu(), bare.wall())
+		beside("Added CPU, s", "%.2f", their.addedCPU(bare), our.addedCPU(bare), every.addedCPU(bare), packed.addedCPU(bare))
+		beside("Wall, s", "%.2f", their.wall(), our.wall(), every.wall())
 		beside("File, MiB", "%.2f", theirSize/mib, ourSize/mib, eventsSize/mib, compressedSize/mib)
-		r := compare(*runs, []string{"heaptrack_print", theirFile}, []string{"./nativehook", "report", "ours.htrace"}, []string{"./nativehook", "report", "events.htrace"})
-		beside("Report, wall s", "%.2f", r[0].wall, r[1].wall, r[2].wall)
+		r := inRounds(*runs, []string{"heaptrack_print", theirFile}, []string{"./nativehook", "report", "ours.htrace"}, []string{"./nativehook", "report", "events.htrace"})
+		beside("Report, wall s", "%.2f", r[0].wall(), r[1].wall(), r[2].wall())
 		beside("Daemon peak memory, MiB", "%.0f", peakMemory(heaptrack(w.argv...), "heaptrack_interpret")/mib, peakMemory(ours(w.argv...), "nativehook")/mib)
 		check(os.Remove("events.htrace"))
 	}
@@ -55,8 +57,8 @@ func overhead(all []workload) {
 	for _, label := range labels {
 		row(append([]string{label}, cells[label]...)...)
 	}
-	c := compare(4**runs, heaptrack("/bin/true"), ours("/bin/true"))
-	fmt.Printf("\nRecording `true` takes %.0f ms of wall time; with heaptrack, %.0f ms.\n", 1000*c[1].wall, 1000*c[0].wall)
+	c := inRounds(4**runs, heaptrack("/bin/true"), ours("/bin/true"))
+	fmt.Printf("\nRecording `true` takes %.0f ms of wall time; with heaptrack, %.0f ms.\n", 1000*c[1].wall(), 1000*c[0].wall())
 }
 
 func threads() {
@@ -67,8 +69,8 @@ func threads() {
 		churn := []string{"./churn", fmt.Sprint(count), fmt.Sprint(allocations / count)}
 		commands = append(commands, churn, ours(churn...))
 	}
-	c := compare(3**runs, commands...)
-	added := func(i int) float64 { return (c[2*i+1].cpu - c[2*i].cpu) / allocations * 1e9 }
+	c := inRounds(3**runs, commands...)
+	added := func(i int) float64 { return c[2*i+1].addedCPU(c[2*i]) / allocations * 1e9 }
 	table("Threads", "`churn` threads", "Added CPU for each allocation, ns (times that of one thread)")
 	for i, count := range counts {
 		row(fmt.Sprint(count), against("%.0f", added(i), added(0)))
@@ -128,14 +130,14 @@ func scale() {
 		{1500000, 1000, 17, 1, 8}, {15000000, 1000, 20, 1, 8},
 	} {
 		argv := append([]string{"./scale"}, strings.Fields(strings.Trim(fmt.Sprint(shape), "[]"))...)
-		c := compare((*runs+1)/2, argv, ours(argv...), []string{"./nativehook", "report", "ours.htrace"})
+		c := inRounds((*runs+1)/2, argv, ours(argv...), []string{"./nativehook", "report", "ours.htrace"})
 		if got := recorded("ours.htrace").Allocations; got != float64(shape[0]+2) { // with its table and stdout's buffer
 			check(fmt.Errorf("%v: %.0f allocations were recorded", argv, got))
 		}
 		_, size := onlyFile("ours.htrace")
-		added := c[1].cpu - c[0].cpu
+		added := c[1].addedCPU(c[0])
 		row(argv[1], argv[2], fmt.Sprint(1<<shape[2]), argv[4], argv[5], fmt.Sprintf("%.2f", added), fmt.Sprintf("%.0f", added/float64(shape[0])*1e9),
-			fmt.Sprintf("%.0f", peakMemory(ours(argv...), "nativehook")/mib), fmt.Sprintf("%.2f", size/mib), fmt.Sprintf("%.2f", c[2].wall))
+			fmt.Sprintf("%.0f", peakMemory(ours(argv...), "nativehook")/mib), fmt.Sprintf("%.2f", size/mib), fmt.Sprintf("%.2f", c[2].wall()))
 	}
 }
 
@@ -145,13 +147,13 @@ func library() {
 	for _, fillers := range []int{0, 2000} {
 		output("cc", "-O2", "-fno-toplevel-reorder", "-shared", "-fPIC", fmt.Sprint("-DFILLERS=", fillers), "-o", "library.so", "library.c")
 		output("cc", "-O2", "-DMAIN", "-o", "library", "library.c", "./library.so")
-		c := compare(3**runs, []string{"./library"}, ours("./library"), []string{"./nativehook", "report", "ours.htrace"})
+		c := inRounds(3**runs, []string{"./library"}, ours("./library"), []string{"./nativehook", "report", "ours.htrace"})
 		if got := recorded("ours.htrace").Allocations; got != 200000 {
 			check(fmt.Errorf("library: %.0f allocations were recorded", got))
 		}
 		_, librarySize := onlyFile("library.so")
 		_, size := onlyFile("ours.htrace")
-		row(fmt.Sprintf("%.1f", librarySize/1e6), fmt.Sprint(200*(1+fillers)), fmt.Sprintf("%.0f", 1000*(c[1].cpu-c[0].cpu)),
-			fmt.Sprintf("%.0f", peakMemory(ours("./library"), "nativehook")/mib), fmt.Sprintf("%.0f", size/1024), fmt.Sprintf("%.0f", 1000*c[2].wall))
+		row(fmt.Sprintf("%.1f", librarySize/1e6), fmt.Sprint(200*(1+fillers)), fmt.Sprintf("%.0f", 1000*c[1].addedCPU(c[0])),
+			fmt.Sprintf("%.0f", peakMemory(ours("./library"), "nativehook")/mib), fmt.Sprintf("%.0f", size/1024), fmt.Sprintf("%.0f", 1000*c[2].wall()))
 	}
 }
