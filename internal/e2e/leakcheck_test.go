@@ -82,7 +82,11 @@ func TestLeakCheckSums(t *testing.T) {
 				t.Errorf("got %+v, want %+v", got, want)
 			}
 			testkit.Need(t, "valgrind")
-			if theirs := memcheckSums(t, program, scenario); theirs != want {
+			theirs := memcheckSums(t, program, scenario)
+			if theirs != want { // now and then a chance word looks to memcheck like a pointer into a block
+				theirs = memcheckSums(t, program, scenario)
+			}
+			if theirs != want {
 				t.Errorf("memcheck says %+v, want %+v", theirs, want)
 			}
 		})
