@@ -126,6 +126,11 @@ func (p *process) record(isFirst bool) (err error) {
 	if p.out != p.session.first {
 		defer func() { err = errors.Join(err, p.out.Close()) }()
 	}
+	if p.native != nil && p.out.trace != nil { // it waits for our first answer, so a program then comes before what it starts
+		p.out.Lock()
+		p.out.trace.Introduce(&p.view)
+		p.out.Unlock()
+	}
 	if p.writes = p.out.WantsChanges(); p.writes {
 		p.counts.Observe = func(c *stats.Change) { p.out.Change(&p.view, c) }
 		if trace := p.out.trace; trace != nil && trace.TakesOps() {

@@ -69,6 +69,9 @@ func entry[T any, I ~uint32](s *[]T, i I) *T {
 	return &(*s)[i]
 }
 
+// Introduce gives a process its place in the file now, and not when it first has something to write.
+func (t *Trace) Introduce(p *Process) { t.processIDs(p) }
+
 func (t *Trace) processIDs(p *Process) *processIDs {
 	if t.partEnded {
 		t.nextPart()

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"nativehook/internal/testkit"
@@ -60,6 +61,17 @@ func TestChildThatGoesOnAsAnotherUser(t *testing.T) {
 	report, _ := recordAsBare(t, nil, "XDG_CACHE_HOME=", "TMPDIR=", "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sort", "/etc/passwd")
 	if last := report.Processes[len(report.Processes)-1]; last.Name != "sort" || last.Totals.Allocations == 0 || report.completeShare() < 1 {
 		t.Errorf("processes: %+v", report.Processes)
+	}
+}
+
+func TestProcessesAreListedInTheOrderOfTheirStart(t *testing.T) {
+	report, _ := recordAsBare(t, nil, "env", "nice", "env", "nice", "env", "nice", "sort", "/dev/null")
+	var names []string
+	for _, process := range report.Processes {
+		names = append(names, process.Name)
+	}
+	if got, want := strings.Join(names, " "), "env nice env nice env nice sort"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
