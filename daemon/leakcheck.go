@@ -63,6 +63,7 @@ func (p *process) finishLeakCheck() {
 }
 
 func (p *process) stopAndScan() error {
+	p.native.HoldResizes()
 	for attempt := 1; ; attempt++ {
 		if p.client.Ended() { // so the pid may be another program's
 			return ptrace.ErrGone

@@ -240,6 +240,9 @@ func (n *Native) Wake() {
 	futexWake(&n.header.asleep, 1)
 }
 
+// HoldResizes makes threads pause before a realloc, from now until the recording stops.
+func (n *Native) HoldResizes() { n.header.holding.Store(1) }
+
 // Drained reports that every record which was begun has been read.
 func (n *Native) Drained() bool { return n.header.head.Load() == n.tail }
 

@@ -52,7 +52,8 @@ type nativeHeader struct {
 	hasOlderBlocks                 atomic.Uint32
 	_                              [128 - 20]byte
 	tail, waiting, asleep, running atomic.Uint32
-	_                              [128 - 16]byte
+	holding                        atomic.Uint32
+	_                              [128 - 20]byte
 	rules, codeMask                atomic.Uint64
 }
 

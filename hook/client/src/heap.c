@@ -159,13 +159,25 @@ INLINE void *next_realloc(void *old, size_t count, size_t each, bool array) {
     return array && NEXT(reallocarray) ? NEXT(reallocarray)(old, count, each) : NEXT(realloc)(old, product(count, each));
 }
 
+// Threads that resize all the time would else never all be found outside a realloc at once.
+RARE void wait_if_held(void) {
+    uint32_t *holding = &session.header->holding;
+    if (PEEK(*holding) && PEEK(session.held_ms) < session.settings.patience_ms && daemon_is_there()) {
+        ADD(session.held_ms, WAIT_ROUND_MS);
+        futex_wait(holding, 1, WAIT_ROUND_MS);
+    }
+}
+
 // The old block is given up inside the call, and another thread can get its address
 // before we return. So the call is announced first, and its outcome logged after.
 INLINE void *resize(void *old, size_t count, size_t each, bool array) {
     size_t size = product(count, each);
     if (UNLIKELY(is_inner_call(size))) return next_realloc(old, count, each, array);
     bool announced = !surely_unsampled(old) && is_release_logged(old);
-    if (announced) log_plain(&(struct entry){RECORD_RELEASE_BEGIN, (uintptr_t)old, 0, NULL});
+    if (announced) {
+        if (UNLIKELY(has_option(OPTION_WAIT_AT_EXIT))) wait_if_held();
+        log_plain(&(struct entry){RECORD_RELEASE_BEGIN, (uintptr_t)old, 0, NULL});
+    }
     void *outer = self.inner_free;
     self.inner_free = old;
     outer_call_begin(size, 0);

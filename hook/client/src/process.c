@@ -115,7 +115,7 @@ static bool session_map(int file, uint32_t bytes, void *address) {
     session.pid = SYSCALL(SYS_getpid);
     session.header->has_older_blocks = session.generation++ > 0;
     clearing_set(has_option(OPTION_WAIT_AT_EXIT));
-    session.limit = session.stalled_at = 0;
+    session.limit = session.stalled_at = session.held_ms = 0;
     session.orphaned = false;
     return true;
 }

@@ -56,6 +56,7 @@ struct header {
     uint32_t waiting; // a writer sets its enum waiter, to be woken when tail moves
     uint32_t asleep; // a writer clears it to wake the daemon
     uint32_t running;
+    uint32_t holding; // a leak check wants a moment when no thread is inside a realloc
 
     // Any change to `rules` also makes each thread forget its previous stack.
     _Alignas(128) uint64_t rules;
