@@ -51,13 +51,17 @@ INLINE bool record_walk(const struct entry *entry, uint32_t text_bytes, const st
     return true;
 }
 
-// The daemon learns a rule from the first copy that needs it. If more keep following, it
-// is behind, and they only put it further behind.
-static bool has_asked_enough(uintptr_t missing) {
-    uintptr_t *asked = &self.memory->asked[missing % COUNT(self.memory->asked)];
-    bool again = *asked == missing;
-    *asked = missing;
-    return again && ++self.memory->asked_again % 4 == 0;
+// The daemon learns a rule from the first copy that needs it. Waking it costs as much as
+// several copies, and most new frames are not seen again before it wakes anyway. If copies
+// still follow, it is behind, and they only put it further behind.
+#define MISSES_TO_WAKE 3
+#define MISSES_TO_WAIT 8
+
+// Returns how often the thread has lately lacked this rule.
+static uint32_t count_miss(uintptr_t missing) {
+    struct missed_rule *missed = &self.memory->missed[missing % COUNT(self.memory->missed)];
+    if (missed->pc != (uint32_t)missing) missed->pc = missing, missed->count = 0;
+    return ++missed->count;
 }
 
 // Returns whether a walk that failed is worth another try.
@@ -67,7 +71,9 @@ static bool obtain_rules(enum walk_outcome outcome, const struct walk *walk, con
         uint64_t rules = LOAD(session.header->rules);
         return rules != self.memory->rules && RULES_EPOCH(rules) == PEEK(session.epoch);
     }
-    if (has_asked_enough(walk->missing) && has_option(OPTION_BLOCKED)) return wait_for_tail(LOAD(session.header->head), FOR_ANSWER);
+    uint32_t misses = count_miss(walk->missing);
+    if (misses % MISSES_TO_WAIT == 0 && has_option(OPTION_BLOCKED)) return wait_for_tail(LOAD(session.header->head), FOR_ANSWER);
+    if (misses >= MISSES_TO_WAKE) wake_daemon();
     uintptr_t bytes = self.stack_top - start->sp;
     bool in_a_copy = !STARTS_IN_HOOK || walk->missing != code_address(start->pc); // the hook has moved on by then
     if (in_a_copy && own_stack && bytes <= COPY_RATHER_THAN_WAIT && bytes < session.settings.longest_record * 6) return false;
@@ -84,7 +90,6 @@ RARE void record_with_care(const struct entry *entry, const struct start *start)
         if ((outcome = walk_stack(memory, start, own_stack, &walk)) == WALKED || !obtain_rules(outcome, &walk, start, own_stack)) break;
     if (outcome == WALKED) record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, own_stack);
     else record_snapshot(entry, NULL);
-    if (outcome == RULE_MISSING) wake_daemon();
 }
 
 NOINLINE void record_unknown_stack(struct walk_memory *memory, const struct entry *entry, const struct start *start) {

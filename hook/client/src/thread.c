@@ -37,8 +37,7 @@ struct walk_memory {
     uint32_t *ids_end;
     struct known_stack *known;
     uint32_t lottery, misses; // see known.c
-    uint32_t asked_again;
-    uintptr_t asked[7]; // return addresses whose rules were missing
+    struct missed_rule { uint32_t pc, count; } missed[61]; // see count_miss
     uintptr_t known_sp[KNOWN_STACKS]; // 0 where there is none
     struct frame outside; // has the highest sp, which ends any search
     struct frame frames[]; // the previous stack, outermost first, and then one that is never intact
