@@ -80,6 +80,7 @@ static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     uintptr_t busy; // an address in the frame that is logging
     uintptr_t stack_floor, stack_low, stack_top; // see stack.c
     struct walk_memory *memory;
+    uintptr_t rule_table, rule_mask; // at the previous walk; see rule_prefetch
     uint64_t random, countdown_reserve;
     uint64_t clock_cycles, clock_ns; // see event_time
 } self = {.stamp = UINT32_MAX};

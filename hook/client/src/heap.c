@@ -45,6 +45,7 @@ INLINE bool outer_call_end(void *block) {
 #define ALLOCATE(size, alignment, call) \
     if (UNLIKELY(is_inner_call(size))) return inner_call_end(call); \
     outer_call_begin(size, alignment); \
+    rule_prefetch(CALLER); \
     void *block = call; \
     if (outer_call_end(block) && !countdown_passes(size)) log_block(block, size, 0); \
     return block
@@ -53,6 +54,7 @@ EXPORT void *malloc(size_t size);
 
 NOINLINE void *logged_malloc(size_t size, uintptr_t caller) {
     notice_loader(caller);
+    rule_prefetch(caller);
     void *block = NEXT(malloc)(size);
     if (UNLIKELY(is_inner_call(size))) {
         // Leave no mark on the countdown: it has no memory, so a new gap is as good as the old.

@@ -34,6 +34,9 @@ INLINE const struct rule *find_rule(const struct rule *table, uintptr_t mask, ui
     }
 }
 
+// In a large program, most of a walk is waiting for rules. The first can arrive during the real allocation.
+INLINE void rule_prefetch(uintptr_t pc) { __builtin_prefetch((const void *)(self.rule_table + (pc & self.rule_mask) * 8)); }
+
 INLINE void forget_from(struct frame *frame) { frame->ra_slot = &zero, frame->ra = 1; }
 
 RARE void forget_stacks(struct walk_memory *memory) {
@@ -98,6 +101,7 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
     const uintptr_t mask = (UINT32_MAX >> RULES_SHIFT(rules)) * 4;
     __asm__("" : "+r"(table)); // or its parts are added up again at every step
     uintptr_t pc = code_address(start->pc), sp = start->sp, end = own_stack ? self.stack_top : page_end(sp);
+    self.rule_table = (uintptr_t)table, self.rule_mask = mask;
     struct frame_pointers fp;
     for (int i = 0; i < FRAME_POINTERS; i++) fp.slot[i] = &start->fp[i];
     // kept[-1] is the innermost frame that the walk may rejoin; before the first is one with the highest sp.
