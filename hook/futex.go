@@ -3,6 +3,7 @@ package hook
 import (
 	"runtime"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -21,25 +22,48 @@ func futexWake(word *atomic.Uint32, most uintptr) (woken uintptr) {
 	return woken
 }
 
-// After a wait that Go's scheduler knows of, its monitor thread polls for a millisecond,
-// which costs more than the wait. So one that is likely to be short is hidden from it. That
-// keeps a processor from other goroutines, so it is brief, and for one goroutine at a time.
-const longestHiddenWait = 5 * time.Millisecond
+// Go's monitor thread polls about fifty times for each system call that blocks, which costs
+// more than a wait itself. So a wait is either hidden from the scheduler or announced to it.
+// A hidden one keeps a processor from other goroutines, so it is brief, and for one at a time.
+const longestHiddenWait = 20 * time.Millisecond
 
 var (
 	hiddenWait  atomic.Bool
 	spareToHide = runtime.GOMAXPROCS(0) > 1
 )
 
+// futexWait may end early.
 func futexWait(word *atomic.Uint32, value uintptr, timeout time.Duration, likelyShort bool) {
 	if likelyShort && spareToHide && hiddenWait.CompareAndSwap(false, true) {
 		limit := unix.NsecToTimespec(int64(min(timeout, longestHiddenWait)))
-		_, _, errno := unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, value, uintptr(unsafe.Pointer(&limit)), 0, 0)
+		rawWait(word, value, &limit)
 		hiddenWait.Store(false)
-		if timeout -= longestHiddenWait; errno != unix.ETIMEDOUT || timeout <= 0 {
-			return
-		}
+		return
 	}
 	limit := unix.NsecToTimespec(int64(timeout))
-	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, value, uintptr(unsafe.Pointer(&limit)), 0, 0)
+	announcedWait(word, value, &limit)
 }
+
+// The stack must not move between the two calls to the runtime.
+//
+//go:nosplit
+//go:norace
+func announcedWait(word *atomic.Uint32, value uintptr, limit *unix.Timespec) {
+	entersyscallblock()
+	rawWait(word, value, limit)
+	exitsyscall()
+}
+
+//go:nosplit
+//go:norace
+func rawWait(word *atomic.Uint32, value uintptr, limit *unix.Timespec) {
+	_, _, _ = syscall.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, value, uintptr(unsafe.Pointer(limit)), 0, 0)
+}
+
+// The runtime promises to keep these two; see go.dev/issue/67401.
+
+//go:linkname entersyscallblock runtime.entersyscallblock
+func entersyscallblock()
+
+//go:linkname exitsyscall runtime.exitsyscall
+func exitsyscall()

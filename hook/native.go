@@ -59,6 +59,7 @@ type Native struct {
 	tail      uint32
 	wokeAt    uint32 // the tail when a writer was last woken
 	waitedAt  uint32 // the tail at the last Wait
+	called    bool   // the last Wait was cut short
 	hole      hole
 	lost      uint64
 	gone      bool
@@ -212,8 +213,12 @@ func (n *Native) Stop() {
 	n.Wake()
 }
 
-// nextWriter is how soon an idle daemon wakes the next writer that waits.
-const nextWriter = time.Millisecond
+const (
+	// nextWriter is how soon an idle daemon wakes the next writer that waits.
+	nextWriter = time.Millisecond
+	// A client that wrote this much between two waits will soon need us again.
+	busyWords = 8 << 10
+)
 
 // Wait implements Client. Writers wake us only when the ring fills up or they need an answer.
 func (n *Native) Wait(timeout time.Duration) {
@@ -227,10 +232,10 @@ func (n *Native) Wait(timeout time.Duration) {
 		timeout = min(timeout, nextWriter)
 	}
 	if !n.woken.Swap(false) && timeout > 0 {
-		futexWait(&n.header.asleep, 1, timeout, n.tail != n.waitedAt)
+		futexWait(&n.header.asleep, 1, timeout, n.called || n.tail-n.waitedAt >= busyWords)
 	}
 	n.waitedAt = n.tail
-	n.header.asleep.Store(0)
+	n.called = n.header.asleep.Swap(0) == 0
 }
 
 // Wake implements Client.
