@@ -14,11 +14,15 @@ func KeepHeapSmall() {
 	}
 }
 
-// KeepHeapSmallLater is KeepHeapSmall from the first collection on, which it puts off so
-// that a short recording needs none. It is not for a service, which idles with its garbage.
+// ballast counts as live, and so puts off each collection, but is never touched.
+var ballast []byte
+
+// KeepHeapSmallLater is KeepHeapSmall with a few megabytes to spare, so that a short recording
+// needs no collection and a longer one few. It is not for a service, which idles with its garbage.
 func KeepHeapSmallLater() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200) // the first collection is then at 8 MB
+		debug.SetGCPercent(700) // the first collection is then at 28 MB
+		ballast = make([]byte, 20<<20)
 		runtime.AddCleanup(new(*int), func(struct{}) { KeepHeapSmall() }, struct{}{})
 	}
 }

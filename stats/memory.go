@@ -10,6 +10,8 @@ import (
 // The large tables hold no pointers and live outside Go's heap. There they grow without
 // being copied, cost nothing until they are touched, and leave no garbage.
 
+const hugePage = 2 << 20
+
 func bytesOf[T any](table []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(table))), cap(table)*int(unsafe.Sizeof(table[0])))
 }
@@ -27,13 +29,21 @@ func withCapacity[T any](table []T, capacity int) []T {
 	if err != nil { // as when Go's own heap is exhausted
 		panic(fmt.Errorf("no memory for a table of %d bytes: %w", size, err))
 	}
-	if size >= 2<<20 {
+	if size >= hugePage {
 		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // a hint, which spares most page faults and TLB misses
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), capacity)[:len(table)]
 }
 
-func newTable[T any](length int) []T { return withCapacity[T](nil, length)[:length] }
+// newTable returns a table that is going to be used all over. Its pages would each fault
+// twice, when probed and when filled, so those of a small one are asked for at once.
+func newTable[T any](length int) []T {
+	table := withCapacity[T](nil, length)[:length]
+	if memory := bytesOf(table); len(memory) < hugePage {
+		_ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) // since Linux 5.14
+	}
+	return table
+}
 
 func appendTo[T any](table []T, value T) []T {
 	if len(table) == cap(table) {
