@@ -21,22 +21,27 @@ func (h *Heap) ApplyDelta(t *Thread, root StackID, kept int, frames []uint32) St
 // maxRemembered is far more stacks than a client's thread remembers.
 const maxRemembered = 1024
 
+type rememberedStack struct {
+	stack StackID
+	site  SiteID // a copy of its node's, which spares a cache miss
+}
+
 func (t *Thread) remembered(number uint32) StackID {
 	if uint(number) < uint(len(t.known)) {
-		return t.known[number]
+		return t.known[number].stack
 	}
 	return BrokenStack
 }
 
 // remember numbers the thread's previous delta.
-func (t *Thread) remember(number uint64) {
+func (h *Heap) remember(t *Thread, number uint64) {
 	if number >= maxRemembered {
 		return
 	}
 	for len(t.known) <= int(number) {
-		t.known = append(t.known, BrokenStack)
+		t.known = append(t.known, rememberedStack{stack: BrokenStack})
 	}
-	if t.known[number] = BrokenStack; len(t.path.sums) > 0 {
-		t.known[number] = t.path.stack
+	if t.known[number] = (rememberedStack{stack: BrokenStack}); len(t.path.sums) > 0 {
+		t.known[number] = rememberedStack{t.path.stack, h.Stacks.nodes[t.path.stack].site}
 	}
 }

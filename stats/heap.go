@@ -151,7 +151,7 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 	case event.ReleaseFailed:
 		h.forgetRelease(t)
 	case event.Remember:
-		t.remember(ev.Addr)
+		h.remember(t, ev.Addr)
 	case event.ThreadName:
 		if t.Name != string(ev.Text) {
 			t.Name, t.changed = string(ev.Text), true

@@ -22,11 +22,10 @@ type path struct {
 // key for its depth. The keys are drawn for each table. Two of a million stacks then have
 // the same fingerprint, and are counted as one, in about one recording in ten million.
 type wholeStacks struct {
-	keys   []uint64
-	slots  []wholeStack
-	shift  uint8
-	room   int
-	broken wholeStack
+	keys  []uint64
+	slots []wholeStack
+	shift uint8
+	room  int
 }
 
 type wholeStack struct {
@@ -36,7 +35,7 @@ type wholeStack struct {
 }
 
 func newWholeStacks() (w wholeStacks) {
-	w.keys, w.broken.stack = []uint64{rand.Uint64()}, BrokenStack
+	w.keys = []uint64{rand.Uint64()}
 	w.resize(minSlots)
 	return w
 }
@@ -48,25 +47,45 @@ func (s *Stacks) restart(p *path, root StackID) {
 
 // move keeps so many of the path's frames, adds these, and returns the stack.
 func (s *Stacks) move(p *path, kept int, frames []uint32) StackID {
-	return s.settle(p, kept, frames, s.whole.fingerprint(p, kept, frames)).stack
+	fingerprint := s.whole.fingerprint(p, kept, frames)
+	if p.stack = BrokenStack; fingerprint != 0 {
+		p.frames, p.nodes = append(p.frames[:kept], frames...), p.nodes[:min(len(p.nodes), kept+1)]
+		found := s.whole.find(fingerprint)
+		if found.fingerprint == 0 {
+			found = s.learn(p, fingerprint)
+		}
+		p.stack = found.stack
+	}
+	return p.stack
 }
 
-// fingerprint is the first half of a move. It returns 0 if the frames to keep were lost.
+// fingerprint moves the path's sums alone. It returns 0 if the frames to keep were lost.
 func (w *wholeStacks) fingerprint(p *path, kept int, frames []uint32) uint64 {
 	if kept >= len(p.sums) {
 		p.sums = p.sums[:0]
 		return 0
 	}
+	const group = 4
 	end := kept + 1 + len(frames)
-	if end > cap(p.sums) || end > len(w.keys) {
-		w.deepen(p, end)
+	if end+group > cap(p.sums) || end+group > len(w.keys) {
+		w.deepen(p, end+group)
 	}
-	p.sums = p.sums[:end]
-	sum, sums, keys := p.sums[kept], p.sums[kept+1:][:len(frames)], w.keys[kept+1:][:len(frames)]
-	for i, frame := range frames {
-		sum += keys[i] * uint64(frame)
-		sums[i] = sum
+	sums, i := p.sums[:cap(p.sums)], 0
+	sum := sums[kept]
+	// Most moves add a few frames. Summing past their end is cheaper than a branch on their number.
+	for ; i < len(frames) && i+group <= cap(frames); i += group {
+		f, k, s := (*[group]uint32)(frames[i:i+group]), (*[group]uint64)(w.keys[kept+1+i:]), (*[group]uint64)(sums[kept+1+i:])
+		s[0] = sum + k[0]*uint64(f[0])
+		s[1] = s[0] + k[1]*uint64(f[1])
+		s[2] = s[1] + k[2]*uint64(f[2])
+		sum = s[2] + k[3]*uint64(f[3])
+		s[3] = sum
 	}
+	for ; i < len(frames); i++ {
+		sum += w.keys[kept+1+i] * uint64(frames[i])
+		sums[kept+1+i] = sum
+	}
+	p.sums, sum = sums[:end], sums[end-1]
 	return (sum^sum>>32)*golden | 1
 }
 
@@ -77,20 +96,10 @@ func (w *wholeStacks) deepen(p *path, depth int) {
 	p.sums = append(p.sums, make([]uint64, max(0, depth-len(p.sums)))...)
 }
 
-// settle is the second half of a move. Several first halves can come before their second ones.
-func (s *Stacks) settle(p *path, kept int, frames []uint32, fingerprint uint64) *wholeStack {
-	if fingerprint == 0 {
-		p.stack = BrokenStack
-		return &s.whole.broken
-	}
-	p.frames, p.nodes = append(p.frames[:kept], frames...), p.nodes[:min(len(p.nodes), kept+1)]
-	found := s.whole.find(fingerprint)
-	if found.fingerprint == 0 {
-		p.nodes = s.Extend(p.nodes, p.frames[len(p.nodes)-1:])
-		found = s.whole.add(wholeStack{fingerprint: fingerprint, stack: p.nodes[len(p.nodes)-1]})
-	}
-	p.stack = found.stack
-	return found
+// learn adds the stack that has the path's frames.
+func (s *Stacks) learn(p *path, fingerprint uint64) *wholeStack {
+	p.nodes = s.Extend(p.nodes, p.frames[len(p.nodes)-1:])
+	return s.whole.add(wholeStack{fingerprint: fingerprint, stack: p.nodes[len(p.nodes)-1]})
 }
 
 func (w *wholeStacks) home(fingerprint uint64) int { return int(fingerprint >> (w.shift & 63)) }

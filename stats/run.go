@@ -17,69 +17,14 @@ func (h *Heap) ApplyRun(run *event.Run) {
 		}
 		if taken == 0 {
 			h.fetchAhead(ops)
-			taken = h.applyAny(ops[:min(len(ops), stride)])
+			taken = min(len(ops), stride)
+			h.applyAny(ops[:taken])
 		}
 		ops = ops[taken:]
 	}
 }
 
-// An unresolved op is an allocation whose site is not found at a glance.
-type unresolved struct {
-	op, thread  uint32
-	fingerprint uint64
-}
-
-// glanceAtStacks resolves the remembered stacks, and starts to look up the rest.
-func (h *Heap) glanceAtStacks(run *event.Run) []unresolved {
-	whole, t, rest := &h.Stacks.whole, h.Thread(run.Ops[0].TID), h.unresolved[:0]
-	for i := range run.Ops {
-		op := &run.Ops[i]
-		if op.Kept == 0 {
-			continue
-		} else if op.TID != t.TID {
-			t = h.Thread(op.TID)
-		}
-		var fingerprint uint64
-		if op.Kept == event.Remembered {
-			op.At = uint32(t.remembered(uint32(op.Fresh)))
-			if op.Site = uint32(h.Stacks.nodes[op.At].site); op.Site != 0 {
-				continue
-			}
-		} else {
-			fingerprint = whole.fingerprint(&t.path, int(op.Kept), run.Frames[op.At:][:op.Fresh])
-		}
-		if rest = append(rest, unresolved{uint32(i), t.ID, fingerprint}); len(rest)%4 == 0 {
-			whole.fetch((*[4]unresolved)(rest[len(rest)-4:]))
-		}
-	}
-	h.unresolved = rest
-	return rest
-}
-
-// resolveStacks gives each allocation its stack, and its site unless that depends on more.
-func (h *Heap) resolveStacks(run *event.Run) {
-	for _, u := range h.glanceAtStacks(run) {
-		op := &run.Ops[u.op]
-		if op.Kept == event.Remembered {
-			op.Site = uint32(h.plainSite(StackID(op.At), op))
-			continue
-		}
-		found := h.Stacks.settle(&h.threads.all[u.thread].path, int(op.Kept), run.Frames[op.At:][:op.Fresh], u.fingerprint)
-		if found.site == 0 {
-			found.site = h.plainSite(found.stack, op)
-		}
-		op.At, op.Site = uint32(found.stack), uint32(found.site)
-	}
-}
-
-func (h *Heap) plainSite(stack StackID, op *event.Op) SiteID {
-	if op.Addr == 0 || h.options.SitesBySize {
-		return 0
-	}
-	return h.site(stack, Malloc, nil, 0)
-}
-
-func (h *Heap) applyAny(ops []event.Op) (taken int) {
+func (h *Heap) applyAny(ops []event.Op) {
 	for i := range ops {
 		op := &ops[i]
 		h.change.Time, h.change.Thread, h.change.Stack = op.Time, h.Thread(op.TID), 0
@@ -90,7 +35,6 @@ func (h *Heap) applyAny(ops []event.Op) (taken int) {
 		h.change.Stack = StackID(op.At)
 		h.allocate(&h.heap, h.change.Thread, op.Addr, op.Size, StackID(op.At), nil)
 	}
-	return len(ops)
 }
 
 // applyPlain is allocate and free for the commonest case: one thread and its own small

@@ -14,8 +14,8 @@ type Thread struct {
 	ShownTID uint32
 
 	account
-	path       path      // its previous delta
-	known      []StackID // the stacks that it has numbered
+	path       path              // its previous delta
+	known      []rememberedStack // the stacks that it has numbered
 	changed    bool
 	lastBlock  uint64
 	lastTraced uint64
