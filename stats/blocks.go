@@ -41,7 +41,7 @@ type blockTable struct {
 // home keeps the blocks of one 256-byte span next to each other: allocators hand
 // out neighbours in turn, so they then share cache lines.
 func (t *blockTable) home(addr uint64) int {
-	return int((addr>>8)*golden>>(t.shift&63)+addr>>5&7) & (len(t.slots) - 1)
+	return int((addr>>8)*golden>>(t.shift&63)+addr>>4&15) & (len(t.slots) - 1)
 }
 
 // find returns the slot that holds addr, or the empty one where it belongs.

@@ -10,7 +10,11 @@ import (
 func (h *Heap) ApplyRun(run *event.Run) {
 	h.heap.fetch(run.Ops[:min(len(run.Ops), 3*stride)])
 	h.resolveStacks(run)
-	for ops := run.Ops; len(ops) > 0; {
+	h.applyResolved(run.Ops)
+}
+
+func (h *Heap) applyResolved(ops []event.Op) {
+	for len(ops) > 0 {
 		t, taken := h.Thread(ops[0].TID), 0
 		if h.exact && t.ID <= wide && (h.Observe == nil || h.ObserveOps != nil) {
 			taken = h.applyPlain(t, ops)
