@@ -20,7 +20,7 @@ INLINE uint32_t span_of(const void *block) { return ((uintptr_t)block >> SPAN_BI
 
 INLINE bool surely_unsampled(const void *block) {
     struct filter *filter = PEEK(process.filter);
-    return filter && !PEEK(filter->counts[span_of(block)]);
+    return LIKELY(filter) && !PEEK(filter->counts[span_of(block)]);
 }
 
 // Returns a place in the block's list that holds a value.

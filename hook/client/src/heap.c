@@ -67,7 +67,7 @@ NOINLINE void *logged_malloc(size_t size, uintptr_t caller) {
 }
 
 void *malloc(size_t size) {
-    if (!is_loader(CALLER) && countdown_passes(size)) return ((__typeof__(&malloc))next.malloc)(size);
+    if (LIKELY(!is_loader(CALLER)) && LIKELY(countdown_passes(size))) return ((__typeof__(&malloc))next.malloc)(size);
     return logged_malloc(size, CALLER);
 }
 
@@ -141,7 +141,7 @@ NOINLINE void logged_free(void *block, uintptr_t caller) {
 }
 
 void free(void *block) {
-    if (!is_loader(CALLER) && surely_unsampled(block)) ((__typeof__(&free))next.free)(block);
+    if (LIKELY(!is_loader(CALLER)) && LIKELY(surely_unsampled(block))) ((__typeof__(&free))next.free)(block);
     else logged_free(block, CALLER);
 }
 

@@ -79,6 +79,7 @@ RARE void first_delete(void *block, uintptr_t second, uintptr_t third, void **sl
     void *name(size_t size, uintptr_t second, uintptr_t third) { \
         new_operator *real = PEEK(next_operator.name); \
         if (UNLIKELY(!real)) return first_new(size, second, third, &next_operator.name, symbol, aligned ? second : 0); \
+        if (&next_operator.name == &next_operator.new_object && countdown_passes_twice(size)) return real(size, second, third); \
         return hooked_new(size, second, third, real, aligned ? second : 0); \
     }
 NEWS(DEFINE_NEW)
