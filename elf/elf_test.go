@@ -246,7 +246,6 @@ func BenchmarkFirstSymbol(b *testing.B) {
 	for b.Loop() {
 		file := must(Open(cmp.Or(os.Getenv("ELF_FILE"), os.Args[0]), 0, Options{}))
 		file.Symbol(file.Entry())
-		b.ReportMetric(float64(len(file.symbols.entries)), "functions")
 		file.Close()
 	}
 }

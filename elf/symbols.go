@@ -5,10 +5,6 @@ import (
 	"cmp"
 	goelf "debug/elf"
 	"iter"
-	"math"
-	"math/bits"
-	"slices"
-	"sort"
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
@@ -31,14 +27,17 @@ type Symbol struct {
 // symbolIndex orders the functions of several tables by address. Names stay in
 // the file until they are asked for.
 type symbolIndex struct {
-	tables  []symbolTable
-	entries []symbolEntry
+	tables []symbolTable
+	ranges []addressRange
+	lowest uint64 // where the first range starts
+	shift  int    // the log of a range's length
 }
 
 type symbolTable struct {
 	file           *File
 	records, names []byte
-	locals         uint32 // they come first
+	locals         uint32   // they come first
+	next           []uint32 // for each function, the rest of its range's chain
 }
 
 type symbolEntry struct {
@@ -79,26 +78,15 @@ func (x *symbolIndex) addTable(f *File, kind goelf.SectionType) bool {
 	}
 	for i, s := range f.sections {
 		if s.kind == kind && uint64(s.link) < uint64(len(f.sections)) {
-			x.tables = append(x.tables, symbolTable{f, f.contents(&f.sections[i]), f.contents(&f.sections[s.link]), s.info})
+			x.tables = append(x.tables, symbolTable{file: f, records: f.contents(&f.sections[i]), names: f.contents(&f.sections[s.link]), locals: s.info})
 			return true
 		}
 	}
 	return false
 }
 
-// functions yields the entry of every function in every table.
-func (x *symbolIndex) functions(yield func(symbolEntry) bool) {
-	for number := range x.tables {
-		table := &x.tables[number]
-		for i := range table.count() {
-			r := table.record(i)
-			if r.isFunction() && !yield(symbolEntry{
-				table.file.codeAddress(r.address), uint32(min(r.size, math.MaxUint32)), uint32(number)<<referenceBits | i,
-			}) {
-				return
-			}
-		}
-	}
+func (x *symbolIndex) resolve(reference uint32) (table *symbolTable, i uint32) {
+	return &x.tables[reference>>referenceBits], reference & (1<<referenceBits - 1)
 }
 
 func (f *File) indexSymbols() {
@@ -110,7 +98,7 @@ func (f *File) indexSymbols() {
 		} else if !own && !x.addTable(f.debugFile(), goelf.SHT_SYMTAB) {
 			x.addTable(f.miniDebugInfo(), goelf.SHT_SYMTAB)
 		}
-		x.sortFunctions()
+		x.chainFunctions(f.segments)
 	})
 	if !whole {
 		f.opts.warnf("%s: truncated while its symbols were being read", f.name)
@@ -122,39 +110,6 @@ func (f *File) indexSymbols() {
 	f.symbols = x
 }
 
-// sortFunctions fills entries. It is all that a library costs for the functions that are
-// never asked for, so it deals them into narrow ranges of addresses and sorts only those.
-func (x *symbolIndex) sortFunctions() {
-	count, lowest, highest := 0, uint64(math.MaxUint64), uint64(0)
-	for e := range x.functions {
-		count, lowest, highest = count+1, min(lowest, e.address), max(highest, e.address)
-	}
-	ends := make([]uint32, count/2+1)
-	shift := bits.Len64((highest - lowest) / uint64(len(ends)))
-	rangeOf := func(e symbolEntry) *uint32 { return &ends[min((e.address-lowest)>>shift, uint64(len(ends)-1))] }
-	for e := range x.functions {
-		*rangeOf(e)++
-	}
-	total := uint32(0)
-	for i, size := range ends {
-		ends[i], total = total, total+size
-	}
-	x.entries = make([]symbolEntry, total)
-	for e := range x.functions {
-		if end := rangeOf(e); *end < total { // unless the file has changed under us
-			x.entries[*end] = e
-			*end++
-		}
-	}
-	start := uint32(0)
-	for _, end := range ends {
-		if end > start+1 {
-			slices.SortFunc(x.entries[start:end], func(a, b symbolEntry) int { return cmp.Compare(a.address, b.address) })
-		}
-		start = end
-	}
-}
-
 // An alias is one of the names of a function.
 type alias struct {
 	symbolEntry
@@ -163,8 +118,8 @@ type alias struct {
 }
 
 func (x *symbolIndex) alias(e symbolEntry) alias {
-	table := &x.tables[e.reference>>referenceBits]
-	r := table.record(e.reference & (1<<referenceBits - 1))
+	table, i := x.resolve(e.reference)
+	r := table.record(i)
 	name, _, _ := bytes.Cut(cString(table.names, uint64(r.name), maxSymbolName), []byte("@"))
 	return alias{e, name, goelf.ST_BIND(byte(r.class)) == goelf.STB_LOCAL}
 }
@@ -185,13 +140,13 @@ func (a alias) better(b alias) bool {
 	return cmp.Or(cmp.Compare(len(a.name), len(b.name)), bytes.Compare(a.name, b.name)) < 0
 }
 
-// covering returns the innermost function that holds address, among the entries before end.
-func (x *symbolIndex) covering(address uint64, end int) Symbol {
+// covering returns the innermost function that holds address.
+func (x *symbolIndex) covering(address uint64) Symbol {
 	var best alias
-	for i := end - 1; i >= max(0, end-maxNested); i-- {
-		e := x.entries[i]
+	looked := 0
+	x.downFrom(address, func(e symbolEntry) bool {
 		if len(best.name) > 0 && e.address != best.address {
-			break
+			return false
 		}
 		// A symbol without a size vouches only for its first byte.
 		if address-e.address < uint64(max(e.size, 1)) {
@@ -199,7 +154,9 @@ func (x *symbolIndex) covering(address uint64, end int) Symbol {
 				best = candidate
 			}
 		}
-	}
+		looked++
+		return looked < maxNested
+	})
 	return Symbol{string(best.name), best.address, uint64(best.size)}
 }
 
@@ -207,9 +164,9 @@ func (x *symbolIndex) covering(address uint64, end int) Symbol {
 // every function has none, however near one is.
 func (f *File) Symbol(address uint64) (symbol Symbol, ok bool) {
 	f.symbolsOnce.Do(f.indexSymbols)
-	x := &f.symbols
-	end := sort.Search(len(x.entries), func(i int) bool { return x.entries[i].address > address })
-	f.guard(func() { symbol = x.covering(address, end) })
+	if len(f.symbols.ranges) > 0 {
+		f.guard(func() { symbol = f.symbols.covering(address) })
+	}
 	return symbol, symbol.Name != ""
 }
 
@@ -218,15 +175,16 @@ func (f *File) Symbols() iter.Seq[Symbol] {
 	return func(yield func(Symbol) bool) {
 		f.symbolsOnce.Do(f.indexSymbols)
 		defer f.Release()
-		x := &f.symbols
-		for i, e := range x.entries {
-			if i+1 < len(x.entries) && x.entries[i+1].address == e.address {
-				continue
-			}
-			var symbol Symbol
-			f.guard(func() { symbol = x.covering(e.address, i+1) })
-			if symbol.Name != "" && symbol.Address == e.address && !yield(symbol) {
-				return
+		for number := range f.symbols.ranges {
+			var entries []symbolEntry
+			f.guard(func() { entries = f.symbols.sortedRange(number) })
+			for i, e := range entries {
+				if i+1 < len(entries) && entries[i+1].address == e.address {
+					continue
+				}
+				if symbol, ok := f.Symbol(e.address); ok && symbol.Address == e.address && !yield(symbol) {
+					return
+				}
 			}
 		}
 	}
