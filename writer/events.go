@@ -97,18 +97,17 @@ func (t *Trace) Change(p *Process, c *stats.Change) {
 
 // eventStack defines what an event needs for its stack, and returns its stack_id.
 func (t *Trace) eventStack(p *Process, stack stats.StackID) uint32 {
-	if stack < stats.Roots {
-		return 0
-	} else if known := p.written.nodes; int(stack) < len(known) && known[stack]&hasStack != 0 {
-		return known[stack].id()
+	id, byID := p.written.readyStack(stack), t.options.Config.CallframeCompress
+	if id == 0 && stack >= stats.Roots {
+		ids := t.listStack(p, stack)
+		if id, *ids = ids.id(), *ids|hasStack; byID {
+			t.defineStack(p, id, 0)
+		}
 	}
-	ids := t.listStack(p, stack)
-	if !t.options.Config.CallframeCompress {
+	if !byID {
 		return 0
 	}
-	*ids |= hasStack
-	t.defineStack(p, ids.id(), 0)
-	return ids.id()
+	return id
 }
 
 func (t *Trace) appendFrames(b []byte, p *Process, field byte, stack stats.StackID, current bool) []byte {

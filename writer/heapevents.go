@@ -32,10 +32,10 @@ func (t *Trace) Ops(p *Process, thread *stats.Thread, ops []event.Op) {
 		op := &ops[i]
 		if op.Kept == 0 {
 			op.At = 0
-		} else if stack := int(op.At); stack < len(w.nodes) && w.nodes[stack]&hasStack != 0 {
-			op.At = w.nodes[stack].id()
+		} else if id := w.readyStack(stats.StackID(op.At)); id != 0 {
+			op.At = id
 		} else {
-			op.At = t.eventStack(p, stats.StackID(stack))
+			op.At = t.eventStack(p, stats.StackID(op.At))
 		}
 	}
 	t.heapEvents(ids, ops)

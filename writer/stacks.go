@@ -7,12 +7,20 @@ import (
 	"nativehook/stats"
 )
 
-// nodeIDs is a node's id, and in its top bit whether a StackMap has been written for it.
+// nodeIDs is a node's id, and in its top bit whether an event can use it as it is.
 type nodeIDs uint32
 
 const hasStack nodeIDs = 1 << 31
 
 func (n nodeIDs) id() uint32 { return uint32(n &^ hasStack) }
+
+// readyStack returns the id of a stack that an event has used before, or 0.
+func (w *processIDs) readyStack(stack stats.StackID) uint32 {
+	if int(stack) < len(w.nodes) && w.nodes[stack]&hasStack != 0 {
+		return w.nodes[stack].id()
+	}
+	return 0
+}
 
 // A stackList is the frame list of a StackMap. Stacks that are defined in turn share most of
 // their outer frames, so it is kept, and changed at its inner end.
