@@ -36,6 +36,8 @@ func describe(pid int, client, attached string) *pb.Process {
 const (
 	shortestInterval = 10 * time.Millisecond
 	longestInterval  = 5 * time.Minute
+	// A shorter interval would hold too few samples to say anything, and cost more than they do.
+	shortestSampledInterval = 50 * time.Millisecond
 	// eventsInterval bounds what a killed daemon takes with it when every event is written.
 	eventsInterval = time.Second
 	// longestWait is how soon a few events, or the end of a process, are noticed.
@@ -170,6 +172,9 @@ func (p *process) record(isFirst bool) (err error) {
 
 func (p *process) interval() time.Duration {
 	widening := max(time.Since(p.began)/8, shortestInterval)
+	if p.heap.SampleInterval > 1 {
+		widening = max(widening, shortestSampledInterval)
+	}
 	switch {
 	case p.writes:
 		return min(widening, eventsInterval)
