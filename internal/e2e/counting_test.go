@@ -189,6 +189,22 @@ func TestSamplingEstimatesEachStack(t *testing.T) {
 	}
 }
 
+func TestSamplingCountsEachFormOfNewOnce(t *testing.T) {
+	program := buildProgram(t, "sampled_new.cc")
+	for name, variable := range allocators(t) {
+		t.Run(name, func(t *testing.T) {
+			report, _ := recordAsBare(t, []string{"--sample", "8K"}, variable, program)
+			report.expectSound(t)
+			for _, function := range []string{"small_objects", "large_object", "arrays", "nothrow"} {
+				// Each is sampled over 21,000 times, so 5% is over seven standard deviations.
+				if got := sumStacks(report.stacksThrough("malloc", function)); math.Abs(float64(got.Bytes)/200e6-1) > 0.05 || got.LeakedBytes != 0 {
+					t.Errorf("%s: estimated %+v, want about 200 MB and none leaked", function, got)
+				}
+			}
+		})
+	}
+}
+
 var sampledFrees = map[string]blocks{"crowded": {5000, 80000, 8000}, "not_resized": {1, 100000, 0}}
 
 func TestEveryFreeOfASampledBlockCounts(t *testing.T) {
