@@ -74,12 +74,16 @@ RARE void first_delete(void *block, uintptr_t second, uintptr_t third, void **sl
     hooked_delete(block, second, third, find_operator(slot, symbol, plain_delete));
 }
 
+// Plain new calls at most malloc, with the same size. If the countdown has room for both, neither
+// is sampled. Inside another form, that test would bias the outer call's own.
+INLINE bool plain_new_passes(size_t size) { return size + !size < self.countdown / 2 && !self.inner_slack && countdown_passes(size); }
+
 #define DEFINE_NEW(name, symbol, aligned) \
     EXPORT new_operator name __asm__(symbol); \
     void *name(size_t size, uintptr_t second, uintptr_t third) { \
         new_operator *real = PEEK(next_operator.name); \
         if (UNLIKELY(!real)) return first_new(size, second, third, &next_operator.name, symbol, aligned ? second : 0); \
-        if (&next_operator.name == &next_operator.new_object && countdown_passes_twice(size)) return real(size, second, third); \
+        if (&next_operator.name == &next_operator.new_object && plain_new_passes(size)) return real(size, second, third); \
         return hooked_new(size, second, third, real, aligned ? second : 0); \
     }
 NEWS(DEFINE_NEW)

@@ -25,9 +25,6 @@ INLINE bool countdown_passes(size_t size) {
     return true;
 }
 
-// For a call that may make one more of the same size, which then surely passes too.
-INLINE bool countdown_passes_twice(size_t size) { return size + !size < self.countdown / 2 && countdown_passes(size); }
-
 NOINLINE bool sample_takes(size_t size) {
     uint32_t interval = session.settings.sample_interval;
     if (size >= interval) return true;
