@@ -34,7 +34,7 @@ INLINE const struct rule *find_rule(const struct rule *table, uintptr_t mask, ui
     }
 }
 
-// In a large program, most of a walk is waiting for rules. The first can arrive during the real allocation.
+// In a large program, half of a walk is waiting for rules. The first can arrive during the real allocation.
 INLINE void rule_prefetch(uintptr_t pc) { __builtin_prefetch((const void *)(self.rule_table + (pc & self.rule_mask) * 8)); }
 
 INLINE void forget_from(struct frame *frame) { frame->ra_slot = &zero, frame->ra = 1; }
