@@ -43,12 +43,16 @@ func (h *Heap) fetchSites(ops []event.Op) {
 	}
 }
 
-func (h *Heap) fetchAhead(ops []event.Op) {
-	if len(h.heap.slots) > cachedSlots {
-		h.heap.fetch(strideAt(ops, 3))
-	}
-	if len(h.sites.states) > cachedSites {
-		h.fetchSites(strideAt(ops, 1))
+// fetchAhead is told how many ops of the run are left. It asks once for each stride, in
+// however many pieces that is counted.
+func (h *Heap) fetchAhead(left int) {
+	for ; len(h.unfetched) >= max(left, stride); h.unfetched = h.unfetched[stride:] {
+		if len(h.heap.slots) > cachedSlots {
+			h.heap.fetch(strideAt(h.unfetched, 3))
+		}
+		if len(h.sites.states) > cachedSites {
+			h.fetchSites(strideAt(h.unfetched, 1))
+		}
 	}
 }
 

@@ -47,6 +47,7 @@ type Heap struct {
 	histogram      [65]uint64
 	change         Change
 	unresolved     []unresolved // scratch, for a run
+	unfetched      []event.Op   // see fetchAhead
 }
 
 // A pool is one kind of block, with its totals.

@@ -18,11 +18,9 @@ type unresolved struct {
 
 // resolveStacks gives each allocation its stack, and its site unless that depends on more.
 func (h *Heap) resolveStacks(run *event.Run) {
-	for rest := h.glanceAtStacks(run.Ops); len(rest) > 0; {
-		t := h.Thread(run.Ops[rest[0].op].TID)
-		own := h.fingerprintStacks(t, run, rest)
-		h.lookUpStacks(&t.path, run, rest[:own])
-		rest = rest[own:]
+	rest := h.glanceAtStacks(run.Ops)
+	for h.fingerprintStacks(run, rest); len(rest) > 0; {
+		rest = rest[h.lookUpStacks(h.Thread(run.Ops[rest[0].op].TID), run, rest):]
 	}
 }
 
@@ -53,28 +51,25 @@ func (h *Heap) glanceAtStacks(ops []event.Op) []unresolved {
 	return rest[:count]
 }
 
-// fingerprintStacks takes the first ops that are one thread's, and returns how many they are.
-func (h *Heap) fingerprintStacks(t *Thread, run *event.Run, rest []unresolved) int {
+func (h *Heap) fingerprintStacks(run *event.Run, rest []unresolved) {
 	whole := &h.Stacks.whole
 	for i := range rest {
 		u := &rest[i]
 		op := &run.Ops[u.op]
-		if op.TID != t.TID {
-			return i
-		}
 		if u.fingerprint, u.frames = 0, op.At; op.Kept != event.Remembered {
-			u.fingerprint = whole.fingerprint(&t.path, int(op.Kept), run.Frames[op.At:][:op.Fresh])
+			u.fingerprint = whole.fingerprint(&h.Thread(op.TID).path, int(op.Kept), run.Frames[op.At:][:op.Fresh])
 		}
 		if i%4 == 3 {
 			whole.fetch((*[4]unresolved)(rest[i-3:]))
 		}
 	}
-	return len(rest)
 }
 
-func (h *Heap) lookUpStacks(p *path, run *event.Run, own []unresolved) {
-	followed := 0
-	for i, u := range own {
+// lookUpStacks takes the first ops that are one thread's, and returns how many they are.
+func (h *Heap) lookUpStacks(t *Thread, run *event.Run, rest []unresolved) (taken int) {
+	p, followed := &t.path, 0
+	for ; taken < len(rest) && run.Ops[rest[taken].op].TID == t.TID; taken++ {
+		u := rest[taken]
 		op := &run.Ops[u.op]
 		if u.fingerprint == 0 {
 			if op.Kept != event.Remembered {
@@ -86,14 +81,15 @@ func (h *Heap) lookUpStacks(p *path, run *event.Run, own []unresolved) {
 		found := h.Stacks.whole.find(u.fingerprint)
 		if found.site == 0 {
 			if found.fingerprint == 0 {
-				p.catchUp(run, own[followed:i+1])
-				found, followed = h.Stacks.learn(p, u.fingerprint), i+1
+				p.catchUp(run, rest[followed:taken+1])
+				found, followed = h.Stacks.learn(p, u.fingerprint), taken+1
 			}
 			found.site = h.plainSite(found.stack, op)
 		}
 		op.At, op.Site, p.stack = uint32(found.stack), uint32(found.site), found.stack
 	}
-	p.catchUp(run, own[followed:])
+	p.catchUp(run, rest[followed:taken])
+	return taken
 }
 
 // catchUp gives the path the frames that it has after these moves. Going backwards, it

@@ -10,17 +10,14 @@ import (
 func (h *Heap) ApplyRun(run *event.Run) {
 	h.heap.fetch(run.Ops[:min(len(run.Ops), 3*stride)])
 	h.resolveStacks(run)
-	h.applyResolved(run.Ops)
-}
-
-func (h *Heap) applyResolved(ops []event.Op) {
-	for len(ops) > 0 {
+	h.unfetched = run.Ops
+	for ops := run.Ops; len(ops) > 0; {
 		t, taken := h.Thread(ops[0].TID), 0
 		if h.exact && t.ID <= wide && (h.Observe == nil || h.ObserveOps != nil) {
 			taken = h.applyPlain(t, ops)
 		}
 		if taken == 0 {
-			h.fetchAhead(ops)
+			h.fetchAhead(len(ops))
 			taken = min(len(ops), stride)
 			h.applyAny(ops[:taken])
 		}
@@ -47,7 +44,7 @@ func (h *Heap) applyAny(ops []event.Op) {
 func (h *Heap) applyPlain(t *Thread, ops []event.Op) (taken int) {
 	before := h.heap.Counters
 	for more := true; more && taken < len(ops); {
-		h.fetchAhead(ops[taken:])
+		h.fetchAhead(len(ops) - taken)
 		part := ops[taken:min(len(ops), taken+stride)]
 		done := h.applyStride(t, part)
 		taken, more = taken+done, done == len(part)
