@@ -98,7 +98,7 @@ func (t *blockTable) resize(count int) {
 	if t.wide == nil {
 		t.wide = map[uint64]block{}
 	}
-	const chunk = 2 << 20 / slotBytes
+	const chunk = hugePage / slotBytes
 	for i, s := range old {
 		if s.addr != 0 {
 			t.slots[t.find(s.addr)] = s

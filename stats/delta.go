@@ -11,7 +11,7 @@ const BrokenStack StackID = 13
 func (h *Heap) ApplyDelta(t *Thread, root StackID, kept int, frames []uint32) StackID {
 	switch kept {
 	case event.Remembered:
-		return t.remembered(frames[0])
+		return t.remembered(frames[0]).stack
 	case 0:
 		h.Stacks.restart(&t.path, root)
 	}
@@ -26,11 +26,11 @@ type rememberedStack struct {
 	site  SiteID // a copy of its node's, which spares a cache miss
 }
 
-func (t *Thread) remembered(number uint32) StackID {
+func (t *Thread) remembered(number uint32) rememberedStack {
 	if uint(number) < uint(len(t.known)) {
-		return t.known[number].stack
+		return t.known[number]
 	}
-	return BrokenStack
+	return rememberedStack{stack: BrokenStack}
 }
 
 // remember numbers the thread's previous delta.

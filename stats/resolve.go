@@ -19,7 +19,8 @@ type unresolved struct {
 // resolveStacks gives each allocation its stack, and its site unless that depends on more.
 func (h *Heap) resolveStacks(run *event.Run) {
 	rest := h.glanceAtStacks(run.Ops)
-	for h.fingerprintStacks(run, rest); len(rest) > 0; {
+	h.fingerprintStacks(run, rest)
+	for len(rest) > 0 {
 		rest = rest[h.lookUpStacks(h.Thread(run.Ops[rest[0].op].TID), run, rest):]
 	}
 }
@@ -37,12 +38,10 @@ func (h *Heap) glanceAtStacks(ops []event.Op) []unresolved {
 	rest, count := h.unresolved[:len(ops)], uint32(0)
 	for i := 0; i < len(ops); {
 		t := h.Thread(ops[i].TID)
-		for tid, known := t.TID, t.known; i < len(ops) && ops[i].TID == tid; i++ {
+		for tid := t.TID; i < len(ops) && ops[i].TID == tid; i++ {
 			op := &ops[i]
-			isRemembered, found := -oneIf(op.Kept == event.Remembered), rememberedStack{stack: BrokenStack}
-			if number := uint(uint32(op.Fresh) & isRemembered); number < uint(len(known)) {
-				found = known[number]
-			}
+			isRemembered := -oneIf(op.Kept == event.Remembered)
+			found := t.remembered(uint32(op.Fresh) & isRemembered)
 			rest[count].op = uint32(i)
 			op.At, op.Site = op.At&^isRemembered|uint32(found.stack)&isRemembered, uint32(found.site)&isRemembered
 			count += oneIf(op.Kept != 0) & oneIf(op.Site == 0)
