@@ -64,11 +64,21 @@ func (c *code) frameID(pc uint64, exact bool) uint32 {
 }
 
 func (c *code) findFrame(pc uint64, exact bool) uint32 {
-	site := unwind.Frame{PC: pc, Exact: exact}.Site()
-	at, mapped := c.space.Locate(site)
+	at, mapped := c.space.Locate(unwind.Frame{PC: pc, Exact: exact}.Site())
 	if !mapped {
 		return unmappedFrame
 	}
+	return c.frameAt(at, pc, exact)
+}
+
+// learnedFrameID returns the id of a return address that the client can step from. It ends
+// no stack, so if the maps could not be read it is kept as a bare address.
+func (c *code) learnedFrameID(pc uint64) uint32 {
+	at, _ := c.space.Locate(unwind.Frame{PC: pc}.Site())
+	return c.frameAt(at, pc, false)
+}
+
+func (c *code) frameAt(at unwind.Location, pc uint64, exact bool) uint32 {
 	if native := c.p.native; native != nil && at.Start <= native.OwnCode && native.OwnCode < at.End {
 		return hiddenFrame
 	}
@@ -83,6 +93,7 @@ func (c *code) findFrame(pc uint64, exact bool) uint32 {
 	}
 	id, known := m.frames[frameKey(pc, exact)]
 	if !known {
+		site := unwind.Frame{PC: pc, Exact: exact}.Site()
 		frame := writer.Frame{Module: &m.Module, PC: pc, Address: at.Address + pc - site, Exact: exact}
 		if at.Path == "" { // generated code
 			frame.Module, frame.Address = nil, pc

@@ -243,6 +243,8 @@ func (p *process) handleRare(ev *event.Event) {
 		p.code.replaceMaps(ev.Text)
 	case event.WantRule:
 		p.code.publishRule(ev.Addr)
+	case event.LearnedFrame:
+		p.counts.Stacks.Alias(uint32(ev.Size), p.code.learnedFrameID(ev.Addr))
 	case event.ThreadStart:
 		p.translateThread(ev.TID)
 	case event.Exiting:

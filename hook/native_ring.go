@@ -140,6 +140,11 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	if len(ev.Text) != 0 || textBytes != 0 {
 		ev.Text = bytesOf(record[text:rest])[:textBytes]
 	}
+	if ev.Kind == event.LearnedFrame {
+		if err := n.adoptRule(ev); err != nil {
+			return 0, err
+		}
+	}
 	if remembered {
 		ev.Stack, ev.Kept, ev.Frames = event.Delta, event.Remembered, append(ev.Frames[:0], number)
 	} else if kept+fresh != 0 {

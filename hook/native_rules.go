@@ -1,10 +1,13 @@
 package hook
 
 import (
+	"fmt"
 	"math/bits"
 	"slices"
 	"sync/atomic"
+	"unsafe"
 
+	"nativehook/internal/event"
 	"nativehook/unwind"
 )
 
@@ -61,6 +64,17 @@ func (t *ruleTable) store(rule publishedRule) {
 	slot.pc.Store(rule.pc) // pairs with the client's find_rule
 }
 
+func (t *ruleTable) add(rule publishedRule) {
+	if 2*len(t.rules) >= len(t.pcs) {
+		if len(t.pcs) == maxRuleSlots {
+			t.rules = t.rules[:0] // start over: the client asks again for what it still needs
+		}
+		t.rebuild(min(2*len(t.pcs), maxRuleSlots))
+	}
+	t.rules = append(t.rules, rule)
+	t.store(rule)
+}
+
 func (t *ruleTable) rebuild(slots int) {
 	t.half ^= 1
 	t.pcs = make([]uint64, slots)
@@ -77,13 +91,6 @@ func (n *Native) HasRule(pc uint64) bool { return n.rules.pcs[n.rules.find(pc)] 
 // AddRule publishes the rule for a return address that has none, and the id by which
 // the client is to name the frame: 0 for one that is to be left out.
 func (n *Native) AddRule(pc uint64, frame uint32, rule unwind.Rule) {
-	t := &n.rules
-	if 2*len(t.rules) >= len(t.pcs) {
-		if len(t.pcs) == maxRuleSlots {
-			t.rules = t.rules[:0] // start over: the client asks again for what it still needs
-		}
-		t.rebuild(min(2*len(t.pcs), maxRuleSlots))
-	}
 	body := ruleBody{frame, baseSlow, rule.CFAOffset, rule.CFAOffset + rule.RAOffset, rule.FPOffset}
 	switch rule.Kind {
 	case unwind.RuleStop:
@@ -91,8 +98,23 @@ func (n *Native) AddRule(pc uint64, frame uint32, rule unwind.Rule) {
 	case unwind.RuleStep:
 		body.base = uint32(rule.Base)
 	}
-	t.rules = append(t.rules, publishedRule{pc, body})
-	t.store(t.rules[len(t.rules)-1])
+	n.rules.add(publishedRule{pc, body})
+}
+
+// adoptRule publishes a rule that one of the client's threads has worked out. Only the
+// client's own walks depend on its being right.
+func (n *Native) adoptRule(ev *event.Event) error {
+	if len(ev.Text) != int(unsafe.Sizeof(publishedRule{})) {
+		return fmt.Errorf("a rule has %d bytes", len(ev.Text))
+	}
+	rule := *(*publishedRule)(unsafe.Pointer(&ev.Text[0]))
+	if ev.Addr, ev.Size = rule.pc, uint64(rule.frame-event.FirstLearned); ev.Size >= event.MaxLearned {
+		return fmt.Errorf("a rule has the frame id %#x, which is not the client's to give", rule.frame)
+	}
+	if !n.HasRule(rule.pc) {
+		n.rules.add(rule)
+	}
+	return nil
 }
 
 // MapsHandled answers a Maps event: it withdraws the rules that are stale, and lets

@@ -11,7 +11,7 @@ import (
 // This file mirrors client/src/wire.h, which explains the layouts.
 
 const (
-	nativeVersion = 2
+	nativeVersion = 3
 
 	rulesOffset  = 0x120000
 	ringOffset   = 0x1120000
@@ -92,6 +92,7 @@ const (
 	recordWantRule
 	recordExiting
 	recordRemember
+	recordRule
 
 	kindMask      = 0x1f
 	flagCompletes = 0x20
@@ -105,7 +106,7 @@ var nativeKinds = [kindMask + 1]event.Kind{
 	recordReleaseBegin: event.ReleaseBegin, recordReleaseDone: event.ReleaseDone, recordReleaseFailed: event.ReleaseFailed,
 	recordThreadStart: event.ThreadStart, recordThreadName: event.ThreadName, recordNameMapping: event.NameMapping,
 	recordMapsPart: event.Maps, recordMapsEnd: event.Maps, recordWantRule: event.WantRule, recordExiting: event.Exiting,
-	recordRemember: event.Remember,
+	recordRemember: event.Remember, recordRule: event.LearnedFrame,
 }
 
 // stamp is the upper half of the first word of a whole record at this position.

@@ -3,6 +3,8 @@ package stats
 import (
 	"math/bits"
 	"slices"
+
+	"nativehook/internal/event"
 )
 
 // StackID names a node of a Stacks table, and so the stack whose innermost frame it is.
@@ -31,6 +33,7 @@ type Stacks struct {
 	branched int
 	whole    wholeStacks
 	interned path
+	learned  []uint32 // the frame for each id from event.FirstLearned
 }
 
 func newStacks() Stacks {
@@ -62,6 +65,9 @@ func (s *Stacks) Extend(path []StackID, frames []uint32) []StackID {
 	id := path[len(path)-1]
 	path = slices.Grow(path, len(frames))
 	for _, frame := range frames {
+		if number := frame - event.FirstLearned; number < uint32(len(s.learned)) {
+			frame = s.learned[number]
+		}
 		switch next := id + 1; {
 		case frame == 0:
 		case int(next) < len(s.nodes) && s.nodes[next].caller == id && s.nodes[next].frame == frame:
@@ -76,6 +82,14 @@ func (s *Stacks) Extend(path []StackID, frames []uint32) []StackID {
 		path = append(path, id)
 	}
 	return path
+}
+
+// Alias makes an id that the client has given, the one with this number among those, stand for a frame.
+func (s *Stacks) Alias(number, frame uint32) {
+	for next := uint32(len(s.learned)); next <= number; next++ {
+		s.learned = append(s.learned, event.FirstLearned+next) // threads log their numbers out of order
+	}
+	s.learned[number] = frame
 }
 
 func (s *Stacks) add(caller StackID, frame uint32) StackID {

@@ -32,6 +32,13 @@ const (
 	AllocatorStats // Text is the allocator's own report
 	Remember       // the thread's previous Delta gets the number Addr
 	Exiting        // the client waits, so that its memory can be scanned
+	LearnedFrame   // the client will call the return address Addr by the frame id FirstLearned+Size
+)
+
+// A client numbers the frames whose rules it has worked out itself from FirstLearned, and at most MaxLearned of them.
+const (
+	FirstLearned = 1 << 31
+	MaxLearned   = 1 << 20
 )
 
 // StackForm says how an event carries its call stack.

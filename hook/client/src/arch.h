@@ -14,6 +14,9 @@
 #define FRAME_POINTERS 1 // rbp
 #define OTHER_REGISTERS 5 // rbx, r12 to r15
 #define CYCLES __builtin_ia32_rdtsc
+#define DWARF_FP 6
+#define DWARF_SP 7
+#define DWARF_RA 16
 
 static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
@@ -31,6 +34,9 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
 #define VDSO_CLOCK "__kernel_clock_gettime"
 #define FRAME_POINTERS 1 // x29
 #define OTHER_REGISTERS 10 // x19 to x28
+#define DWARF_FP 29
+#define DWARF_RA 30
+#define DWARF_SP 31
 
 static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f) {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;

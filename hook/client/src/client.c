@@ -9,6 +9,8 @@
 #include "modules.c"
 #include "stack.c"
 #include "thread.c"
+#include "cfi.c"
+#include "learn.c"
 #include "walk.c"
 #include "known.c"
 #include "log.c"

@@ -61,6 +61,7 @@ static struct {
     bool injected; // see attach.c
     bool orphaned; // the daemon has vanished without stopping us
     _Alignas(64) uint32_t limit; // writers may go this far without looking at the tail
+    uint32_t learned; // how many frames have been numbered; see learn.c
     uint32_t held_ms; // see wait_if_held
     uint32_t stalled_at; // the tail when a writer gave up, with its low bit set
 } session;

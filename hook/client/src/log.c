@@ -71,6 +71,7 @@ static bool obtain_rules(enum walk_outcome outcome, const struct walk *walk, con
         uint64_t rules = LOAD(session.header->rules);
         return rules != self.memory->rules && RULES_EPOCH(rules) == PEEK(session.epoch);
     }
+    if (learn_rule(self.memory, walk->missing)) return true;
     uint32_t misses = count_miss(walk->missing);
     if (misses % MISSES_TO_WAIT == 0 && has_option(OPTION_BLOCKED)) return wait_for_tail(LOAD(session.header->head), FOR_ANSWER);
     if (misses >= MISSES_TO_WAKE) wake_daemon();

@@ -17,6 +17,7 @@ static struct {
     struct sockaddr_un daemon;
     socklen_t daemon_length;
     void *(*pthread_self)(void);
+    int (*find_object)(uintptr_t address, void *result); // from glibc 2.35; it takes no lock
 } setup;
 
 static void modules_setup(void);
@@ -69,6 +70,7 @@ static void process_setup(void) {
     clearing_setup();
     setup.pid = SYSCALL(SYS_getpid);
     setup.pthread_self = find_symbol("pthread_self");
+    setup.find_object = find_symbol("_dl_find_object");
     setup.wipes_on_fork = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
     vdso_clock = find_symbol(VDSO_CLOCK);
     for (char **variable = first_environment(); variable && *variable; variable++) {
@@ -115,7 +117,7 @@ static bool session_map(int file, uint32_t bytes, void *address) {
     session.pid = SYSCALL(SYS_getpid);
     session.header->has_older_blocks = session.generation++ > 0;
     clearing_set(has_option(OPTION_WAIT_AT_EXIT));
-    session.limit = session.stalled_at = session.held_ms = 0;
+    session.limit = session.stalled_at = session.held_ms = session.learned = 0;
     session.orphaned = false;
     return true;
 }

@@ -14,6 +14,7 @@ struct frame {
 #define NO_BASE 0x10000
 #define NO_RULES UINT64_MAX // not 0, which is what an abandoned session reads
 #define KNOWN_WAYS 4
+#define LEARNED_SLOTS 512
 
 // See known.c.
 struct known_stack {
@@ -37,6 +38,8 @@ struct walk_memory {
     uint32_t *ids_end;
     struct known_stack *known;
     uint32_t lottery, misses; // see known.c
+    struct rule *learned; // see learn.c
+    uint32_t learned_count;
     struct missed_rule { uint32_t pc, count; } missed[61]; // see count_miss
     uintptr_t known_sp[KNOWN_STACKS]; // 0 where there is none
     struct frame outside; // has the highest sp, which ends any search
@@ -59,7 +62,8 @@ static struct walk_memory *memory_of_dead_thread(void) {
 static struct walk_memory *memory_new(void) {
     uint32_t depth = session.settings.max_depth;
     size_t bytes = sizeof(struct walk_memory) + (2 * depth + 1) * sizeof(struct frame) + depth * sizeof(uint32_t) +
-                   KNOWN_STACKS * sizeof(struct known_stack);
+                   KNOWN_STACKS * sizeof(struct known_stack) + LEARNED_SLOTS * sizeof(struct rule);
+    bytes = page_end(bytes); // which aligns what is at the end
     struct walk_memory *memory = (void *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (FAILED(memory)) return NULL; // the thread then sends copies of its stack
     memory->mark = (struct mark){(uintptr_t)memory ^ MARK_MAGIC, bytes, NULL};
@@ -67,7 +71,8 @@ static struct walk_memory *memory_new(void) {
     memory->max_depth = depth;
     memory->back = memory->frames + 2 * depth + 1;
     memory->ids_end = (uint32_t *)memory->back + depth;
-    memory->known = (struct known_stack *)((char *)memory + bytes) - KNOWN_STACKS;
+    memory->learned = (struct rule *)((char *)memory + bytes) - LEARNED_SLOTS;
+    memory->known = (struct known_stack *)memory->learned - KNOWN_STACKS;
     memory->outside.sp = UINTPTR_MAX;
     memory->next = LOAD(all_memories);
     while (!SWAP_IF(all_memories, &memory->next, memory)) {}

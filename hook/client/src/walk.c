@@ -42,6 +42,7 @@ INLINE void forget_from(struct frame *frame) { frame->ra_slot = &zero, frame->ra
 RARE void forget_stacks(struct walk_memory *memory) {
     forget_from(memory->frames);
     for (int i = 0; i < KNOWN_STACKS; i++) POKE(memory->known_sp[i], 0);
+    forget_learned(memory);
 }
 
 // Returns the end of the outer frames of the previous stack that still have their callers.
@@ -127,7 +128,7 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
             break;
         }
         const struct rule *rule = find_rule(table, mask, pc);
-        if (UNLIKELY(!rule)) {
+        if (UNLIKELY(!rule) && !(rule = learned_rule(memory, pc))) {
             walk->missing = pc;
             return RULE_MISSING;
         }

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WIRE_VERSION 2
+#define WIRE_VERSION 3
 
 // Offsets in the shared file. The ring comes last, followed by room for the
 // longest record, so that none has to wrap.
@@ -74,12 +74,16 @@ enum base { BASE_SP, BASE_FP, BASE_SECOND_FP, BASE_STOP, BASE_SLOW };
 // The way from a return address to its caller. pc is stored last; 0 is an empty slot.
 struct rule {
     uint64_t pc;
-    uint32_t frame; // the daemon's id for it; 0 for our own code
+    uint32_t frame; // its id; the daemon's is 0 for our own code
     uint32_t base;
     int32_t cfa_offset;
     int32_t ra_offset; // like cfa_offset from the base, so that reading it need not wait for the CFA
     int32_t fp_offset[2]; // from the CFA; 0 leaves the register as it is
 };
+
+// A client numbers the frames whose rules it has worked out itself from here, and at most so many.
+#define FIRST_LEARNED 0x80000000u
+#define MAX_LEARNED (1u << 20)
 
 enum record_kind {
     RECORD_FREE = 1, // the short form
@@ -100,6 +104,7 @@ enum record_kind {
     RECORD_WANT_RULE,
     RECORD_EXITING,
     RECORD_REMEMBER, // the thread's previous stack gets the number addr
+    RECORD_RULE, // the text is a struct rule
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,

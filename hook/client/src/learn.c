@@ -1,0 +1,46 @@
+// Rules that a thread works out itself. Waiting for the daemon, or sending it a copy of the
+// stack, costs ten times as much, and a large program meets tens of thousands of new frames.
+//
+// The thread gives the frame a new number and logs the rule, which the daemon publishes for
+// all. Until then the thread has it in a small table of its own.
+#include "client.h"
+
+INLINE struct rule *learned_slot(struct walk_memory *memory, uintptr_t pc) {
+    uint32_t slot = (uint32_t)pc * 0x9e3779b1u / (UINT32_MAX / LEARNED_SLOTS + 1);
+    while (memory->learned[slot].pc != pc && memory->learned[slot].pc) slot = (slot + 1) % LEARNED_SLOTS;
+    return &memory->learned[slot];
+}
+
+// The previous stack and the known ones point at these rules, and have to go with them.
+static void forget_learned(struct walk_memory *memory) {
+    for (int i = 0; memory->learned_count && i < LEARNED_SLOTS; i++) POKE(memory->learned[i].pc, 0);
+    memory->learned_count = 0;
+}
+
+// Returns the rule for a return address that the daemon has not published, or null.
+INLINE const struct rule *learned_rule(struct walk_memory *memory, uintptr_t pc) {
+    const struct rule *rule = memory->learned_count ? learned_slot(memory, pc) : NULL;
+    return rule && rule->pc ? rule : NULL;
+}
+
+static bool read_loaded_rule(uintptr_t pc, struct rule *rule) {
+#ifdef DWARF_SP
+    struct { uint64_t flags; uintptr_t start, end, link_map, eh_frame_hdr, reserved[11]; } module; // struct dl_find_object, with room to grow
+    return setup.find_object && setup.find_object(pc - 1, &module) == 0 && read_rule(module.eh_frame_hdr, pc, rule);
+#else
+    return (void)pc, (void)rule, false;
+#endif
+}
+
+// Returns whether the walk that lacked this rule is worth another try.
+static bool learn_rule(struct walk_memory *memory, uintptr_t pc) {
+    struct rule rule;
+    if (PEEK(session.learned) >= MAX_LEARNED || !read_loaded_rule(pc, &rule)) return false;
+    uint32_t number = ADD(session.learned, 1) - 1;
+    rule.pc = pc, rule.frame = FIRST_LEARNED + number;
+    if (number >= MAX_LEARNED || !record_plain(&(struct entry){RECORD_RULE, 0, 0, (const char *)&rule}, self.tid, sizeof rule, NULL)) return false;
+    *learned_slot(memory, pc) = rule;
+    if (++memory->learned_count < LEARNED_SLOTS / 2) return true;
+    memory->rules = NO_RULES; // the next walk starts afresh, with what the daemon has published by then
+    return false;
+}
