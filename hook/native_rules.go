@@ -47,8 +47,11 @@ func (t *ruleTable) announce() {
 
 // find returns the slot that holds pc, or the empty one where it belongs. See the client's find_rule.
 func (t *ruleTable) find(pc uint64) int {
-	if first := int(uint32(pc)>>2) & (len(t.pcs) - 1); t.pcs[first] == pc || t.pcs[first] == 0 {
-		return first
+	first := int(uint32(pc)>>2) & (len(t.pcs) - 1)
+	for _, i := range [...]int{first, first ^ 1} {
+		if t.pcs[i] == pc || t.pcs[i] == 0 {
+			return i
+		}
 	}
 	i, step := int(uint32(pc)*0x9e3779b1>>t.shift()), int(uint32(0x9e3779b1)>>t.shift()|1)
 	for t.pcs[i] != pc && t.pcs[i] != 0 {

@@ -40,7 +40,8 @@ static bool learn_rule(struct walk_memory *memory, uintptr_t pc) {
     rule.pc = pc, rule.frame = FIRST_LEARNED + number;
     if (number >= MAX_LEARNED || !record_plain(&(struct entry){RECORD_RULE, 0, 0, (const char *)&rule}, self.tid, sizeof rule, NULL)) return false;
     *learned_slot(memory, pc) = rule;
-    if (++memory->learned_count < LEARNED_SLOTS / 2) return true;
+    if (++memory->learned_count == LEARNED_SLOTS / 8 * 3) wake_daemon();
+    if (memory->learned_count < LEARNED_SLOTS / 2) return true;
     memory->rules = NO_RULES; // the next walk starts afresh, with what the daemon has published by then
     return false;
 }

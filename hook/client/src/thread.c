@@ -14,7 +14,7 @@ struct frame {
 #define NO_BASE 0x10000
 #define NO_RULES UINT64_MAX // not 0, which is what an abandoned session reads
 #define KNOWN_WAYS 4
-#define LEARNED_SLOTS 512
+#define LEARNED_SLOTS 1024
 
 // See known.c.
 struct known_stack {

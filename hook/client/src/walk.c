@@ -26,6 +26,8 @@ INLINE uintptr_t code_address(uintptr_t ra) { return MACHINE == EM_X86_64 ? ra :
 INLINE const struct rule *find_rule(const struct rule *table, uintptr_t mask, uintptr_t pc) {
     const struct rule *rule = (const struct rule *)((const uint64_t *)table + (pc & mask));
     if (LIKELY(LOAD(rule->pc) == pc)) return rule;
+    rule = (const struct rule *)((uintptr_t)rule ^ sizeof *rule); // the other in its cache line
+    if (LOAD(rule->pc) == pc) return rule;
     uint32_t shift = __builtin_clz(mask / 4), step = 0x9e3779b1u >> shift | 1; // dense code fills long runs of slots
     for (uint32_t slot = (uint32_t)pc * 0x9e3779b1u >> shift;; slot = (slot + step) & mask / 4) {
         uint64_t key = LOAD(table[slot].pc);
