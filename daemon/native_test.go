@@ -32,7 +32,7 @@ const (
 	wireRingWords                = 16 * 4096 / 8
 
 	wireFree, wireMalloc, wireMapsPart, wireMapsEnd, wireWantRule = 1, 2, 14, 15, 16
-	wireSnapshot                                                  = 0x80
+	wireRule, wireSnapshot                                        = 19, 0x80
 )
 
 type nativeRig struct {
@@ -89,7 +89,7 @@ func (rig *nativeRig) connect(t testing.TB) *fakeNative {
 	}
 	defer conn.Close()
 	size, control := make([]byte, 4), make([]byte, unix.CmsgSpace(4))
-	_, _ = conn.Write([]byte{2, 0, 0, 0, 62, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0})
+	_, _ = conn.Write([]byte{3, 0, 0, 0, 62, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0})
 	if _, _, _, _, err := conn.ReadMsgUnix(size, control); err != nil {
 		t.Fatal(err)
 	}
@@ -123,6 +123,8 @@ func (c *fakeNative) advance(words uint32) {
 
 func (c *fakeNative) malloc(addr, size uint64) { c.write(wireMalloc, 4, addr, size) }
 
+func (c *fakeNative) rule(pc, frame uint64) { c.write(wireRule, 8, 0, 0, pc, frame, 16|8<<32, 0) }
+
 func (c *fakeNative) exit() {
 	_ = unix.Munmap(c.memory)
 	_ = unix.Close(c.file)
@@ -130,14 +132,21 @@ func (c *fakeNative) exit() {
 
 func TestLyingNativeClientEndsOnlyItself(t *testing.T) {
 	for lie, tell := range map[string]func(*fakeNative){
-		"unread words":    func(c *fakeNative) { c.advance(1 << 30) },
-		"kind 31":         func(c *fakeNative) { c.write(31, 4, 0, 0) },
-		"of kind 2 and 0": func(c *fakeNative) { c.write(wireMalloc, 0, 0, 0) },
-		"passes the end":  func(c *fakeNative) { c.write(wireMalloc, 400, 0, 0) },
-		"65535 frames":    func(c *fakeNative) { c.write(wireMalloc, 4|0xffff<<48, 0, 0) },
-		"999 bytes":       func(c *fakeNative) { c.write(wireMalloc, 4|999<<16, 0, 0) },
-		"never published": func(c *fakeNative) { c.write(wireMalloc, 5|1<<48, 0, 0, 12345) },
-		"registers need":  func(c *fakeNative) { c.write(wireMalloc|wireSnapshot, 5, 0, 0, 0) },
+		"unread words":         func(c *fakeNative) { c.advance(1 << 30) },
+		"kind 31":              func(c *fakeNative) { c.write(31, 4, 0, 0) },
+		"of kind 2 and 0":      func(c *fakeNative) { c.write(wireMalloc, 0, 0, 0) },
+		"passes the end":       func(c *fakeNative) { c.write(wireMalloc, 400, 0, 0) },
+		"65535 frames":         func(c *fakeNative) { c.write(wireMalloc, 4|0xffff<<48, 0, 0) },
+		"999 bytes":            func(c *fakeNative) { c.write(wireMalloc, 4|999<<16, 0, 0) },
+		"never published":      func(c *fakeNative) { c.write(wireMalloc, 5|1<<48, 0, 0, 12345) },
+		"a rule has 1 words":   func(c *fakeNative) { c.write(wireRule, 5, 0, 0, 0x1000) },
+		"frame id 0x2,":        func(c *fakeNative) { c.rule(0x1000, 2) },
+		"frame id 0x80100000,": func(c *fakeNative) { c.rule(0x1000, 0x80100000) },
+		"a frame that was never": func(c *fakeNative) {
+			c.rule(0x1000, 0x80000005)
+			c.write(wireMalloc, 5|1<<48, 0, 0, 0x80000004)
+		},
+		"registers need": func(c *fakeNative) { c.write(wireMalloc|wireSnapshot, 5, 0, 0, 0) },
 	} {
 		rig := newNativeRig(t)
 		liar, honest := rig.connect(t), rig.connect(t)
@@ -166,6 +175,26 @@ func TestHolesAreSkippedAndCounted(t *testing.T) {
 	c.exit()
 	if got := rig.finish(t)[0]; got.Lost != 2 || got.Heap.Allocations != 2 || got.Heap.LiveBytes != 20 {
 		t.Errorf("got %+v, want 2 lost, 2 allocations and 20 bytes live", got)
+	}
+}
+
+func TestAFrameThatThreadsNumberedTwiceIsOne(t *testing.T) {
+	rig := newNativeRig(t)
+	c := rig.connect(t)
+	for i, pc := range []uint64{0x1000, 0x2000, 0x1000} { // in no mapping
+		frame := 0x80000002 - uint64(i)
+		c.rule(pc, frame)
+		c.write(wireMalloc, 5|1<<48, 16+16*uint64(i), 1<<i, frame)
+	}
+	c.exit()
+	rig.finish(t)
+	recorded, _ := trace.Read(rig.Paths(), trace.Options{})
+	got := map[uint64]int64{}
+	for _, site := range recorded.Sites {
+		got[recorded.Frames[recorded.Nodes[site.Node].Frame].Address] += site.AllocatedBytes
+	}
+	if len(recorded.Sites) != 2 || got[0x1000] != 5 || got[0x2000] != 2 {
+		t.Errorf("%d sites have these bytes by address: %v", len(recorded.Sites), got)
 	}
 }
 
@@ -240,6 +269,7 @@ func FuzzNativeRing(f *testing.F) {
 	f.Add(false, []byte(string(record(wireMapsPart, maps, 11|56<<16, 0, 0))+string(record(wireMapsEnd, "", 4, 1, 56))+
 		string(record(wireWantRule, "", 4, 0x2400, 0))+string(record(wireMalloc, "", 5|1<<48, 16, 8, 2))+
 		string(record(wireMalloc|wireSnapshot, "", 14, 32, 8, 0x2400, 0x7000, 0, 0, 0, 0, 0, 0, 0x2500, 0x2600))))
+	f.Add(false, append(record(wireRule, "", 8, 0, 0, 0x2400, 0x80000000, 16|8<<32, 0), record(wireMalloc, "", 5|1<<48, 16, 8, 0x80000000)...))
 	f.Fuzz(func(t *testing.T, events bool, data []byte) {
 		rig := newNativeRig(t, map[bool][]string{true: {"statistics_interval=0", "offline_symbolization=true"}}[events]...)
 		c := rig.connect(t)

@@ -141,7 +141,7 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 		ev.Text = bytesOf(record[text:rest])[:textBytes]
 	}
 	if ev.Kind == event.LearnedFrame {
-		if err := n.adoptRule(ev); err != nil {
+		if err := n.adoptRule(ev, record[rest:length]); err != nil {
 			return 0, err
 		}
 	}

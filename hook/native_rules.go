@@ -106,11 +106,12 @@ func (n *Native) AddRule(pc uint64, frame uint32, rule unwind.Rule) {
 
 // adoptRule publishes a rule that one of the client's threads has worked out. Only the
 // client's own walks depend on its being right.
-func (n *Native) adoptRule(ev *event.Event) error {
-	if len(ev.Text) != int(unsafe.Sizeof(publishedRule{})) {
-		return fmt.Errorf("a rule has %d bytes", len(ev.Text))
+func (n *Native) adoptRule(ev *event.Event, words []uint64) error {
+	const ruleWords = int(unsafe.Sizeof(publishedRule{}) / 8)
+	if len(words) != ruleWords {
+		return fmt.Errorf("a rule has %d words, and needs %d", len(words), ruleWords)
 	}
-	rule := *(*publishedRule)(unsafe.Pointer(&ev.Text[0]))
+	rule := *(*publishedRule)(unsafe.Pointer(&words[0]))
 	if ev.Addr, ev.Size = rule.pc, uint64(rule.frame-event.FirstLearned); ev.Size >= event.MaxLearned {
 		return fmt.Errorf("a rule has the frame id %#x, which is not the client's to give", rule.frame)
 	}

@@ -84,7 +84,7 @@ func (s *Stacks) Extend(path []StackID, frames []uint32) []StackID {
 	return path
 }
 
-// Alias makes an id that the client has given, the one with this number among those, stand for a frame.
+// Alias makes the id event.FirstLearned+number, which a client has given, stand for a frame.
 func (s *Stacks) Alias(number, frame uint32) {
 	for next := uint32(len(s.learned)); next <= number; next++ {
 		s.learned = append(s.learned, event.FirstLearned+next) // threads log their numbers out of order

@@ -74,6 +74,10 @@ func TestNativeClientOnARM(t *testing.T) {
 				report, _ := e.record(t, testkit.AMD64, nil, stacks, "aligned_code")
 				report.expectAlignedCode(t)
 			})
+			t.Run("new frames", func(t *testing.T) {
+				report, _ := e.record(t, testkit.AMD64, checked, stacks, "new_frames")
+				report.expectNewFrames(t)
+			})
 			t.Run("sampled", func(t *testing.T) {
 				report, _ := e.record(t, testkit.AMD64, []string{"--sample", "16"}, counting, "sampled_frees")
 				report.expectThrough(t, sampledFrees)

@@ -91,6 +91,35 @@ func TestRulesThatWantOneSlot(t *testing.T) {
 	report.expectAlignedCode(t)
 }
 
+// expectNewFrames checks that each call has one stack, whichever threads numbered its frame.
+func (r *heapReport) expectNewFrames(t *testing.T) {
+	t.Helper()
+	r.expectThrough(t, map[string]blocks{"with_many_sites": {24000, 24000 * 5.5, 0}})
+	if stacks := r.stacksThrough("malloc", "with_many_sites"); len(stacks) != 2000 {
+		t.Errorf("2,000 calls have %d stacks", len(stacks))
+	}
+}
+
+func TestNewFramesNeedNoCopyOfTheStack(t *testing.T) {
+	program := buildProgram(t, "stacks.c")
+	if !strings.Contains(testkit.MustRun(t, "nm", "-D", strings.TrimSpace(testkit.MustRun(t, "cc", "-print-file-name=libc.so.6"))), "_dl_find_object") {
+		t.Skip("the client reads unwind tables only with glibc 2.35 or later")
+	}
+	for _, options := range [][]string{nil, {"--check-walks"}, {"--events"}, {"--set", "smb_pages=1"}} {
+		report, _ := recordAsBare(t, options, program, "new_frames")
+		report.expectSound(t)
+		if report.expectNewFrames(t); report.Health.Slow > 500 {
+			t.Errorf("%v: %d stacks were copied", options, report.Health.Slow)
+		}
+	}
+}
+
+func TestUnwindTablesThatTheProgramHides(t *testing.T) {
+	report, _ := recordAsBare(t, nil, buildProgram(t, "stacks.c", "-Wl,-z,separate-code"), "hidden_tables")
+	report.expectSound(t)
+	report.expectThrough(t, map[string]blocks{"without_tables": {100, 3100, 3100}, "main": {101, 3130, 3100}})
+}
+
 func TestDeepStacksAreCutAndMarked(t *testing.T) {
 	report, _ := recordAsBare(t, nil, buildProgram(t, "stacks.c"), "deep")
 	report.expectSound(t)

@@ -167,11 +167,11 @@ static bool rule_from_row(const struct cfi_row *row, struct rule *rule) {
     rule->base = row->cfa_register == DWARF_SP ? BASE_SP : BASE_FP;
     rule->cfa_offset = row->cfa_offset;
     rule->ra_offset = row->cfa_offset + row->ra_offset;
-    rule->fp_offset[0] = row->fp_offset, rule->fp_offset[1] = 0;
+    rule->fp_offset[0] = row->fp_offset;
     return true;
 }
 
-// Fills in the step from a return address, given its module's .eh_frame_hdr.
+// Fills in an empty rule's step from a return address, given its module's .eh_frame_hdr.
 static bool read_rule(uintptr_t header, uintptr_t pc, struct rule *rule) {
     if (!header || !is_readable(header)) return false; // in case the program has hidden its tables since
     struct cursor fde = cfi_entry(find_fde(header, pc - 1));

@@ -1,5 +1,5 @@
 // Rules that a thread works out itself. Waiting for the daemon, or sending it a copy of the
-// stack, costs ten times as much, and a large program meets tens of thousands of new frames.
+// stack, costs several times as much, and a large program meets tens of thousands of new frames.
 //
 // The thread gives the frame a new number and logs the rule, which the daemon publishes for
 // all. Until then the thread has it in a small table of its own.
@@ -14,6 +14,7 @@ INLINE struct rule *learned_slot(struct walk_memory *memory, uintptr_t pc) {
 // The previous stack and the known ones point at these rules, and have to go with them.
 static void forget_learned(struct walk_memory *memory) {
     for (int i = 0; memory->learned_count && i < LEARNED_SLOTS; i++) POKE(memory->learned[i].pc, 0);
+    BEFORE_SIGNALS();
     memory->learned_count = 0;
 }
 
@@ -32,16 +33,24 @@ static bool read_loaded_rule(uintptr_t pc, struct rule *rule) {
 #endif
 }
 
-// Returns whether the walk that lacked this rule is worth another try.
-static bool learn_rule(struct walk_memory *memory, uintptr_t pc) {
-    struct rule rule;
-    if (PEEK(session.learned) >= MAX_LEARNED || !read_loaded_rule(pc, &rule)) return false;
-    uint32_t number = ADD(session.learned, 1) - 1;
-    rule.pc = pc, rule.frame = FIRST_LEARNED + number;
-    if (number >= MAX_LEARNED || !record_plain(&(struct entry){RECORD_RULE, 0, 0, (const char *)&rule}, self.tid, sizeof rule, NULL)) return false;
+enum lesson { LEARNED, LEFT_TO_DAEMON, DROPPED };
+
+static enum lesson learn_rule(struct walk_memory *memory, uintptr_t pc) {
+    struct rule rule = {.pc = pc};
+    // Half of the numbers are spare, for the threads that have passed this test at once.
+    if (PEEK(session.learned) >= MAX_LEARNED / 2 || !read_loaded_rule(pc, &rule)) return LEFT_TO_DAEMON;
+    uint64_t *body;
+    struct reservation r = record_begin(&(struct entry){RECORD_RULE, 0, 0, NULL}, 0, 0, 0, sizeof rule / 8, &body);
+    if (!r.words) return DROPPED;
+    rule.frame = FIRST_LEARNED + ADD(session.learned, 1) - 1;
+    *(struct rule *)body = rule;
+    ring_commit(r, self.tid, RECORD_RULE);
+
+    uint32_t count = ++memory->learned_count;
+    BEFORE_SIGNALS();
     *learned_slot(memory, pc) = rule;
-    if (++memory->learned_count == LEARNED_SLOTS / 8 * 3) wake_daemon();
-    if (memory->learned_count < LEARNED_SLOTS / 2) return true;
+    if (count == LEARNED_SLOTS / 8 * 3) wake_daemon();
+    if (count < LEARNED_SLOTS / 2) return LEARNED;
     memory->rules = NO_RULES; // the next walk starts afresh, with what the daemon has published by then
-    return false;
+    return LEFT_TO_DAEMON;
 }

@@ -71,7 +71,6 @@ static bool obtain_rules(enum walk_outcome outcome, const struct walk *walk, con
         uint64_t rules = LOAD(session.header->rules);
         return rules != self.memory->rules && RULES_EPOCH(rules) == PEEK(session.epoch);
     }
-    if (learn_rule(self.memory, walk->missing)) return true;
     uint32_t misses = count_miss(walk->missing);
     if (misses % MISSES_TO_WAIT == 0 && has_option(OPTION_BLOCKED)) return wait_for_tail(LOAD(session.header->head), FOR_ANSWER);
     if (misses >= MISSES_TO_WAKE) wake_daemon();
@@ -87,8 +86,12 @@ RARE void record_with_care(const struct entry *entry, const struct start *start)
     struct walk walk = {0};
     bool own_stack = on_own_stack(start->sp);
     enum walk_outcome outcome = NEEDS_UNWINDER;
-    for (uint32_t tries = session.settings.max_depth + 8; memory && memory->owner == &self && tries; tries--)
-        if ((outcome = walk_stack(memory, start, own_stack, &walk)) == WALKED || !obtain_rules(outcome, &walk, start, own_stack)) break;
+    for (uint32_t tries = session.settings.max_depth + 8; memory && memory->owner == &self && tries; tries--) {
+        if ((outcome = walk_stack(memory, start, own_stack, &walk)) == WALKED) break;
+        enum lesson lesson = outcome == RULE_MISSING ? learn_rule(memory, walk.missing) : LEFT_TO_DAEMON;
+        if (lesson == DROPPED) return; // which has been counted as this event's loss
+        if (lesson == LEFT_TO_DAEMON && !obtain_rules(outcome, &walk, start, own_stack)) break;
+    }
     if (outcome == WALKED) record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, own_stack);
     else record_snapshot(entry, NULL);
 }

@@ -1,4 +1,4 @@
-// Walking the stack with the daemon's rules. The walk only reads, and only between sp
+// Walking the stack with the published rules. The walk only reads, and only between sp
 // and a checked end of the stack.
 //
 // Most of a stack is what it was at the thread's previous event. Equal sp and pc do not

@@ -104,7 +104,7 @@ enum record_kind {
     RECORD_WANT_RULE,
     RECORD_EXITING,
     RECORD_REMEMBER, // the thread's previous stack gets the number addr
-    RECORD_RULE, // the text is a struct rule
+    RECORD_RULE, // a struct rule follows
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,

@@ -56,6 +56,26 @@ static void against_backtrace(char **args) {
     large_frame();
 }
 
+static int hide_tables(struct dl_phdr_info *program, size_t size, void *unused) {
+    (void)size, (void)unused;
+    for (const ElfW(Phdr) *segment = program->dlpi_phdr; segment < program->dlpi_phdr + program->dlpi_phnum; segment++) {
+        if (segment->p_type != PT_GNU_EH_FRAME) continue;
+        uintptr_t start = program->dlpi_addr + segment->p_vaddr, page = start & -getpagesize();
+        return mprotect((void *)page, start + segment->p_memsz - page, PROT_NONE) == 0 ? 1 : -1;
+    }
+    return -1;
+}
+
+FRAME static void without_tables(void) { keep(malloc(31)); }
+
+// The linker has to put the tables in other pages than the code.
+static void hidden_tables(char **args) {
+    (void)args;
+    free(keep(malloc(30))); // the client has now read them once
+    CHECK(dl_iterate_phdr(hide_tables, NULL) == 1);
+    for (int i = 0; i < 100; i++) without_tables();
+}
+
 static ucontext_t scheduler, task;
 
 FRAME static void in_coroutine(void) {
@@ -201,10 +221,25 @@ static void aligned_code(char **args) {
     }
 }
 
+// Two thousand new frames in each of several threads at once, which is more than one can keep to itself.
+#define TEN_SITES free(keep(malloc(1))), free(keep(malloc(2))), free(keep(malloc(3))), free(keep(malloc(4))), free(keep(malloc(5))), \
+                  free(keep(malloc(6))), free(keep(malloc(7))), free(keep(malloc(8))), free(keep(malloc(9))), free(keep(malloc(10)))
+#define TWENTY_SITES(n) TEN_SITES, TEN_SITES;
+
+FRAME static void *with_many_sites(void *unused) {
+    for (int i = 0; i < 3; i++) {
+        HUNDRED(TWENTY_SITES)
+    }
+    return unused;
+}
+
+static void new_frames(char **args) { (void)args, run_threads(4, with_many_sites); }
+
 int main(int argc, char **argv) {
 #ifdef __GLIBC__
     SCENARIO(against_backtrace);
     SCENARIO(coroutines);
+    SCENARIO(hidden_tables);
 #endif
     SCENARIO(same_depth);
     SCENARIO(deep);
@@ -214,5 +249,6 @@ int main(int argc, char **argv) {
     SCENARIO(small_stacks);
     SCENARIO(generated_code);
     SCENARIO(aligned_code);
+    SCENARIO(new_frames);
     return 2;
 }
