@@ -66,11 +66,12 @@ type Native struct {
 	stoppedAt atomic.Pointer[time.Time]
 	woken     atomic.Bool
 
-	event event.Event
-	run   event.Run
-	ops   [256]event.Op
-	regs  []uint64
-	maps  []byte
+	event              event.Event
+	run                event.Run
+	ops                [event.LongestRun]event.Op
+	remembered, walked [event.LongestRun]uint8
+	regs               []uint64
+	maps               []byte
 }
 
 // AcceptNative shakes hands with a native client. The connection is not needed afterwards.

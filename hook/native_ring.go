@@ -72,44 +72,48 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 // decodeRun takes the plain mallocs, reallocs and frees at the tail, and reports whether
 // there were any. It leaves whatever is in the least unusual to decode.
 func (n *Native) decodeRun(head, timed uint32) bool {
-	ring, mask, tail, count := n.ring, n.settings.ringWords-1, n.tail, 0
+	ring, mask, tail := n.ring, n.settings.ringWords-1, n.tail
+	count, remembered, walked := 0, 0, 0
 	for mallocKind := uint8(recordMalloc); count < len(n.ops); count++ {
 		record := (*[5]uint64)(ring[tail&mask:])
-		first, op, length := atomic.LoadUint64(&record[0]), &n.ops[count], 2+timed
+		first, op := atomic.LoadUint64(&record[0]), &n.ops[count]
 		if uint32(first>>32) != stamp(tail) {
 			break
 		}
-		if uint8(first) == recordFree {
+		if op.TID = uint32(first) >> 8; uint8(first) == recordFree {
+			if 2+timed > head-tail {
+				break
+			}
 			op.Addr, op.Time, op.Kept = record[1], int64(record[2]), 0
-		} else {
-			sizes := record[1]
-			op.Addr, op.Size, op.Time, op.Kept, op.Fresh = record[2], record[3], int64(record[4]), uint16(sizes>>32), uint16(sizes>>48)
-			if length = 4 + timed; op.Kept != event.Remembered {
-				op.At, length = 2*(tail&mask+length), length+(uint32(op.Fresh)+1)/2
-			}
-			if uint32(sizes) != length {
-				break
-			}
-			if uint8(first) == recordReleaseBegin && op.Size == 0 && sizes>>32 == 0 && count+1 < len(n.ops) && n.completesAt(tail+length, head, first) {
-				mallocKind = recordMalloc | flagCompletes // with nothing in between, a realloc is a free and a malloc
-			} else if uint8(first) != mallocKind || !n.isPlainDelta(sizes) {
-				break
-			} else {
-				mallocKind = recordMalloc
-			}
+			tail += 2 + timed
+			continue
 		}
+		sizes, fixed := record[1], 4+timed
+		length, kept, fresh := uint32(sizes), uint32(uint16(sizes>>32)), uint32(sizes>>48) // with any text, that is no length
+		op.Addr, op.Size, op.Time, op.Kept, op.Fresh = record[2], record[3], int64(record[4]), uint16(kept), uint16(fresh)
 		if length > head-tail {
 			break
 		}
-		op.TID, tail = uint32(first)>>8, tail+length
+		if uint8(first) != mallocKind {
+			if uint8(first) != recordReleaseBegin || sizes != uint64(fixed) || op.Size != 0 || count+1 == len(n.ops) || !n.completesAt(tail+length, head, first) {
+				break
+			}
+			mallocKind, tail = recordMalloc|flagCompletes, tail+length // with nothing in between, a realloc is a free and a malloc
+			continue
+		}
+		if kept == event.Remembered && length == fixed {
+			n.remembered[uint8(remembered)] = uint8(count)
+			remembered++
+		} else if kept != 0 && kept+fresh <= n.settings.maxDepth && length == fixed+(fresh+1)/2 {
+			op.At, n.walked[uint8(walked)] = 2*(tail&mask+fixed), uint8(count)
+			walked++
+		} else {
+			break
+		}
+		mallocKind, tail = recordMalloc, tail+length
 	}
-	n.tail, n.run.Ops = tail, n.ops[:count]
+	n.tail, n.run.Ops, n.run.Remembered, n.run.Walked = tail, n.ops[:count], n.remembered[:remembered], n.walked[:walked]
 	return count > 0
-}
-
-func (n *Native) isPlainDelta(sizes uint64) bool {
-	kept, fresh := uint32(uint16(sizes>>32)), uint32(sizes>>48)
-	return kept == event.Remembered || kept != 0 && kept+fresh <= n.settings.maxDepth
 }
 
 // completesAt reports whether a position holds the new block of the realloc that began with this word.

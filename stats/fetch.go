@@ -56,7 +56,7 @@ func (h *Heap) fetchAhead(left int) {
 	}
 }
 
-func (w *wholeStacks) fetch(ops *[4]unresolved) {
+func (w *wholeStacks) fetch(ops *[4]walked) {
 	at := func(i int) unsafe.Pointer { return unsafe.Pointer(&w.slots[w.home(ops[i].fingerprint)]) }
 	prefetch(at(0), at(1), at(2), at(3))
 }

@@ -46,8 +46,8 @@ type Heap struct {
 	debts          debts
 	histogram      [65]uint64
 	change         Change
-	unresolved     []unresolved // scratch, for a run
-	unfetched      []event.Op   // see fetchAhead
+	walked         [event.LongestRun]walked // scratch, for a run
+	unfetched      []event.Op               // see fetchAhead
 }
 
 // A pool is one kind of block, with its totals.

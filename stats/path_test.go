@@ -52,7 +52,7 @@ func TestEveryWayToAStackFindsItsOneID(t *testing.T) {
 				run.Ops = append(run.Ops, event.Op{TID: uint32(thread), Kept: uint16(kept), Fresh: uint16(len(fresh)), At: uint32(len(run.Frames))})
 				run.Frames, whole = append(run.Frames, fresh...), append(whole, slices.Clone(stacks[thread]))
 			}
-			h.ApplyRun(&run)
+			h.ApplyRun(indexed(run))
 			for i, op := range run.Ops {
 				check(StackID(op.At), roots[op.TID], whole[i])
 				check(h.Stacks.Intern(roots[0], whole[i]), roots[0], whole[i])
@@ -68,7 +68,7 @@ func TestDeltasAfterALostOneAreBrokenUntilAWholeStack(t *testing.T) {
 	thread := h.Thread(1)
 	whole := h.ApplyDelta(thread, 0, 0, []uint32{7, 8})
 	run := event.Run{Frames: []uint32{8}, Ops: []event.Op{{TID: 1, Kept: 1, Fresh: 1}, {TID: 1, Kept: 3, Fresh: 1}, {TID: 1, Kept: 1, Fresh: 1}}}
-	h.ApplyRun(&run)
+	h.ApplyRun(indexed(run))
 	got := []StackID{StackID(run.Ops[0].At), StackID(run.Ops[1].At), StackID(run.Ops[2].At), h.ApplyDelta(thread, 0, 0, []uint32{7, 8})}
 	if want := []StackID{whole, BrokenStack, BrokenStack, whole}; !slices.Equal(got, want) {
 		t.Errorf("the stacks are %v, want %v", got, want)

@@ -6,75 +6,59 @@ import (
 	"nativehook/internal/event"
 )
 
-// A run's stacks are found in three passes. The first, which has to look at every op, does
-// not branch on their kinds, since those come in no order. The second asks for the memory
-// that the third will read.
-
-// An unresolved op is an allocation whose site is not found at a glance.
-type unresolved struct {
-	fingerprint uint64 // 0 for a stack that is remembered or broken
+// A walked op is an allocation whose stack has yet to be looked up.
+type walked struct {
+	fingerprint uint64 // 0 for a stack that is broken
 	op, frames  uint32 // indexes into the run
 }
 
 // resolveStacks gives each allocation its stack, and its site unless that depends on more.
+// Each pass asks for the memory that a later one will read.
 func (h *Heap) resolveStacks(run *event.Run) {
-	rest := h.glanceAtStacks(run.Ops)
-	h.fingerprintStacks(run, rest)
+	rest := h.fingerprintStacks(run)
+	h.recallStacks(run)
 	for len(rest) > 0 {
 		rest = rest[h.lookUpStacks(h.Thread(run.Ops[rest[0].op].TID), run, rest):]
 	}
 }
 
-func oneIf(condition bool) uint32 {
-	if condition {
-		return 1
-	}
-	return 0
-}
-
-// glanceAtStacks resolves the remembered stacks, and lists the other allocations.
-func (h *Heap) glanceAtStacks(ops []event.Op) []unresolved {
-	h.unresolved = slices.Grow(h.unresolved[:0], len(ops))
-	rest, count := h.unresolved[:len(ops)], uint32(0)
-	for i := 0; i < len(ops); {
-		t := h.Thread(ops[i].TID)
-		for tid := t.TID; i < len(ops) && ops[i].TID == tid; i++ {
-			op := &ops[i]
-			isRemembered := -oneIf(op.Kept == event.Remembered)
-			found := t.remembered(uint32(op.Fresh) & isRemembered)
-			rest[count].op = uint32(i)
-			op.At, op.Site = op.At&^isRemembered|uint32(found.stack)&isRemembered, uint32(found.site)&isRemembered
-			count += oneIf(op.Kept != 0) & oneIf(op.Site == 0)
+func (h *Heap) recallStacks(run *event.Run) {
+	t := h.Thread(run.Ops[0].TID)
+	for _, i := range run.Remembered {
+		op := &run.Ops[i]
+		if op.TID != t.TID {
+			t = h.Thread(op.TID)
+		}
+		found := t.remembered(uint32(op.Fresh))
+		if op.At, op.Site = uint32(found.stack), uint32(found.site); found.site == 0 {
+			op.Site = uint32(h.plainSite(found.stack, op))
 		}
 	}
-	return rest[:count]
 }
 
-func (h *Heap) fingerprintStacks(run *event.Run, rest []unresolved) {
-	whole := &h.Stacks.whole
-	for i := range rest {
-		u := &rest[i]
-		op := &run.Ops[u.op]
-		if u.fingerprint, u.frames = 0, op.At; op.Kept != event.Remembered {
-			u.fingerprint = whole.fingerprint(&h.Thread(op.TID).path, int(op.Kept), run.Frames[op.At:][:op.Fresh])
+func (h *Heap) fingerprintStacks(run *event.Run) []walked {
+	whole, all, t := &h.Stacks.whole, h.walked[:len(run.Walked)], h.Thread(run.Ops[0].TID)
+	for i, index := range run.Walked {
+		op := &run.Ops[index]
+		if op.TID != t.TID {
+			t = h.Thread(op.TID)
 		}
+		all[i] = walked{whole.fingerprint(&t.path, int(op.Kept), run.Frames[op.At:][:op.Fresh]), uint32(index), op.At}
 		if i%4 == 3 {
-			whole.fetch((*[4]unresolved)(rest[i-3:]))
+			whole.fetch((*[4]walked)(all[i-3:]))
 		}
 	}
+	return all
 }
 
 // lookUpStacks takes the first ops that are one thread's, and returns how many they are.
-func (h *Heap) lookUpStacks(t *Thread, run *event.Run, rest []unresolved) (taken int) {
+func (h *Heap) lookUpStacks(t *Thread, run *event.Run, rest []walked) (taken int) {
 	p, followed := &t.path, 0
 	for ; taken < len(rest) && run.Ops[rest[taken].op].TID == t.TID; taken++ {
 		u := rest[taken]
 		op := &run.Ops[u.op]
 		if u.fingerprint == 0 {
-			if op.Kept != event.Remembered {
-				op.At, p.stack = uint32(BrokenStack), BrokenStack
-			}
-			op.Site = uint32(h.plainSite(StackID(op.At), op))
+			op.At, op.Site, p.stack = uint32(BrokenStack), uint32(h.plainSite(BrokenStack, op)), BrokenStack
 			continue
 		}
 		found := h.Stacks.whole.find(u.fingerprint)
@@ -93,7 +77,7 @@ func (h *Heap) lookUpStacks(t *Thread, run *event.Run, rest []unresolved) (taken
 
 // catchUp gives the path the frames that it has after these moves. Going backwards, it
 // copies none that a later move replaced.
-func (p *path) catchUp(run *event.Run, moves []unresolved) {
+func (p *path) catchUp(run *event.Run, moves []walked) {
 	const none = 1 << 20
 	wanted := none // the frames from this depth on are in place
 	for i := len(moves) - 1; i >= 0; i-- {

@@ -10,6 +10,18 @@ import (
 	"nativehook/internal/event"
 )
 
+// indexed lists a run's allocations, as the decoder does.
+func indexed(run event.Run) *event.Run {
+	for i, op := range run.Ops {
+		if op.Kept == event.Remembered {
+			run.Remembered = append(run.Remembered, uint8(i))
+		} else if op.Kept != 0 {
+			run.Walked = append(run.Walked, uint8(i))
+		}
+	}
+	return &run
+}
+
 func TestRunsGiveEachAllocationItsFrames(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 3))
@@ -52,7 +64,7 @@ func TestRunsGiveEachAllocationItsFrames(t *testing.T) {
 				run.Ops, want = append(run.Ops, op), append(want, stack)
 			}
 			run.Frames = slices.Clip(run.Frames)
-			h.resolveStacks(&run)
+			h.resolveStacks(indexed(run))
 			for i, op := range run.Ops {
 				if op.Kept == 0 {
 					continue

@@ -68,7 +68,7 @@ func TestRunsCountAsTheirEventsDo(t *testing.T) {
 				byEvent.Apply(&e, stack)
 				run.Ops = append(run.Ops, op)
 			}
-			byRun.ApplyRun(&run)
+			byRun.ApplyRun(indexed(run))
 			if want, got := state(byEvent), state(byRun); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(changes[0], changes[1]) {
 				t.Fatalf("by run: %v\nby event: %v", got, want)
 			}

@@ -85,10 +85,16 @@ type Event struct {
 // form that each stage can loop over: a Free with no stack, and a Malloc whose Delta
 // keeps at least one frame.
 type Run struct {
-	Ops []Op
+	Ops []Op // from 1 to LongestRun
+	// The indexes of the allocations whose stacks are remembered, and of the others. Kinds come
+	// in no order, so a stage that told them apart again would spend its time on wrong guesses.
+	Remembered, Walked []uint8
 	// Frames holds each Op's new frames. It is the ring itself: read an id once, and check it.
 	Frames []uint32
 }
+
+// LongestRun lets a byte index a Run's ops.
+const LongestRun = 256
 
 // An Op is one event of a Run.
 type Op struct {
