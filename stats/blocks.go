@@ -44,11 +44,13 @@ func (t *blockTable) home(addr uint64) int {
 	return int((addr>>8)*golden>>(t.shift&63)+addr>>4&15) & (len(t.slots) - 1)
 }
 
+func (t *blockTable) after(i int) int { return (i + 1) & (len(t.slots) - 1) }
+
 // find returns the slot that holds addr, or the empty one where it belongs.
 func (t *blockTable) find(addr uint64) int {
 	i := t.home(addr)
 	for a := t.slots[i].addr; a != addr && a != 0; a = t.slots[i].addr {
-		i = (i + 1) & (len(t.slots) - 1)
+		i = t.after(i)
 	}
 	return i
 }
@@ -93,7 +95,7 @@ func (t *blockTable) resize(count int) {
 	// Small tables are sparse for speed. Large ones stay under 40 bytes a block.
 	t.room = count / 16 * 13
 	if count < 1<<19 {
-		t.room = count / 2
+		t.room = count / 4
 	}
 	if t.wide == nil {
 		t.wide = map[uint64]block{}

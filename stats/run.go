@@ -64,32 +64,45 @@ func (h *Heap) applyStride(t *Thread, ops []event.Op) (taken int) {
 	}
 	for taken := range ops {
 		op := &ops[taken]
-		i := book.find(op.Addr)
-		s := &book.slots[i]
-		if op.TID != t.TID || op.Addr == 0 {
+		addr := op.Addr
+		if op.TID != t.TID || addr == 0 {
 			return taken
 		}
+		i := book.home(addr)
+		s := &book.slots[i]
 		if op.Kept != 0 {
-			if s.addr != 0 || op.Site == 0 || op.Size >= wide {
+			for ; s.addr != 0; s = &book.slots[i] {
+				if i = book.after(i); s.addr == addr {
+					return taken
+				}
+			}
+			site, size := SiteID(op.Site), op.Size
+			if site == 0 || size >= wide {
 				return taken
 			}
-			*s, t.lastBlock = slot{op.Addr, SiteID(op.Site), uint16(op.Size), uint16(t.ID)}, op.Addr
+			*s, t.lastBlock = slot{addr, site, uint16(size), uint16(t.ID)}, addr
 			book.room--
-			h.histogram[bitLength(uint16(op.Size))]++
-			h.sites.touch(SiteID(op.Site), book.PeakBytes).add(charge{1, op.Size})
-			book.add(charge{1, op.Size})
+			h.sites.touch(site, book.PeakBytes).add(charge{1, size})
+			book.add(charge{1, size})
+			h.histogram[bitLength(uint16(size))]++
 			continue
 		}
-		if s.addr == 0 || s.size == wide || uint32(s.thread) != t.ID {
+		for ; s.addr != addr; s = &book.slots[i] {
+			if i = book.after(i); s.addr == 0 {
+				return taken
+			}
+		}
+		if s.size == wide || uint32(s.thread) != t.ID {
 			return taken
 		}
 		var temporaries uint64
-		if t.lastBlock == op.Addr {
+		if t.lastBlock == addr {
 			temporaries = 1
 		}
-		h.sites.touch(s.site, book.PeakBytes).subtract(charge{1, uint64(s.size)}, temporaries)
-		book.subtract(charge{1, uint64(s.size)}, temporaries)
-		if book.slots[(i+1)&(len(book.slots)-1)].addr != 0 {
+		w := charge{1, uint64(s.size)}
+		h.sites.touch(s.site, book.PeakBytes).subtract(w, temporaries)
+		book.subtract(w, temporaries)
+		if book.slots[book.after(i)].addr != 0 {
 			book.remove(i)
 		} else {
 			*s, book.room = slot{}, book.room+1
