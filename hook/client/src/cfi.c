@@ -1,8 +1,14 @@
 // Reading the rule of an ordinary function from its own .eh_frame. This is only a short cut:
 // whatever is in the least unusual is left to the daemon, whose unwind package is the reference.
 //
-// The tables may be damaged or unreadable, so each page is probed before it is read.
+// The tables may be damaged or unreadable, so no read leaves the module, and each page is probed first.
 #include "client.h"
+
+// glibc's struct dl_find_object on a 64-bit machine, with room to grow.
+struct module {
+    uint64_t flags;
+    uintptr_t start, end, link_map, eh_frame_hdr, reserved[11];
+};
 
 #ifdef DWARF_SP
 
@@ -25,9 +31,9 @@ static bool page_is_readable(uintptr_t page) {
     return true;
 }
 
-INLINE struct cursor cursor_over(uintptr_t at, uint32_t bytes) {
+INLINE struct cursor cursor_over(const struct module *module, uintptr_t at, uint32_t bytes) {
     struct cursor none = {0, 0, true};
-    if (at < PAGE || at >> 52 || bytes > LONGEST_CFI_ENTRY) return none;
+    if (at < module->start || at > module->end || bytes > module->end - at || bytes > LONGEST_CFI_ENTRY) return none;
     for (uintptr_t page = at & ~(PAGE - 1); page < at + bytes; page += PAGE)
         if (!page_is_readable(page)) return none;
     return (struct cursor){at, at + bytes, false};
@@ -61,21 +67,22 @@ static void skip_data(struct cursor *c) {
 }
 
 // Returns the body of the CIE or FDE at an address.
-static struct cursor cfi_entry(uintptr_t at) {
-    struct cursor length = cursor_over(at, 4);
-    return length.failed ? length : cursor_over(at + 4, read_word(&length));
+static struct cursor cfi_entry(const struct module *module, uintptr_t at) {
+    struct cursor length = cursor_over(module, at, 4);
+    return length.failed ? length : cursor_over(module, at + 4, read_word(&length));
 }
 
 // Returns the FDE of the last function in .eh_frame_hdr that starts at or before a site, or 0.
-static uintptr_t find_fde(uintptr_t header, uintptr_t site) {
+static uintptr_t find_fde(const struct module *module, uintptr_t site) {
     const int32_t usual_form = 0x3b031b01; // version 1, and the encodings that every linker uses
-    struct cursor c = cursor_over(header, 12);
+    const uintptr_t header = module->eh_frame_hdr;
+    struct cursor c = cursor_over(module, header, 12);
     if (read_word(&c) != usual_form) return 0;
     read_word(&c);
     uintptr_t found = 0;
     for (uintptr_t low = 0, high = (uint32_t)read_word(&c); low < high;) {
         uintptr_t middle = (low + high) / 2;
-        struct cursor pair = cursor_over(c.end + 8 * middle, 8);
+        struct cursor pair = cursor_over(module, c.end + 8 * middle, 8);
         if (pair.failed) return 0;
         if (header + read_word(&pair) > site) high = middle;
         else low = middle + 1, found = header + read_word(&pair);
@@ -171,13 +178,13 @@ static bool rule_from_row(const struct cfi_row *row, struct rule *rule) {
     return true;
 }
 
-// Fills in an empty rule's step from a return address, given its module's .eh_frame_hdr.
-static bool read_rule(uintptr_t header, uintptr_t pc, struct rule *rule) {
-    if (!header || !is_readable(header)) return false; // in case the program has hidden its tables since
-    struct cursor fde = cfi_entry(find_fde(header, pc - 1));
+// Fills in an empty rule's step from a return address in a module.
+static bool read_rule(const struct module *module, uintptr_t pc, struct rule *rule) {
+    if (!module->eh_frame_hdr || !is_readable(module->eh_frame_hdr)) return false; // in case the program has hidden its tables since
+    struct cursor fde = cfi_entry(module, find_fde(module, pc - 1));
     uintptr_t body = fde.at;
     struct cie cie;
-    if (!read_cie(cfi_entry(body - (uint32_t)read_word(&fde)), &cie)) return false;
+    if (!read_cie(cfi_entry(module, body - (uint32_t)read_word(&fde)), &cie)) return false;
     uintptr_t into = pc - (body + 4 + read_word(&fde)), size = (uint32_t)read_word(&fde);
     skip_data(&fde);
     // At a function's edge the address may be a trampoline's, which the daemon knows by its code.

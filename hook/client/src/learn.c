@@ -26,8 +26,8 @@ INLINE const struct rule *learned_rule(struct walk_memory *memory, uintptr_t pc)
 
 static bool read_loaded_rule(uintptr_t pc, struct rule *rule) {
 #ifdef DWARF_SP
-    struct { uint64_t flags; uintptr_t start, end, link_map, eh_frame_hdr, reserved[11]; } module; // struct dl_find_object, with room to grow
-    return setup.find_object && setup.find_object(pc - 1, &module) == 0 && read_rule(module.eh_frame_hdr, pc, rule);
+    struct module module;
+    return setup.find_object && setup.find_object(pc - 1, &module) == 0 && read_rule(&module, pc, rule);
 #else
     return (void)pc, (void)rule, false;
 #endif

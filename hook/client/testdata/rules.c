@@ -25,10 +25,12 @@ int main(int argc, char **argv) {
     readable_from = (uintptr_t)room + guard;
     rewind(file);
     if (mprotect(room + guard, readable_bytes, PROT_READ | PROT_WRITE) || fread(tables, 1, bytes, file) != bytes) return 2;
-    uintptr_t bias = (uintptr_t)tables - atol(argv[2]), header = atol(argv[3]), end = atol(argv[5]), stride = atol(argv[6]);
+    uintptr_t bias = (uintptr_t)tables - atol(argv[2]), end = atol(argv[5]), stride = atol(argv[6]);
+    // Half of each guard counts as a hole in the module.
+    struct module module = {.start = readable_from - guard / 2, .end = readable_from + readable_bytes + guard / 2, .eh_frame_hdr = bias + atol(argv[3])};
     for (uintptr_t pc = atol(argv[4]); pc < end; pc += stride) {
         struct rule rule = {0};
-        if (read_rule(bias + header, bias + pc, &rule))
+        if (read_rule(&module, bias + pc, &rule))
             printf("%" PRIuPTR " %u %d %d %d\n", pc, rule.base, rule.cfa_offset, rule.ra_offset - rule.cfa_offset, rule.fp_offset[0]);
     }
     return 0;
