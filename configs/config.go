@@ -15,7 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 )
 
 // Config is the settings of one recording. Zero values leave the choice to the recorder.

@@ -12,8 +12,8 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"nativehook/internal/bytesize"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/text/bytesize"
 )
 
 var (

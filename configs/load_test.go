@@ -12,8 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/protobuf/proto"
 
-	"nativehook/internal/pb"
-	"nativehook/internal/testkit"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/testing/testkit"
 )
 
 const request = `$ hiprofiler_cmd \

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"nativehook/configs"
-	"nativehook/internal/device"
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/openharmony/device"
 )
 
 // An app that is left under test must not fill the disk.

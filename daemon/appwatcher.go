@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"nativehook/internal/device"
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/openharmony/device"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/hook"
-	"nativehook/internal/procfs"
-	"nativehook/internal/ptrace"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/ptrace"
 	"nativehook/unwind"
 )
 

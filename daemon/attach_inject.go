@@ -15,8 +15,8 @@ import (
 
 	"nativehook/elf"
 	"nativehook/hook/client"
-	"nativehook/internal/procfs"
-	"nativehook/internal/ptrace"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/ptrace"
 	"nativehook/unwind"
 )
 

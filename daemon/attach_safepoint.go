@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"nativehook/internal/procfs"
-	"nativehook/internal/ptrace"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/ptrace"
 	"nativehook/unwind"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"nativehook/elf"
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
 	"nativehook/unwind"
 	"nativehook/writer"
 )

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/hook"
-	"nativehook/internal/device"
+	"nativehook/internal/openharmony/device"
 )
 
 // This file is the service's whole transport: one JSON request and one reply on a unix

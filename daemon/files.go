@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"nativehook/elf"
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
 	"nativehook/unwind"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
 )
 
 // An identity is whose rights a file is opened with. A root daemon must not read or

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"nativehook/configs"
-	"nativehook/internal/device"
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/openharmony/device"
 )
 
 // A job is one of a Service's sessions, from its request to its finished files.

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"nativehook/internal/procfs"
-	"nativehook/internal/ptrace"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/ptrace"
 )
 
 // A Launch is a program that runs under a session, with all its descendants.

@@ -8,9 +8,9 @@ import (
 	"regexp"
 	"time"
 
-	"nativehook/internal/procfs"
-	"nativehook/internal/ptrace"
-	"nativehook/internal/reach"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/ptrace"
+	"nativehook/internal/linux/reach"
 	"nativehook/stats"
 	"nativehook/unwind"
 	"nativehook/writer"

@@ -3,7 +3,7 @@ package daemon
 import (
 	"os"
 
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
 )
 
 func inOtherPIDNamespace(pid int) bool {

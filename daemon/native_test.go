@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/configs"
-	"nativehook/internal/trace"
+	"nativehook/internal/formats/trace"
 	"nativehook/unwind"
 )
 

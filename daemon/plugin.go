@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"nativehook/configs"
-	"nativehook/internal/hiprofiler"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/openharmony/hiprofiler"
 	"nativehook/writer"
 )
 

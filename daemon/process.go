@@ -8,8 +8,8 @@ import (
 
 	"nativehook/hook"
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
-	"nativehook/internal/procfs"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/linux/procfs"
 	"nativehook/stats"
 	"nativehook/unwind"
 	"nativehook/writer"

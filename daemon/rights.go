@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
 )
 
 // mayActFor reports whether an identity may see and stop what is another's.

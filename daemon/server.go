@@ -10,8 +10,8 @@ import (
 
 	"nativehook/configs"
 	"nativehook/hook"
-	"nativehook/internal/device"
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/openharmony/device"
 )
 
 // ServerOptions say where stock clients connect, and which wire they speak.

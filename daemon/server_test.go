@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/configs"
-	"nativehook/internal/device"
-	"nativehook/internal/testkit"
+	"nativehook/internal/openharmony/device"
+	"nativehook/internal/testing/testkit"
 )
 
 func must[T any](value T, err error) T {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"nativehook/configs"
-	"nativehook/internal/device"
+	"nativehook/internal/openharmony/device"
 )
 
 // ServiceOptions say where a Service listens, and how it reaches processes.

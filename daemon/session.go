@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"nativehook/configs"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 	"nativehook/stats"
 	"nativehook/writer"
 )

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"nativehook/internal/device"
+	"nativehook/internal/openharmony/device"
 )
 
 var errListening = errors.New("another daemon is listening there")

@@ -12,9 +12,9 @@ import (
 
 	"nativehook/configs"
 	"nativehook/hook"
-	"nativehook/internal/device"
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/openharmony/device"
 	"nativehook/stats"
 	"nativehook/unwind"
 )

@@ -12,9 +12,9 @@ import (
 
 	"nativehook/configs"
 	"nativehook/hook"
-	"nativehook/internal/device"
-	"nativehook/internal/pb"
-	"nativehook/internal/testkit"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/openharmony/device"
+	"nativehook/internal/testing/testkit"
 	"nativehook/stats"
 	"nativehook/unwind"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"nativehook/configs"
-	"nativehook/internal/device"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/openharmony/device"
 )
 
 // ErrStartupTaken is Await's error while another name is awaited.

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"nativehook/internal/testkit"
+	"nativehook/internal/testing/testkit"
 )
 
 // Each toolchain is a prefix of binutils and a target of clang.

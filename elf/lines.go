@@ -7,7 +7,7 @@ import (
 	"sort"
 	"sync"
 
-	"nativehook/internal/mapped"
+	"nativehook/internal/linux/mapped"
 )
 
 // A Line is a place in the source.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"nativehook/internal/testkit"
+	"nativehook/internal/testing/testkit"
 )
 
 // Functions of very different sizes, some inside others and some after a gap, so that

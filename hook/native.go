@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 	"nativehook/unwind"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 )
 
 // ErrWrongDialect is Drain's error when the client ignored our config, as it does with another release's.

@@ -12,8 +12,8 @@ import (
 
 	"nativehook/configs"
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
-	"nativehook/internal/testkit"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/testing/testkit"
 )
 
 type hexNumber uint64

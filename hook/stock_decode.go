@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 )
 
 const (

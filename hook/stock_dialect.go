@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"nativehook/configs"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 )
 
 var le = binary.LittleEndian

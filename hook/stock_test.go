@@ -9,7 +9,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 )
 
 // A faultyWriter fills a 64-bit block as the clients before 6.0 do.

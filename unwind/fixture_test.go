@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"nativehook/elf"
-	"nativehook/internal/testkit"
+	"nativehook/internal/testing/testkit"
 )
 
 // A build is one way to compile testdata/program.c and its library.

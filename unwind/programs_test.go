@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"nativehook/internal/testkit"
+	"nativehook/internal/testing/testkit"
 
 	"pgregory.net/rapid"
 )

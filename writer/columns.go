@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// The fields of internal/pb/extension.proto that are written as columns.
+// The fields of internal/formats/pb/extension.proto that are written as columns.
 const (
 	framesField    = 5
 	nodesField     = 6

@@ -6,7 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"nativehook/elf"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 )
 
 // Every id is defined once, just before its first use, and is unique in the file.

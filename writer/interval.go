@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 	"nativehook/stats"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 	"nativehook/stats"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"nativehook/elf"
 	"nativehook/internal/event"
-	"nativehook/internal/printable"
+	"nativehook/internal/text/printable"
 	"nativehook/stats"
 )
 

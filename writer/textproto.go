@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 )
 
 // textproto prints the stock messages of each batch. Scripts read this by line, so it

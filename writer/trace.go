@@ -8,10 +8,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"nativehook/elf"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 )
 
-// formatVersion is that of our extension; see internal/pb/extension.proto.
+// formatVersion is that of our extension; see internal/formats/pb/extension.proto.
 const formatVersion = 1
 
 // batchBytes is the size at which a batch is written. It stays in the processor's cache.

@@ -11,7 +11,7 @@ import (
 
 	"nativehook/elf"
 	"nativehook/internal/event"
-	"nativehook/internal/pb"
+	"nativehook/internal/formats/pb"
 	"nativehook/stats"
 )
 

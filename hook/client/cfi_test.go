@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"nativehook/elf"
-	"nativehook/internal/testkit"
+	"nativehook/internal/testing/testkit"
 	"nativehook/unwind"
 )
 
@@ -96,7 +96,7 @@ func TestRulesEqualTheDaemons(t *testing.T) {
 				testkit.Need(t, path)
 				r.expectDaemonsRules(t, arch, path, map[testkit.Machine]int{testkit.AMD64: 7, testkit.ARM64: 12}[m])
 			}
-			flags := []string{"-O2", "-pthread", "-fno-omit-frame-pointer", filepath.Join(testkit.Root(), "internal/e2e/testdata/programs/counting.c")}
+			flags := []string{"-O2", "-pthread", "-fno-omit-frame-pointer", filepath.Join(testkit.Root(), "internal/testing/e2e/testdata/programs/counting.c")}
 			if m == testkit.ARM64 {
 				r.expectDaemonsRules(t, arch, testkit.Compile(t, m.Triple+"-gcc", "signed", append(flags, "-mbranch-protection=standard")...), 4)
 			} else {

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"nativehook/internal/arkpgo"
-	"nativehook/internal/mapped"
+	"nativehook/internal/formats/arkpgo"
+	"nativehook/internal/linux/mapped"
 )
 
 var _ = register(command{

@@ -6,8 +6,8 @@ import (
 	"flag"
 	"os"
 
-	"nativehook/internal/bytesize"
 	"nativehook/internal/report"
+	"nativehook/internal/text/bytesize"
 )
 
 var _ = register(command{

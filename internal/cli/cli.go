@@ -16,7 +16,7 @@ import (
 	"runtime"
 	"slices"
 
-	"nativehook/internal/printable"
+	"nativehook/internal/text/printable"
 )
 
 // version is set by scripts/release.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"nativehook/daemon"
-	"nativehook/internal/bytesize"
-	"nativehook/internal/printable"
+	"nativehook/internal/text/bytesize"
+	"nativehook/internal/text/printable"
 )
 
 var _ = register(command{

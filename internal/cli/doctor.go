@@ -11,9 +11,9 @@ import (
 
 	"nativehook/daemon"
 	"nativehook/hook/client"
-	"nativehook/internal/device"
-	"nativehook/internal/printable"
-	"nativehook/internal/procfs"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/openharmony/device"
+	"nativehook/internal/text/printable"
 )
 
 var _ = register(command{

@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"nativehook/internal/perfdata"
+	"nativehook/internal/formats/perfdata"
 	"nativehook/internal/profile"
 )
 

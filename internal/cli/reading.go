@@ -18,9 +18,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"nativehook/elf"
+	"nativehook/internal/formats/trace"
 	"nativehook/internal/profile"
 	"nativehook/internal/report"
-	"nativehook/internal/trace"
 )
 
 // reading holds the options of every command that reports on a recording.

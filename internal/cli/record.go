@@ -12,7 +12,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon"
-	"nativehook/internal/bytesize"
+	"nativehook/internal/text/bytesize"
 )
 
 var _ = register(command{

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/daemon"
-	"nativehook/internal/procfs"
-	"nativehook/internal/signals"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/signals"
 )
 
 // recordByAttach records running processes by loading our own client into them.

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/daemon"
-	"nativehook/internal/signals"
+	"nativehook/internal/linux/signals"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon"
-	"nativehook/internal/device"
-	"nativehook/internal/procfs"
-	"nativehook/internal/signals"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/signals"
+	"nativehook/internal/openharmony/device"
 )
 
 // recordRunning records the processes that the options or the config choose.

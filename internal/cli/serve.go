@@ -11,7 +11,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon"
-	"nativehook/internal/device"
+	"nativehook/internal/openharmony/device"
 )
 
 var _ = register(command{

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"nativehook/configs"
-	"nativehook/internal/device"
+	"nativehook/internal/openharmony/device"
 )
 
 // A stockFlag is one flag of the stock daemon's own command line. Each takes a value.

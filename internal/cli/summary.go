@@ -12,8 +12,8 @@ import (
 	"golang.org/x/term"
 
 	"nativehook/daemon"
-	"nativehook/internal/bytesize"
-	"nativehook/internal/signals"
+	"nativehook/internal/linux/signals"
+	"nativehook/internal/text/bytesize"
 )
 
 func sumOf(processes []daemon.Summary) (sum daemon.Summary) {

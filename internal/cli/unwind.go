@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"nativehook/elf"
-	"nativehook/internal/snapshot"
+	"nativehook/internal/formats/snapshot"
 )
 
 var _ = register(command{

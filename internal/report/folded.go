@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"nativehook/internal/printable"
 	"nativehook/internal/profile"
+	"nativehook/internal/text/printable"
 )
 
 // writeFolded writes "outermost;...;innermost value", once for each path of function names.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"nativehook/internal/printable"
 	"nativehook/internal/profile"
+	"nativehook/internal/text/printable"
 )
 
 var (

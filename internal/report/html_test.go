@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"nativehook/internal/profile"
-	"nativehook/internal/testkit"
+	"nativehook/internal/testing/testkit"
 )
 
 // browse returns the page's elements after Chromium has run it, with no network.

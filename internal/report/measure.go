@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"nativehook/internal/bytesize"
 	"nativehook/internal/profile"
+	"nativehook/internal/text/bytesize"
 )
 
 // A measure is what --by ranks by.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"nativehook/internal/printable"
 	"nativehook/internal/profile"
+	"nativehook/internal/text/printable"
 )
 
 // What text shows unless --top and --depth say otherwise.

@@ -132,7 +132,7 @@ enum record_kind {
     ((uint64_t)((position) | 0x80000000u) << 32 | (uint32_t)(tid) << 8 | (uint32_t)(kind))
 
 // Begins memory of the client's own, in which a leak check is not to look for pointers.
-// It is in the process's word size, and internal/reach finds it by its first word.
+// It is in the process's word size, and internal/linux/reach finds it by its first word.
 struct mark {
     uintptr_t signature; // its own address ^ MARK_MAGIC
     uintptr_t bytes;

@@ -1,0 +1,191 @@
+package trace
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+
+	"nativehook/elf"
+	"nativehook/internal/formats/pb"
+)
+
+// definitions holds what the ids of a stock file stand for. They are gathered in a pass
+// of their own, because the stock daemon's threads can write a use ahead of its definition.
+type definitions struct {
+	perPID     bool
+	earlier    *definitions // of the previous part: hiprofilerd splits a trace without repeating them
+	paths      table[string]
+	symbols    table[string]
+	threads    table[string]
+	frames     table[*pb.Frame]
+	stacks     table[*stockStack]
+	tables     table[*symbolTable]
+	maps       map[int32][]*pb.MapsInfo // by pid, in file order
+	statistics bool
+}
+
+type scopedID struct {
+	pid int32 // 0: for every process
+	id  uint32
+}
+
+type table[T any] map[scopedID]T
+
+type stockStack struct {
+	*pb.StackMap
+	mapsBefore int // how many of its process's mappings had been written
+}
+
+func newDefinitions(config *pb.NativeHookConfig, earlier *definitions) *definitions {
+	return &definitions{
+		perPID:  len(config.GetExpandPids()) > 0 || config.GetPid() != 0 && config.GetProcessName() != "",
+		earlier: earlier, paths: table[string]{}, symbols: table[string]{}, threads: table[string]{},
+		frames: table[*pb.Frame]{}, stacks: table[*stockStack]{}, tables: table[*symbolTable]{}, maps: map[int32][]*pb.MapsInfo{},
+	}
+}
+
+func define[T any](d *definitions, t table[T], pid int32, id uint32, value T) error {
+	t[scopedID{pid, id}] = value
+	if !d.perPID {
+		t[scopedID{0, id}] = value
+	}
+	return nil
+}
+
+func find[T any](d *definitions, pick func(*definitions) table[T], pid int32, id uint32) (value T, ok bool) {
+	for ; d != nil && !ok; d = d.earlier {
+		if value, ok = pick(d)[scopedID{pid, id}]; !ok {
+			value, ok = pick(d)[scopedID{0, id}]
+		}
+	}
+	return value, ok
+}
+
+func pathsOf(d *definitions) table[string]        { return d.paths }
+func symbolsOf(d *definitions) table[string]      { return d.symbols }
+func threadsOf(d *definitions) table[string]      { return d.threads }
+func framesOf(d *definitions) table[*pb.Frame]    { return d.frames }
+func stacksOf(d *definitions) table[*stockStack]  { return d.stacks }
+func tablesOf(d *definitions) table[*symbolTable] { return d.tables }
+
+func (d *definitions) add(message datum) error {
+	addName := func(t table[string]) error {
+		return decode(message.body, func(m *pb.NameMap) error { return define(d, t, m.Pid, m.Id, string(m.Name)) })
+	}
+	switch message.kind {
+	case dataFilePath:
+		return addName(d.paths)
+	case dataSymbolName:
+		return addName(d.symbols)
+	case dataThreadName:
+		return addName(d.threads)
+	case dataFrame:
+		return decode(message.body, func(m *pb.FrameMap) error { return define(d, d.frames, m.Pid, m.Id, m.Frame) })
+	case dataStack:
+		return decode(message.body, func(m *pb.StackMap) error {
+			if len(m.Ip)+len(m.FrameMapId) > maxDepth {
+				return errTooDeep
+			}
+			return define(d, d.stacks, m.Pid, m.Id, &stockStack{m, len(d.maps[d.scope(m.Pid)])})
+		})
+	case dataSymbolTable:
+		return decode(message.body, func(m *pb.SymbolTable) error {
+			return define(d, d.tables, m.Pid, m.FilePathId, &symbolTable{SymbolTable: m})
+		})
+	case dataMaps:
+		return decode(message.body, func(m *pb.MapsInfo) error {
+			scope := d.scope(int32(m.Pid))
+			if d.maps[scope] = append(d.maps[scope], m); len(d.maps[scope]) > maxMappings {
+				return fmt.Errorf("a process has more than %d mappings of code", maxMappings)
+			}
+			return nil
+		})
+	case dataStatistics:
+		d.statistics = true
+	}
+	return nil
+}
+
+func (d *definitions) scope(pid int32) int32 {
+	if d.perPID {
+		return pid
+	}
+	return 0
+}
+
+// mapping returns the mapping that held ip when the first `before` had been written, or else the next to hold it.
+func (d *definitions) mapping(pid int32, ip uint64, before int) *pb.MapsInfo {
+	holds := func(m *pb.MapsInfo) bool { return m.Start <= ip && ip < m.End }
+	maps := d.maps[d.scope(pid)]
+	before = min(before, len(maps))
+	for _, m := range slices.Backward(maps[:before]) {
+		if holds(m) {
+			return m
+		}
+	}
+	if d.earlier != nil {
+		if m := d.earlier.mapping(pid, ip, maxMappings); m != nil {
+			return m
+		}
+	}
+	if i := slices.IndexFunc(maps[before:], holds); i >= 0 {
+		return maps[before+i]
+	}
+	return nil
+}
+
+// symbolTable is the raw ELF symbols that an offline trace embeds for a library.
+type symbolTable struct {
+	*pb.SymbolTable
+	functions []function // by address; built on first use
+	indexed   bool
+}
+
+type function struct {
+	address, size uint64
+	name          uint32
+}
+
+func (t *symbolTable) index() {
+	const typeFunction, typeIndirect = 2, 10
+	t.indexed = true
+	if t.SymEntrySize != 16 && t.SymEntrySize != 24 {
+		return
+	}
+	le := binary.LittleEndian
+	for entry := range slices.Chunk(t.SymTable, int(t.SymEntrySize)) {
+		var f function
+		var info byte
+		switch {
+		case len(entry) != int(t.SymEntrySize):
+		case len(entry) == 16:
+			f, info = function{uint64(le.Uint32(entry[4:]) &^ 1), uint64(le.Uint32(entry[8:])), le.Uint32(entry)}, entry[12] // less the Thumb bit
+		default:
+			f, info = function{le.Uint64(entry[8:]), le.Uint64(entry[16:]), le.Uint32(entry)}, entry[4]
+		}
+		if kind := info & 15; (kind == typeFunction || kind == typeIndirect) && f.address != 0 && uint64(f.name) < uint64(len(t.StrTable)) {
+			t.functions = append(t.functions, f)
+		}
+	}
+	slices.SortStableFunc(t.functions, func(a, b function) int { return cmp.Compare(a.address, b.address) })
+}
+
+// name follows SmartPerf: the nearest function at or below the address, which may lie
+// just past its end, as the return address of a last call does.
+func (t *symbolTable) name(address uint64) string {
+	const longestName = 64 << 10
+	if !t.indexed {
+		t.index()
+	}
+	i := sort.Search(len(t.functions), func(i int) bool { return t.functions[i].address > address }) - 1
+	if i < 0 || address-t.functions[i].address > t.functions[i].size {
+		return ""
+	}
+	text := t.StrTable[t.functions[i].name:]
+	end := slices.Index(text[:min(len(text), longestName)], 0)
+	name, _, _ := strings.Cut(string(text[:max(end, 0)]), "@")
+	return elf.Demangle(name)
+}

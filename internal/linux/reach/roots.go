@@ -1,0 +1,142 @@
+package reach
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nativehook/internal/linux/procfs"
+)
+
+// markMagic is MARK_MAGIC in the client's wire.h.
+const markMagic = 0x9d3c6b1fe4a7c285
+
+// A mark is the client's struct mark, which begins memory of its own.
+type mark struct {
+	region             *region
+	at, bytes, pthread uint64
+}
+
+type span struct{ start, end uint64 }
+
+func (s span) holds(address uint64) bool { return s.start <= address && address < s.end }
+
+func (s *scan) roots() (roots []uint32) {
+	for _, p := range s.outside {
+		roots = append(roots, p.block)
+	}
+	for _, t := range s.Threads {
+		// A thread may run on a stack that is itself a block.
+		for _, value := range append([]uint64{t.StackInUse, t.Pointer}, t.Registers...) {
+			if block, found := s.find(value); found {
+				roots = append(roots, block)
+			}
+		}
+	}
+	return roots
+}
+
+// withoutUnused drops the pointers that lie in memory which the program cannot be using.
+func (s *scan) withoutUnused(pointers []pointer) []pointer {
+	unused := s.deadStacks()
+	for _, m := range s.marks {
+		unused = append(unused, span{m.at, m.at + m.bytes})
+	}
+	if !s.Incomplete {
+		unused = append(unused, s.arenas()...)
+	}
+	slices.SortFunc(unused, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	kept := pointers[:0]
+	for _, p := range pointers {
+		for len(unused) > 0 && unused[0].end <= p.at {
+			unused = unused[1:]
+		}
+		if len(unused) == 0 || !unused[0].holds(p.at) {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+// deadStacks returns what lies below each stack pointer, and the stacks of ended threads
+// that libc keeps for reuse. Where a stack's lower end is in doubt, as for a coroutine,
+// it returns nothing.
+func (s *scan) deadStacks() (dead []span) {
+	for i := range s.regions {
+		r := &s.regions[i]
+		isMain := r.Path == "[stack]"
+		if !isMain && (!r.guarded || !r.isAnonymous()) {
+			continue
+		}
+		// Only the lowest stack in a region is known to begin where the region does.
+		whole, end, known := span{r.Start, r.End}, r.End, false
+		lower := func(address uint64, isOwnStack bool) {
+			if whole.holds(address) && address < end {
+				end, known = address, isOwnStack
+			}
+		}
+		for _, t := range s.Threads {
+			lower(t.Pointer, false)
+			lower(t.StackInUse, isMain || span{t.StackInUse, r.End}.holds(t.Pointer))
+		}
+		for _, m := range s.marks {
+			if m.region == r && m.pthread != 0 && !s.hasThreadNear(m) {
+				lower(m.pthread, true)
+			}
+		}
+		if known {
+			dead = append(dead, span{r.Start, end})
+		}
+	}
+	return dead
+}
+
+// hasThreadNear reports whether a live thread owns the thread-locals that hold a mark.
+// pthread_self is the thread pointer, or on ARM a few KiB below it.
+func (s *scan) hasThreadNear(m mark) bool {
+	return slices.ContainsFunc(s.Threads, func(t Thread) bool { return span{m.pthread, m.pthread + 4096}.holds(t.Pointer) })
+}
+
+// arenas returns the memory that glibc cuts its chunks from: the program break, and the
+// aligned heaps of its other arenas, each known by its header.
+func (s *scan) arenas() (arenas []span) {
+	heapBytes := uint64(64 << 20)
+	if s.WordSize == 4 {
+		heapBytes = 1 << 20
+	}
+	for _, r := range s.regions {
+		if r.Path == "[heap]" { // which can include the end of the program's bss
+			arenas = append(arenas, span{max(r.Start, s.firstBreak()), r.End})
+		}
+		if !r.isAnonymous() || !r.writable {
+			continue
+		}
+		for at := (r.Start + heapBytes - 1) &^ (heapBytes - 1); at < r.End; at += heapBytes {
+			arena, previous, size, usable := s.wordAt(at, 0), s.wordAt(at, 1), s.wordAt(at, 2), s.wordAt(at, 3)
+			if arena%heapBytes-1 < 128 && previous%heapBytes == 0 && size-1 < usable && usable <= min(heapBytes, r.End-at) {
+				arenas = append(arenas, span{at, at + usable})
+			}
+		}
+	}
+	return arenas
+}
+
+func (s *scan) firstBreak() uint64 {
+	const field = 47 - 3 // start_brk, counting from the field after the name
+	text, _ := os.ReadFile(procfs.Path(s.PID, "stat"))
+	fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
+	if len(fields) <= field {
+		return 0
+	}
+	address, _ := strconv.ParseUint(fields[field], 10, 64)
+	return address
+}
+
+// isNextChunk reports whether an address is that of glibc's header for the chunk after a
+// block. Its first word is the block's last, so the allocator's lists point into blocks.
+func (s *scan) isNextChunk(address uint64, b *Block) bool {
+	word := uint64(s.WordSize)
+	return address > b.Addr && (address-b.Addr)%(2*word) == 0 && address+word >= b.end()
+}

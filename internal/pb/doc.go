@@ -1,7 +1,0 @@
-// Package pb holds the generated code for the protobuf messages that nativehook
-// shares with OpenHarmony's tools, and for its own extension of the trace.
-//
-// Run `go generate ./internal/pb` after a change; it needs protoc.
-package pb
-
-//go:generate sh -c "protoc --plugin=protoc-gen-go=$(go tool -n protoc-gen-go) --go_out=. --go_opt=paths=source_relative *.proto"

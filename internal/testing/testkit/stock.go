@@ -1,0 +1,81 @@
+package testkit
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// A Machine is an architecture that tests build for and run, by emulation if need be.
+type Machine struct{ Arch, Triple, Emulator string }
+
+// The machines.
+var (
+	AMD64 = Machine{"amd64", "x86_64-linux-gnu", ""}
+	ARM64 = Machine{"arm64", "aarch64-linux-gnu", "qemu-aarch64-static"}
+	ARM   = Machine{"arm", "arm-linux-gnueabihf", "qemu-arm-static"}
+)
+
+// Command prepares to run a static program of the machine.
+func (m Machine) Command(t testing.TB, program string, args ...string) *exec.Cmd {
+	t.Helper()
+	if m.Emulator == "" {
+		if runtime.GOARCH != m.Arch {
+			t.Skipf("this is not an %s machine", m.Arch)
+		}
+		return Command(t, program, args...)
+	}
+	Need(t, m.Emulator)
+	if m == ARM64 { // the real signing algorithm is very slow to emulate
+		return Command(t, m.Emulator, slices.Concat([]string{"-cpu", "max,pauth-impdef=on", program}, args)...)
+	}
+	return Command(t, m.Emulator, append([]string{program}, args...)...)
+}
+
+// StockApp builds testdata/stock/app.c, which speaks the stock wire of a release such as "5.0.3".
+func (m Machine) StockApp(t testing.TB, release string) string {
+	t.Helper()
+	flags := map[Machine][]string{AMD64: {"-fno-omit-frame-pointer"}, ARM64: {"-mbranch-protection=pac-ret"}, ARM: {"-mthumb", "-funwind-tables"}}[m]
+	return Compile(t, m.Triple+"-gcc", "app", append(flags, "-O1", "-static", "-Wl,--eh-frame-hdr", "-Wall", "-Wextra", "-Werror",
+		"-DRELEASE="+(strings.ReplaceAll(release, ".", "") + "0")[:3], filepath.Join(Root(), "internal", "testing", "testkit", "testdata", "stock", "app.c"))...)
+}
+
+// A Talker is a running program that tells each of its steps in a line.
+type Talker struct {
+	*exec.Cmd
+	lines *bufio.Scanner
+}
+
+// StartTalker starts a command, which is killed and has its input closed when the test ends.
+func StartTalker(t testing.TB, cmd *exec.Cmd) *Talker {
+	t.Helper()
+	var input io.Closer
+	output, err := cmd.StdoutPipe()
+	if cmd.Stderr = os.Stderr; err == nil {
+		input, err = cmd.StdinPipe()
+	}
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _, _ = input.Close(), cmd.Process.Kill(), cmd.Wait() })
+	return &Talker{cmd, bufio.NewScanner(output)}
+}
+
+// Expect waits for the program's next lines.
+func (p *Talker) Expect(t testing.TB, lines ...string) {
+	t.Helper()
+	for _, want := range lines {
+		if p.lines.Scan(); p.lines.Text() != want {
+			t.Fatalf("%s said %q, want %q", p.Cmd, p.lines.Text(), want)
+		}
+	}
+}

@@ -1,0 +1,101 @@
+// Package testkit holds what the tests of several packages share: building the
+// binary and small programs, running them, and finding optional inputs.
+package testkit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+	"time"
+)
+
+// Root returns the top of the checkout.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// Shared returns a path under the folder of real inputs beside the checkout, and
+// skips the test where that is absent.
+func Shared(t testing.TB, path ...string) string {
+	t.Helper()
+	full := filepath.Join(append([]string{Root(), "..", "shared"}, path...)...)
+	if _, err := os.Stat(full); err != nil {
+		t.Skipf("real inputs are not beside the checkout: %v", err)
+	}
+	return full
+}
+
+// Need skips the test unless every tool (a command or an absolute path) is
+// installed. Under CI a missing tool fails instead, so that nothing goes untested.
+func Need(t testing.TB, tools ...string) {
+	t.Helper()
+	for _, tool := range tools {
+		_, err := exec.LookPath(tool)
+		if filepath.IsAbs(tool) {
+			_, err = os.Stat(tool)
+		}
+		if err != nil && os.Getenv("CI") != "" {
+			t.Fatalf("%s is not installed", tool)
+		} else if err != nil {
+			t.Skipf("%s is not installed", tool)
+		}
+	}
+}
+
+// Compile runs a compiler with the arguments and returns the path of its output,
+// which is called name and is removed with the test.
+func Compile(t testing.TB, compiler, name string, args ...string) string {
+	t.Helper()
+	Need(t, compiler)
+	out := filepath.Join(t.TempDir(), name)
+	MustRun(t, compiler, append([]string{"-o", out}, args...)...)
+	return out
+}
+
+// Result is how a command ended.
+type Result struct {
+	Stdout, Stderr string
+	Status         int // -1 when a signal ended it
+}
+
+// Command prepares a command that is killed when the test ends or after three minutes.
+func Command(t testing.TB, name string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.WaitDelay = 5 * time.Second
+	return cmd
+}
+
+// Capture runs cmd to its end and collects its output.
+func Capture(t testing.TB, cmd *exec.Cmd) Result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		t.Fatalf("%s: %v\n%s", cmd, err, &stderr)
+	}
+	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// Run runs a command that may fail.
+func Run(t testing.TB, name string, args ...string) Result {
+	t.Helper()
+	return Capture(t, Command(t, name, args...))
+}
+
+// MustRun runs a command that has to succeed, and returns its stdout.
+func MustRun(t testing.TB, name string, args ...string) string {
+	t.Helper()
+	result := Run(t, name, args...)
+	if result.Status != 0 {
+		t.Fatalf("%s %q: exit status %d\n%s%s", name, args, result.Status, result.Stdout, result.Stderr)
+	}
+	return result.Stdout
+}
