@@ -15,4 +15,6 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
+require github.com/edsrzf/mmap-go v1.2.0
+
 tool google.golang.org/protobuf/cmd/protoc-gen-go

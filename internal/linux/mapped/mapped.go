@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime/debug"
 
+	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
 )
 
@@ -35,7 +36,7 @@ func Size(f *os.File) (int64, error) {
 // A Region is a read-only view of part of a file. It outlives the descriptor.
 type Region struct {
 	Bytes []byte
-	pages []byte // Bytes, from the start of its first page
+	pages mmap.MMap // Bytes, from the start of its first page
 }
 
 // Map maps size bytes of f from offset, which need not be aligned.
@@ -47,7 +48,7 @@ func Map(f *os.File, offset, size int64) (Region, error) {
 	if size > math.MaxInt-slack {
 		return Region{}, fmt.Errorf("%d bytes do not fit in this machine's address space", size)
 	}
-	pages, err := unix.Mmap(int(f.Fd()), offset-slack, int(size+slack), unix.PROT_READ, unix.MAP_PRIVATE)
+	pages, err := mmap.MapRegion(f, int(size+slack), mmap.RDONLY, 0, offset-slack)
 	if err != nil {
 		return Region{}, fmt.Errorf("mmap: %w", err)
 	}
@@ -64,7 +65,7 @@ func (r Region) Release() {
 // Close ends the mapping.
 func (r *Region) Close() {
 	if r.pages != nil {
-		_ = unix.Munmap(r.pages) // fails only for memory that Map did not return
+		_ = r.pages.Unmap() // fails only for memory that Map did not return
 	}
 	*r = Region{}
 }
