@@ -51,7 +51,7 @@ func setupCheck(flags *flag.FlagSet) func([]string) error {
 				return err
 			case !passed:
 				return exitStatus(1)
-			case !*allowIncomplete && (r.Incomplete || r.Health().LostEvents > 0 || len(r.Sites) == 0):
+			case !*allowIncomplete && (r.Incomplete || r.Health().LostEvents > 0 || len(r.Sites) == 0 || len(r.Unrecorded) > 0):
 				return errors.New("the trace is cut, has lost events or saw no allocation, so it proves nothing; --allow-incomplete passes it")
 			}
 			return nil

@@ -23,6 +23,8 @@ type Profile struct {
 	Nodes     []Node
 	Sites     []Site
 	Notes     []string // whatever a reader must know to trust the numbers
+	// Unrecorded lists the processes whose memory the numbers leave out, wholly or in part.
+	Unrecorded []Unrecorded
 
 	Sampled    bool          // CPU samples: Allocations counts them, and AllocatedBytes sums their periods
 	Estimated  bool          // the counters were scaled up from sampled allocations
@@ -37,6 +39,13 @@ type Profile struct {
 	nodes   map[Node]uint32    // those that their caller's list has no room for
 	sites   map[SiteKey]uint32 // those that are not their node's first
 	symbols symbols
+}
+
+// Unrecorded is a process that ran unseen.
+type Unrecorded struct {
+	PID     int32  `json:"pid"` // 0: not known
+	Command string `json:"command"`
+	Reason  string `json:"reason"`
 }
 
 // Lacks says why a recording cannot answer a question, and which option would; "" means that it can.
@@ -121,6 +130,7 @@ type Process struct {
 	PID                    int32
 	Name                   string
 	Command                []string
+	Title                  string // what it last showed in ps, if it rewrote its arguments
 	Arch, Client, Attached string
 	Totals                 [Ledgers]Counters
 	Threads                []Thread

@@ -108,7 +108,8 @@ func (r *Report) writeJSON(out *bufio.Writer) error {
 	}
 	head = head.value("duration_seconds", r.Duration().Seconds()).value("estimated", r.Estimated).value("incomplete", r.Incomplete).
 		value("compared", r.Compared).value("health", jsonHealth{r.Health(), r.cuts(), unknown}).
-		value("unavailable", unavailable).value("notes", append([]string{}, r.Notes...))
+		value("unavailable", unavailable).value("notes", append([]string{}, r.Notes...)).
+		value("unrecorded", append([]profile.Unrecorded{}, r.Unrecorded...))
 	_, _ = out.Write(head)
 
 	var threads, modules []object
@@ -162,7 +163,7 @@ func writeList[T any](out *bufio.Writer, name string, items []T, build func(obje
 }
 
 func (r *Report) withProcess(o object, p *profile.Process) object {
-	o = o.value("pid", p.PID).value("name", p.Name).value("command", append([]string{}, p.Command...)).
+	o = o.value("pid", p.PID).value("name", p.Name).value("title", p.Title).value("command", append([]string{}, p.Command...)).
 		value("arch", p.Arch).value("client", p.Client).value("attached", p.Attached)
 	o = r.withTotals(o, func(ledger profile.Ledger) profile.Counters { return p.Totals[ledger] }, p.Health, p.LeakChecked)
 	timeline := make([]jsonMoment, len(p.Timeline))

@@ -77,17 +77,21 @@ func (FrameKind) EnumDescriptor() ([]byte, []int) {
 }
 
 type Extension struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Recording     *Recording             `protobuf:"bytes,1,opt,name=recording,proto3" json:"recording,omitempty"` // in the first batch of every file
-	Processes     []*Process             `protobuf:"bytes,2,rep,name=processes,proto3" json:"processes,omitempty"`
-	Modules       []*Module              `protobuf:"bytes,3,rep,name=modules,proto3" json:"modules,omitempty"`
-	Names         []*FunctionName        `protobuf:"bytes,4,rep,name=names,proto3" json:"names,omitempty"`
-	Frames        *Frames                `protobuf:"bytes,5,opt,name=frames,proto3" json:"frames,omitempty"`
-	Nodes         *Nodes                 `protobuf:"bytes,6,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	Sites         *Sites                 `protobuf:"bytes,7,opt,name=sites,proto3" json:"sites,omitempty"`
-	Intervals     []*Interval            `protobuf:"bytes,8,rep,name=intervals,proto3" json:"intervals,omitempty"`
-	Notes         [][]byte               `protobuf:"bytes,9,rep,name=notes,proto3" json:"notes,omitempty"`         // warnings for whoever reads the report
-	Finished      bool                   `protobuf:"varint,10,opt,name=finished,proto3" json:"finished,omitempty"` // the recorder closed the file
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Recording  *Recording             `protobuf:"bytes,1,opt,name=recording,proto3" json:"recording,omitempty"` // in the first batch of every file
+	Processes  []*Process             `protobuf:"bytes,2,rep,name=processes,proto3" json:"processes,omitempty"`
+	Modules    []*Module              `protobuf:"bytes,3,rep,name=modules,proto3" json:"modules,omitempty"`
+	Names      []*FunctionName        `protobuf:"bytes,4,rep,name=names,proto3" json:"names,omitempty"`
+	Frames     *Frames                `protobuf:"bytes,5,opt,name=frames,proto3" json:"frames,omitempty"`
+	Nodes      *Nodes                 `protobuf:"bytes,6,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Sites      *Sites                 `protobuf:"bytes,7,opt,name=sites,proto3" json:"sites,omitempty"`
+	Intervals  []*Interval            `protobuf:"bytes,8,rep,name=intervals,proto3" json:"intervals,omitempty"`
+	Notes      [][]byte               `protobuf:"bytes,9,rep,name=notes,proto3" json:"notes,omitempty"`         // warnings for whoever reads the report
+	Finished   bool                   `protobuf:"varint,10,opt,name=finished,proto3" json:"finished,omitempty"` // the recorder closed the file
+	Unrecorded []*Unrecorded          `protobuf:"bytes,11,rep,name=unrecorded,proto3" json:"unrecorded,omitempty"`
+	// Alone in the last record of a file whose header cannot be rewritten (a pipe, or the compressed
+	// form): the SHA-256 of all the records before that one, with their lengths.
+	Digest        []byte `protobuf:"bytes,12,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +196,20 @@ func (x *Extension) GetFinished() bool {
 	return false
 }
 
+func (x *Extension) GetUnrecorded() []*Unrecorded {
+	if x != nil {
+		return x.Unrecorded
+	}
+	return nil
+}
+
+func (x *Extension) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
 type Recording struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	FormatVersion   uint32                 `protobuf:"varint,1,opt,name=format_version,json=formatVersion,proto3" json:"format_version,omitempty"` // a reader refuses one above its own
@@ -200,8 +218,11 @@ type Recording struct {
 	EveryEvent      bool                   `protobuf:"varint,4,opt,name=every_event,json=everyEvent,proto3" json:"every_event,omitempty"`             // the stock messages hold every event, not statistics or what matching left
 	SampleInterval  uint64                 `protobuf:"varint,5,opt,name=sample_interval,json=sampleInterval,proto3" json:"sample_interval,omitempty"` // above 1, the counters here are already scaled estimates
 	Part            uint32                 `protobuf:"varint,6,opt,name=part,proto3" json:"part,omitempty"`                                           // how many files came before this one; counters run on across them
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How many processes ended, or were listed as unrecorded, in the files before this one. With it a
+	// reader can tell whether the parts that rotation removed took any with them.
+	EarlierProcesses *uint32 `protobuf:"varint,7,opt,name=earlier_processes,json=earlierProcesses,proto3,oneof" json:"earlier_processes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Recording) Reset() {
@@ -276,6 +297,13 @@ func (x *Recording) GetPart() uint32 {
 	return 0
 }
 
+func (x *Recording) GetEarlierProcesses() uint32 {
+	if x != nil && x.EarlierProcesses != nil {
+		return *x.EarlierProcesses
+	}
+	return 0
+}
+
 // One address space: an exec starts a new one under the same pid.
 type Process struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -288,6 +316,7 @@ type Process struct {
 	Attached       string                 `protobuf:"bytes,7,opt,name=attached,proto3" json:"attached,omitempty"`                                    // "launch", "startup", "signal" or "ptrace"
 	DropsUncounted bool                   `protobuf:"varint,8,opt,name=drops_uncounted,json=dropsUncounted,proto3" json:"drops_uncounted,omitempty"` // the client can drop events and leave no trace
 	SizeClasses    bool                   `protobuf:"varint,9,opt,name=size_classes,json=sizeClasses,proto3" json:"size_classes,omitempty"`          // sizes are rounded up to the allocator's classes
+	StartedNs      uint64                 `protobuf:"varint,10,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`               // when its recording began, since Recording.start_ns; 0: not known
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -385,6 +414,74 @@ func (x *Process) GetSizeClasses() bool {
 	return false
 }
 
+func (x *Process) GetStartedNs() uint64 {
+	if x != nil {
+		return x.StartedNs
+	}
+	return 0
+}
+
+// A process of the recorded tree that ran unseen, wholly or in part. `check` fails on it.
+type Unrecorded struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pid           int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`        // 0: not known
+	Command       [][]byte               `protobuf:"bytes,2,rep,name=command,proto3" json:"command,omitempty"` // its arguments, or as much of them as is known
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`   // a phrase such as "static program"
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unrecorded) Reset() {
+	*x = Unrecorded{}
+	mi := &file_extension_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unrecorded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unrecorded) ProtoMessage() {}
+
+func (x *Unrecorded) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unrecorded.ProtoReflect.Descriptor instead.
+func (*Unrecorded) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Unrecorded) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Unrecorded) GetCommand() [][]byte {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *Unrecorded) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type Module struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -395,7 +492,7 @@ type Module struct {
 
 func (x *Module) Reset() {
 	*x = Module{}
-	mi := &file_extension_proto_msgTypes[3]
+	mi := &file_extension_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -407,7 +504,7 @@ func (x *Module) String() string {
 func (*Module) ProtoMessage() {}
 
 func (x *Module) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[3]
+	mi := &file_extension_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -420,7 +517,7 @@ func (x *Module) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Module.ProtoReflect.Descriptor instead.
 func (*Module) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{3}
+	return file_extension_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Module) GetPath() []byte {
@@ -448,7 +545,7 @@ type FunctionName struct {
 
 func (x *FunctionName) Reset() {
 	*x = FunctionName{}
-	mi := &file_extension_proto_msgTypes[4]
+	mi := &file_extension_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +557,7 @@ func (x *FunctionName) String() string {
 func (*FunctionName) ProtoMessage() {}
 
 func (x *FunctionName) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[4]
+	mi := &file_extension_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +570,7 @@ func (x *FunctionName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FunctionName.ProtoReflect.Descriptor instead.
 func (*FunctionName) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{4}
+	return file_extension_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *FunctionName) GetId() uint32 {
@@ -502,7 +599,7 @@ type Frames struct {
 
 func (x *Frames) Reset() {
 	*x = Frames{}
-	mi := &file_extension_proto_msgTypes[5]
+	mi := &file_extension_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -514,7 +611,7 @@ func (x *Frames) String() string {
 func (*Frames) ProtoMessage() {}
 
 func (x *Frames) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[5]
+	mi := &file_extension_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -527,7 +624,7 @@ func (x *Frames) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frames.ProtoReflect.Descriptor instead.
 func (*Frames) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{5}
+	return file_extension_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Frames) GetModule() []uint32 {
@@ -569,7 +666,7 @@ type Nodes struct {
 
 func (x *Nodes) Reset() {
 	*x = Nodes{}
-	mi := &file_extension_proto_msgTypes[6]
+	mi := &file_extension_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +678,7 @@ func (x *Nodes) String() string {
 func (*Nodes) ProtoMessage() {}
 
 func (x *Nodes) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[6]
+	mi := &file_extension_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +691,7 @@ func (x *Nodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Nodes.ProtoReflect.Descriptor instead.
 func (*Nodes) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{6}
+	return file_extension_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Nodes) GetCallerDistance() []uint32 {
@@ -626,7 +723,7 @@ type Sites struct {
 
 func (x *Sites) Reset() {
 	*x = Sites{}
-	mi := &file_extension_proto_msgTypes[7]
+	mi := &file_extension_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +735,7 @@ func (x *Sites) String() string {
 func (*Sites) ProtoMessage() {}
 
 func (x *Sites) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[7]
+	mi := &file_extension_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +748,7 @@ func (x *Sites) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sites.ProtoReflect.Descriptor instead.
 func (*Sites) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{7}
+	return file_extension_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Sites) GetProcess() []uint32 {
@@ -711,13 +808,16 @@ type Interval struct {
 	Health        *Health                `protobuf:"bytes,10,opt,name=health,proto3" json:"health,omitempty"`
 	Reachability  *Reachability          `protobuf:"bytes,11,opt,name=reachability,proto3" json:"reachability,omitempty"` // after a leak check
 	Last          bool                   `protobuf:"varint,12,opt,name=last,proto3" json:"last,omitempty"`                // the process ended, or its recording did
+	// What ps shows for a process that has rewritten its arguments, such as "nginx: worker process".
+	// It stands until a later interval gives another.
+	Title         []byte `protobuf:"bytes,13,opt,name=title,proto3" json:"title,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_extension_proto_msgTypes[8]
+	mi := &file_extension_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +829,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[8]
+	mi := &file_extension_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +842,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{8}
+	return file_extension_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Interval) GetProcess() uint32 {
@@ -829,6 +929,13 @@ func (x *Interval) GetLast() bool {
 	return false
 }
 
+func (x *Interval) GetTitle() []byte {
+	if x != nil {
+		return x.Title
+	}
+	return nil
+}
+
 type Ledger struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Allocations       uint64                 `protobuf:"varint,1,opt,name=allocations,proto3" json:"allocations,omitempty"`
@@ -844,7 +951,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_extension_proto_msgTypes[9]
+	mi := &file_extension_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +963,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[9]
+	mi := &file_extension_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +976,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{9}
+	return file_extension_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Ledger) GetAllocations() uint64 {
@@ -929,14 +1036,15 @@ type SiteRows struct {
 	LiveAllocations []uint64               `protobuf:"varint,4,rep,packed,name=live_allocations,json=liveAllocations,proto3" json:"live_allocations,omitempty"`
 	LiveBytes       []uint64               `protobuf:"varint,5,rep,packed,name=live_bytes,json=liveBytes,proto3" json:"live_bytes,omitempty"`
 	Temporaries     []uint64               `protobuf:"varint,6,rep,packed,name=temporaries,proto3" json:"temporaries,omitempty"`
-	PeakBytes       []uint64               `protobuf:"varint,7,rep,packed,name=peak_bytes,json=peakBytes,proto3" json:"peak_bytes,omitempty"` // what the site held at its ledger's peak so far
+	PeakBytes       []uint64               `protobuf:"varint,7,rep,packed,name=peak_bytes,json=peakBytes,proto3" json:"peak_bytes,omitempty"`                   // what the site held at its ledger's peak so far
+	PeakAllocations []uint64               `protobuf:"varint,8,rep,packed,name=peak_allocations,json=peakAllocations,proto3" json:"peak_allocations,omitempty"` // the blocks of peak_bytes; the whole list may be absent
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *SiteRows) Reset() {
 	*x = SiteRows{}
-	mi := &file_extension_proto_msgTypes[10]
+	mi := &file_extension_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1056,7 @@ func (x *SiteRows) String() string {
 func (*SiteRows) ProtoMessage() {}
 
 func (x *SiteRows) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[10]
+	mi := &file_extension_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +1069,7 @@ func (x *SiteRows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SiteRows.ProtoReflect.Descriptor instead.
 func (*SiteRows) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{10}
+	return file_extension_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SiteRows) GetSiteDistance() []uint32 {
@@ -1013,6 +1121,13 @@ func (x *SiteRows) GetPeakBytes() []uint64 {
 	return nil
 }
 
+func (x *SiteRows) GetPeakAllocations() []uint64 {
+	if x != nil {
+		return x.PeakAllocations
+	}
+	return nil
+}
+
 // The heap blocks that one thread allocated.
 type ThreadRow struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -1031,7 +1146,7 @@ type ThreadRow struct {
 
 func (x *ThreadRow) Reset() {
 	*x = ThreadRow{}
-	mi := &file_extension_proto_msgTypes[11]
+	mi := &file_extension_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +1158,7 @@ func (x *ThreadRow) String() string {
 func (*ThreadRow) ProtoMessage() {}
 
 func (x *ThreadRow) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[11]
+	mi := &file_extension_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +1171,7 @@ func (x *ThreadRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadRow.ProtoReflect.Descriptor instead.
 func (*ThreadRow) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{11}
+	return file_extension_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ThreadRow) GetId() uint32 {
@@ -1137,7 +1252,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_extension_proto_msgTypes[12]
+	mi := &file_extension_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1264,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[12]
+	mi := &file_extension_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1277,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{12}
+	return file_extension_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Health) GetLostEvents() uint64 {
@@ -1227,7 +1342,7 @@ type Reachability struct {
 
 func (x *Reachability) Reset() {
 	*x = Reachability{}
-	mi := &file_extension_proto_msgTypes[13]
+	mi := &file_extension_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1354,7 @@ func (x *Reachability) String() string {
 func (*Reachability) ProtoMessage() {}
 
 func (x *Reachability) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[13]
+	mi := &file_extension_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1367,7 @@ func (x *Reachability) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reachability.ProtoReflect.Descriptor instead.
 func (*Reachability) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{13}
+	return file_extension_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Reachability) GetSite() []uint32 {
@@ -1287,7 +1402,7 @@ var File_extension_proto protoreflect.FileDescriptor
 
 const file_extension_proto_rawDesc = "" +
 	"\n" +
-	"\x0fextension.proto\"\xdd\x02\n" +
+	"\x0fextension.proto\"\xa2\x03\n" +
 	"\tExtension\x12(\n" +
 	"\trecording\x18\x01 \x01(\v2\n" +
 	".RecordingR\trecording\x12&\n" +
@@ -1300,7 +1415,11 @@ const file_extension_proto_rawDesc = "" +
 	"\tintervals\x18\b \x03(\v2\t.IntervalR\tintervals\x12\x14\n" +
 	"\x05notes\x18\t \x03(\fR\x05notes\x12\x1a\n" +
 	"\bfinished\x18\n" +
-	" \x01(\bR\bfinished\"\xd6\x01\n" +
+	" \x01(\bR\bfinished\x12+\n" +
+	"\n" +
+	"unrecorded\x18\v \x03(\v2\v.UnrecordedR\n" +
+	"unrecorded\x12\x16\n" +
+	"\x06digest\x18\f \x01(\fR\x06digest\"\x9e\x02\n" +
 	"\tRecording\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12)\n" +
 	"\x10recorder_version\x18\x02 \x01(\tR\x0frecorderVersion\x12\x19\n" +
@@ -1308,7 +1427,9 @@ const file_extension_proto_rawDesc = "" +
 	"\vevery_event\x18\x04 \x01(\bR\n" +
 	"everyEvent\x12'\n" +
 	"\x0fsample_interval\x18\x05 \x01(\x04R\x0esampleInterval\x12\x12\n" +
-	"\x04part\x18\x06 \x01(\rR\x04part\"\xed\x01\n" +
+	"\x04part\x18\x06 \x01(\rR\x04part\x120\n" +
+	"\x11earlier_processes\x18\a \x01(\rH\x00R\x10earlierProcesses\x88\x01\x01B\x14\n" +
+	"\x12_earlier_processes\"\x8c\x02\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
@@ -1318,7 +1439,15 @@ const file_extension_proto_rawDesc = "" +
 	"\x06client\x18\x06 \x01(\tR\x06client\x12\x1a\n" +
 	"\battached\x18\a \x01(\tR\battached\x12'\n" +
 	"\x0fdrops_uncounted\x18\b \x01(\bR\x0edropsUncounted\x12!\n" +
-	"\fsize_classes\x18\t \x01(\bR\vsizeClasses\"7\n" +
+	"\fsize_classes\x18\t \x01(\bR\vsizeClasses\x12\x1d\n" +
+	"\n" +
+	"started_ns\x18\n" +
+	" \x01(\x04R\tstartedNs\"P\n" +
+	"\n" +
+	"Unrecorded\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x18\n" +
+	"\acommand\x18\x02 \x03(\fR\acommand\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"7\n" +
 	"\x06Module\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x19\n" +
 	"\bbuild_id\x18\x02 \x01(\fR\abuildId\"2\n" +
@@ -1340,7 +1469,7 @@ const file_extension_proto_rawDesc = "" +
 	"\x04type\x18\x03 \x03(\rR\x04type\x12\x10\n" +
 	"\x03end\x18\x04 \x03(\rR\x03end\x12\x10\n" +
 	"\x03tag\x18\x05 \x03(\fR\x03tag\x12\x1a\n" +
-	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\x99\x03\n" +
+	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xaf\x03\n" +
 	"\bInterval\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\rR\aprocess\x12\x1d\n" +
 	"\n" +
@@ -1356,7 +1485,8 @@ const file_extension_proto_rawDesc = "" +
 	"\x06health\x18\n" +
 	" \x01(\v2\a.HealthR\x06health\x121\n" +
 	"\freachability\x18\v \x01(\v2\r.ReachabilityR\freachability\x12\x12\n" +
-	"\x04last\x18\f \x01(\bR\x04last\"\x8e\x02\n" +
+	"\x04last\x18\f \x01(\bR\x04last\x12\x14\n" +
+	"\x05title\x18\r \x01(\fR\x05title\"\x8e\x02\n" +
 	"\x06Ledger\x12 \n" +
 	"\vallocations\x18\x01 \x01(\x04R\vallocations\x12'\n" +
 	"\x0fallocated_bytes\x18\x02 \x01(\x04R\x0eallocatedBytes\x12)\n" +
@@ -1366,7 +1496,7 @@ const file_extension_proto_rawDesc = "" +
 	"\vtemporaries\x18\x05 \x01(\x04R\vtemporaries\x12\x1d\n" +
 	"\n" +
 	"peak_bytes\x18\x06 \x01(\x04R\tpeakBytes\x12.\n" +
-	"\x13interval_peak_bytes\x18\a \x01(\x04R\x11intervalPeakBytes\"\x85\x02\n" +
+	"\x13interval_peak_bytes\x18\a \x01(\x04R\x11intervalPeakBytes\"\xb0\x02\n" +
 	"\bSiteRows\x12#\n" +
 	"\rsite_distance\x18\x01 \x03(\rR\fsiteDistance\x12 \n" +
 	"\vallocations\x18\x02 \x03(\x04R\vallocations\x12'\n" +
@@ -1376,7 +1506,8 @@ const file_extension_proto_rawDesc = "" +
 	"live_bytes\x18\x05 \x03(\x04R\tliveBytes\x12 \n" +
 	"\vtemporaries\x18\x06 \x03(\x04R\vtemporaries\x12\x1d\n" +
 	"\n" +
-	"peak_bytes\x18\a \x03(\x04R\tpeakBytes\"\x97\x02\n" +
+	"peak_bytes\x18\a \x03(\x04R\tpeakBytes\x12)\n" +
+	"\x10peak_allocations\x18\b \x03(\x04R\x0fpeakAllocations\"\x97\x02\n" +
 	"\tThreadRow\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x10\n" +
 	"\x03tid\x18\x02 \x01(\x05R\x03tid\x12\x12\n" +
@@ -1424,46 +1555,48 @@ func file_extension_proto_rawDescGZIP() []byte {
 }
 
 var file_extension_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_extension_proto_goTypes = []any{
 	(FrameKind)(0),       // 0: FrameKind
 	(*Extension)(nil),    // 1: Extension
 	(*Recording)(nil),    // 2: Recording
 	(*Process)(nil),      // 3: Process
-	(*Module)(nil),       // 4: Module
-	(*FunctionName)(nil), // 5: FunctionName
-	(*Frames)(nil),       // 6: Frames
-	(*Nodes)(nil),        // 7: Nodes
-	(*Sites)(nil),        // 8: Sites
-	(*Interval)(nil),     // 9: Interval
-	(*Ledger)(nil),       // 10: Ledger
-	(*SiteRows)(nil),     // 11: SiteRows
-	(*ThreadRow)(nil),    // 12: ThreadRow
-	(*Health)(nil),       // 13: Health
-	(*Reachability)(nil), // 14: Reachability
+	(*Unrecorded)(nil),   // 4: Unrecorded
+	(*Module)(nil),       // 5: Module
+	(*FunctionName)(nil), // 6: FunctionName
+	(*Frames)(nil),       // 7: Frames
+	(*Nodes)(nil),        // 8: Nodes
+	(*Sites)(nil),        // 9: Sites
+	(*Interval)(nil),     // 10: Interval
+	(*Ledger)(nil),       // 11: Ledger
+	(*SiteRows)(nil),     // 12: SiteRows
+	(*ThreadRow)(nil),    // 13: ThreadRow
+	(*Health)(nil),       // 14: Health
+	(*Reachability)(nil), // 15: Reachability
 }
 var file_extension_proto_depIdxs = []int32{
 	2,  // 0: Extension.recording:type_name -> Recording
 	3,  // 1: Extension.processes:type_name -> Process
-	4,  // 2: Extension.modules:type_name -> Module
-	5,  // 3: Extension.names:type_name -> FunctionName
-	6,  // 4: Extension.frames:type_name -> Frames
-	7,  // 5: Extension.nodes:type_name -> Nodes
-	8,  // 6: Extension.sites:type_name -> Sites
-	9,  // 7: Extension.intervals:type_name -> Interval
-	0,  // 8: Frames.kind:type_name -> FrameKind
-	10, // 9: Interval.heap:type_name -> Ledger
-	10, // 10: Interval.mappings:type_name -> Ledger
-	10, // 11: Interval.traced:type_name -> Ledger
-	11, // 12: Interval.sites:type_name -> SiteRows
-	12, // 13: Interval.threads:type_name -> ThreadRow
-	13, // 14: Interval.health:type_name -> Health
-	14, // 15: Interval.reachability:type_name -> Reachability
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	5,  // 2: Extension.modules:type_name -> Module
+	6,  // 3: Extension.names:type_name -> FunctionName
+	7,  // 4: Extension.frames:type_name -> Frames
+	8,  // 5: Extension.nodes:type_name -> Nodes
+	9,  // 6: Extension.sites:type_name -> Sites
+	10, // 7: Extension.intervals:type_name -> Interval
+	4,  // 8: Extension.unrecorded:type_name -> Unrecorded
+	0,  // 9: Frames.kind:type_name -> FrameKind
+	11, // 10: Interval.heap:type_name -> Ledger
+	11, // 11: Interval.mappings:type_name -> Ledger
+	11, // 12: Interval.traced:type_name -> Ledger
+	12, // 13: Interval.sites:type_name -> SiteRows
+	13, // 14: Interval.threads:type_name -> ThreadRow
+	14, // 15: Interval.health:type_name -> Health
+	15, // 16: Interval.reachability:type_name -> Reachability
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_extension_proto_init() }
@@ -1471,13 +1604,14 @@ func file_extension_proto_init() {
 	if File_extension_proto != nil {
 		return
 	}
+	file_extension_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_extension_proto_rawDesc), len(file_extension_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

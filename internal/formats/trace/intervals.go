@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -85,6 +86,7 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	}
 	process.commit(int64(m.RssBytes))
 	process.ended = m.Last
+	process.Title = cmp.Or(string(m.Title), process.Title)
 	if m.Reachability != nil && !f.windowed() {
 		return f.addReachability(process, m.Reachability)
 	}

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bytes"
 	"fmt"
 	"math/bits"
 
@@ -13,19 +14,20 @@ import (
 
 // Field numbers, from extension.proto. A field refers only to those with lower numbers.
 const (
-	extensionRecording = 1
-	extensionProcess   = 2
-	extensionModule    = 3
-	extensionName      = 4
-	extensionFrames    = 5
-	extensionNodes     = 6
-	extensionSites     = 7
-	extensionInterval  = 8
-	extensionNote      = 9
-	extensionFinished  = 10
-	intervalRows       = 7
-	intervalThreads    = 8
-	processCommand     = 4
+	extensionRecording  = 1
+	extensionProcess    = 2
+	extensionModule     = 3
+	extensionName       = 4
+	extensionFrames     = 5
+	extensionNodes      = 6
+	extensionSites      = 7
+	extensionInterval   = 8
+	extensionNote       = 9
+	extensionFinished   = 10
+	extensionUnrecorded = 11
+	intervalRows        = 7
+	intervalThreads     = 8
+	processCommand      = 4
 )
 
 // ownReader reads the extension of our own traces.
@@ -134,7 +136,7 @@ func (f *ownFile) readBatch(batch []byte) error {
 		}
 	}
 	for _, extension := range extensions {
-		for number := protowire.Number(extensionProcess); number <= extensionFinished; number++ {
+		for number := protowire.Number(extensionProcess); number <= extensionUnrecorded; number++ {
 			inner := fields{rest: extension}
 			for inner.next() {
 				if inner.number == number {
@@ -177,6 +179,12 @@ func (f *ownFile) readField(field *fields) error {
 		f.profile.Notef("%s", field.bytes)
 	case extensionFinished:
 		f.finished = field.value != 0
+	case extensionUnrecorded:
+		return decode(field.bytes, func(m *pb.Unrecorded) error {
+			command := string(bytes.Join(m.Command, []byte(" ")))
+			f.profile.Unrecorded = append(f.profile.Unrecorded, profile.Unrecorded{PID: m.Pid, Command: command, Reason: m.Reason})
+			return nil
+		})
 	}
 	return nil
 }
