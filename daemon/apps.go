@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"nativehook/configs"
+	"nativehook/daemon/internal/output"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 )
@@ -87,8 +88,8 @@ func (s *Service) loadApp(path string, load func(string) (Request, error)) (*app
 	if !config.Has("max_files") && config.MaxFileBytes != 0 {
 		config.MaxFiles = appFiles
 	}
-	if config.Output = cmp.Or(config.Output, name); !strings.HasSuffix(config.Output, extensionOf(request.Format)) {
-		config.Output += extensionOf(request.Format)
+	if config.Output = cmp.Or(config.Output, name); !strings.HasSuffix(config.Output, output.Extension(request.Format)) {
+		config.Output += output.Extension(request.Format)
 	}
 	if !filepath.IsAbs(config.Output) {
 		config.Output = filepath.Join(request.Dir, config.Output)
@@ -108,7 +109,7 @@ func (s *Service) startApp(a *app, process device.Process, connected bool) {
 	}
 	hook := config.Hook
 	hook.Pid, hook.ProcessName, hook.StartupMode = int32(process.PID), "", false
-	config.Output = withSuffix(config.Output, fmt.Sprintf(".%s-%d", time.Now().Format("20060102-150405"), process.PID))
+	config.Output = output.WithSuffix(config.Output, fmt.Sprintf(".%s-%d", time.Now().Format("20060102-150405"), process.PID))
 	if err := s.start(j, a.request, config); err != nil {
 		s.logf("%s: %v", a.source, err)
 	} else if config.MaxFiles > 0 {

@@ -11,11 +11,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
-	"unsafe"
 
-	"golang.org/x/sys/unix"
-
-	"nativehook/hook"
+	"nativehook/daemon/internal/access"
 	"nativehook/internal/openharmony/device"
 )
 
@@ -56,7 +53,7 @@ func Call(path string, request Request) (reply Reply, err error) {
 }
 
 // serveControl returns when the socket is closed and every caller has its reply.
-func serveControl(control *socket, handle func(identity, Request) Reply, warnf func(string, ...any)) {
+func serveControl(control *socket, handle func(access.Identity, Request) Reply, warnf func(string, ...any)) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	acceptEach(control.UnixListener, warnf, func(conn *net.UnixConn) {
@@ -64,7 +61,7 @@ func serveControl(control *socket, handle func(identity, Request) Reply, warnf f
 			defer conn.Close()
 			var request Request
 			_ = conn.SetReadDeadline(time.Now().Add(talkLimit))
-			caller, err := callerAt(conn)
+			caller, err := access.OfCaller(conn)
 			if err == nil {
 				err = json.NewDecoder(io.LimitReader(conn, maxRequestBytes)).Decode(&request)
 			}
@@ -76,26 +73,4 @@ func serveControl(control *socket, handle func(identity, Request) Reply, warnf f
 			_ = json.NewEncoder(conn).Encode(reply) // a caller that has left has no use for it
 		})
 	})
-}
-
-// callerAt returns the credentials as they were at connect. Those in /proc could be a later program's.
-func callerAt(conn *net.UnixConn) (identity, error) {
-	peer, err := hook.Peer(conn)
-	if err != nil {
-		return identity{}, err
-	}
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return identity{}, err
-	}
-	caller := identity{uid: peer.Uid, gid: peer.Gid}
-	err = raw.Control(func(fd uintptr) {
-		var groups [1024]uint32
-		size := uint32(unsafe.Sizeof(groups))
-		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS, uintptr(unsafe.Pointer(&groups)), uintptr(unsafe.Pointer(&size)), 0)
-		for i := uint32(0); errno == 0 && i < size/4; i++ { // on failure it goes without them
-			caller.groups = append(caller.groups, int(groups[i]))
-		}
-	})
-	return caller, err
 }

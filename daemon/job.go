@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"nativehook/configs"
+	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/record"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 )
@@ -19,7 +21,7 @@ import (
 // A job is one of a Service's sessions, from its request to its finished files.
 type job struct {
 	id      int
-	owner   identity
+	owner   access.Identity
 	options Options
 	pids    []int
 	name    string
@@ -93,20 +95,20 @@ func (j *job) chooseTargets(config *configs.Config, stock bool) error {
 	if j.name = hook.ProcessName; j.name != "" && !hook.StartupMode {
 		// Of several users' processes with the name, the owner's is meant.
 		named := device.Named(j.name)
-		if i := slices.IndexFunc(named, func(pid int) bool { return j.owner.mayRecord(pid, !stock) == nil }); i >= 0 {
+		if i := slices.IndexFunc(named, func(pid int) bool { return j.owner.MayRecord(pid, !stock) == nil }); i >= 0 {
 			hook.ProcessName, hook.ExpandPids = "", append(hook.ExpandPids, int32(named[i]))
 		}
 	}
 	pids, awaited := Selected(hook)
 	for _, pid := range pids {
-		if err := j.owner.mayRecord(pid, !stock); err != nil {
+		if err := j.owner.MayRecord(pid, !stock); err != nil {
 			return err
 		}
 	}
 	switch j.pids, j.awaits = pids, awaited != ""; {
 	case j.awaits && !stock:
 		return fmt.Errorf("no process is called %s, and only the stock client can be awaited", awaited)
-	case j.awaits && j.owner.uid != 0:
+	case j.awaits && j.owner.UID != 0:
 		return fmt.Errorf("only root may wait for %s to start, since the startup parameter is the whole device's", awaited)
 	case !j.awaits && len(pids) == 0:
 		return errors.New("say what to record: -p PID, -n NAME or --startup NAME")
@@ -216,8 +218,8 @@ func (j *job) has(pids []int32, name string) bool {
 
 func (j *job) status() SessionStatus {
 	status := SessionStatus{
-		ID: j.id, User: j.owner.uid, PIDs: slices.Clone(j.pids), Name: j.name, Format: j.options.Format,
-		Age: time.Since(j.session.began), Paths: j.session.Paths(), Processes: j.session.Summaries(),
+		ID: j.id, User: j.owner.UID, PIDs: slices.Clone(j.pids), Name: j.name, Format: j.options.Format,
+		Age: time.Since(j.session.shared.Began), Paths: j.session.Paths(), Processes: j.session.Summaries(),
 	}
 	for _, p := range status.Processes {
 		if !slices.Contains(status.PIDs, p.PID) { // it was awaited
@@ -231,7 +233,7 @@ func (j *job) status() SessionStatus {
 func (j *job) note(message string) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	if len(j.notes) < maxNotes {
+	if len(j.notes) < record.MaxNotes {
 		j.notes = append(j.notes, message)
 	}
 }

@@ -92,12 +92,3 @@ func (l *Launch) Signal(signal syscall.Signal) {
 
 // Close admits no more descendants. Those that start later run unrecorded.
 func (l *Launch) Close() error { return l.listener.Close() }
-
-// wake makes every process's loop look whether it has ended.
-func (s *Session) wake() {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	for p := range s.running {
-		p.client.Wake()
-	}
-}

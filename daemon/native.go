@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/configs"
+	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/record"
 	"nativehook/hook"
 )
 
@@ -74,18 +76,18 @@ func (l *nativeListener) accept() {
 
 func (s *Session) nativeOptions() hook.NativeOptions {
 	return hook.NativeOptions{
-		Config: s.config, Clock: s.options.Config.ClockID(), Times: s.first.WantsChanges(),
+		Config: s.config, Clock: s.options.Config.ClockID(), Times: s.files.First.WantsChanges(),
 		CheckWalks: s.options.CheckWalks, WaitAtExit: s.options.LeakCheck,
 	}
 }
 
 func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred) {
 	s, pid := l.session, int(peer.Pid)
-	info, user := describe(pid, "native", l.attached), identityOf(peer)
+	info, user := record.Describe(pid, "native", l.attached), access.OfPeer(peer)
 	client, err := hook.AcceptNative(conn, s.nativeOptions())
 	switch {
 	case err == nil:
-		s.serve(target{client: client, pid: pid, user: user, arch: client.Arch, info: info})
+		s.serve(record.Target{Process: access.Process{PID: pid, User: user}, Client: client, Arch: client.Arch, Info: info})
 	case !errors.Is(err, io.EOF) && !errors.Is(err, unix.EPIPE): // or it was killed before it allocated
 		s.warnf("process %d (%s) is not recorded: %v", pid, info.Name, err)
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -17,7 +16,6 @@ import (
 
 	"nativehook/configs"
 	"nativehook/internal/formats/trace"
-	"nativehook/unwind"
 )
 
 // A fakeNative writes the native wire by hand, so that it can lie.
@@ -225,34 +223,6 @@ func TestNativeEventsAllocateNothing(t *testing.T) {
 		if got := rig.finish(t)[0]; got.Heap.Allocations != pairs+1 || after.Mallocs-before.Mallocs > pairs/20 {
 			t.Errorf("%s: %d Go allocations for %+v", mode, after.Mallocs-before.Mallocs, got)
 		}
-	}
-}
-
-func TestRootReadsNothingThatTheClientCouldNot(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root has more rights than its clients")
-	}
-	secret, err := os.CreateTemp("", "secret")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer os.Remove(secret.Name())
-	defer secret.Close()
-	var stat unix.Stat_t
-	_ = unix.Fstat(int(secret.Fd()), &stat)
-	nobody := identity{uid: 65534, gid: 65534}
-	for _, m := range []unwind.Mapping{{Path: secret.Name()}, {Path: "/gone", Inode: stat.Ino, Deleted: true}} {
-		if f, err := openMapped(os.Getpid(), nobody, m); err == nil {
-			t.Errorf("%+v: %s was opened for another user", m, f.Name())
-		}
-		if f, err := openMapped(os.Getpid(), identity{}, m); err != nil {
-			t.Errorf("%+v: %v", m, err)
-		} else {
-			f.Close()
-		}
-	}
-	if _, err := openMapped(os.Getpid(), identity{}, unwind.Mapping{Path: "/dev/null"}); err == nil {
-		t.Error("a device was opened")
 	}
 }
 

@@ -85,9 +85,9 @@ func (p *plugin) obey(command *pb.GetCommandResponse) error {
 		return p.finish()
 	case command.RefreshSessionCmd != nil && p.session.options.sink != nil:
 		// hiprofilerd has begun a new file, which needs every definition again.
-		p.session.first.Lock()
-		defer p.session.first.Unlock()
-		p.session.first.trace.EndPart()
+		p.session.files.First.Lock()
+		defer p.session.files.First.Unlock()
+		p.session.files.First.Trace.EndPart()
 	}
 	return nil
 }

@@ -15,9 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/hook/client"
+	"nativehook/internal/linux/libraries"
 )
-
-var goArchs = map[goelf.Machine]string{goelf.EM_X86_64: "amd64", goelf.EM_AARCH64: "arm64", goelf.EM_ARM: "arm"}
 
 // A Program is an executable that can take our client.
 type Program struct {
@@ -64,16 +63,16 @@ func preloadableArch(path string, interpreters int) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s is neither an ELF executable nor a script with a #! line", path)
 	}
-	if goArchs[binary.Machine] == "" {
+	if libraries.GoArch(binary.Machine) == "" {
 		return "", fmt.Errorf("%s is built for %v; amd64, arm64 and arm are supported", path, binary.Machine)
 	}
 	for _, segment := range binary.Progs {
 		if segment.Type == goelf.PT_INTERP {
-			return goArchs[binary.Machine], nil
+			return libraries.GoArch(binary.Machine), nil
 		}
 	}
 	if symbols, _ := binary.DynamicSymbols(); len(symbols) > 1 { // the loader itself, run as a command
-		return goArchs[binary.Machine], nil
+		return libraries.GoArch(binary.Machine), nil
 	}
 	return "", fmt.Errorf("%s is statically linked, so no library can be preloaded into it; link it dynamically", path)
 }

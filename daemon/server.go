@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"nativehook/configs"
+	"nativehook/daemon/internal/access"
 	"nativehook/hook"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
@@ -69,6 +70,9 @@ func (s *Server) open() {
 	})
 }
 
+// pollPeriod is how often something is looked at that cannot be waited for.
+const pollPeriod = 100 * time.Millisecond
+
 // acceptEach returns when the listener is closed.
 func acceptEach(listener *net.UnixListener, warnf func(string, ...any), serve func(*net.UnixConn)) {
 	for {
@@ -77,7 +81,7 @@ func acceptEach(listener *net.UnixListener, warnf func(string, ...any), serve fu
 			return
 		} else if err != nil { // out of descriptors, which may pass
 			warnf("accepting a process: %v", err)
-			time.Sleep(longestWait)
+			time.Sleep(pollPeriod)
 			continue
 		}
 		serve(conn)
@@ -112,7 +116,7 @@ func (s *Server) answer(conn *net.UnixConn) {
 		caller.Dismiss(s.options.Release)
 		return
 	}
-	c.of.release(c, c.of.session.serveStock(caller, s.options.Release, process, identityOf(peer), c.attached))
+	c.of.release(c, c.of.session.serveStock(caller, s.options.Release, process, access.OfPeer(peer), c.attached))
 }
 
 // claim returns the choice that a process answers, or nil.

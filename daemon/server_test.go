@@ -111,7 +111,7 @@ func TestCyclesOnInitsSocketLeaveNothingBehind(t *testing.T) {
 				t.Fatalf("%d allocations, want 222", got)
 			}
 		}
-		time.Sleep(3 * longestWait) // for the goroutines that watch a signalled process
+		time.Sleep(3 * pollPeriod) // for the goroutines that watch a signalled process
 		maps := string(must(os.ReadFile("/proc/self/maps")))
 		return [3]int{len(must(os.ReadDir("/proc/self/fd"))), runtime.NumGoroutine(), strings.Count(maps, "/app\n") + strings.Count(maps, "memfd")}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"nativehook/configs"
+	"nativehook/daemon/internal/access"
 	"nativehook/internal/openharmony/device"
 )
 
@@ -125,11 +126,11 @@ func (s *Service) Close() error {
 }
 
 // handle is all that a transport needs.
-func (s *Service) handle(caller identity, request Request) Reply {
+func (s *Service) handle(caller access.Identity, request Request) Reply {
 	var reply Reply
 	var jobs []*job
 	config, err := configs.Parse("the request", []byte(request.Config))
-	switch refusal := caller.mayCall(); {
+	switch refusal := caller.MayCall(); {
 	case refusal != nil || err != nil:
 		err = cmp.Or(refusal, err)
 	case request.Verb == "start":
@@ -140,7 +141,7 @@ func (s *Service) handle(caller identity, request Request) Reply {
 	case request.Verb == "stop":
 		jobs, err = s.stop(caller, config)
 	case request.Verb == "status":
-		jobs = s.jobsWhere(func(j *job) bool { return caller.mayActFor(j.owner) })
+		jobs = s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) })
 		reply.PID, reply.Goroutines = os.Getpid(), runtime.NumGoroutine()
 	default:
 		err = fmt.Errorf("unknown request %.32q", request.Verb)
@@ -166,8 +167,8 @@ func (s *Service) jobsWhere(wanted func(*job) bool) []*job {
 }
 
 // stop ends the caller's sessions that have one of the config's targets, and waits for their files.
-func (s *Service) stop(caller identity, config *configs.Config) (jobs []*job, err error) {
-	jobs = s.jobsWhere(func(j *job) bool { return caller.mayActFor(j.owner) })
+func (s *Service) stop(caller access.Identity, config *configs.Config) (jobs []*job, err error) {
+	jobs = s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) })
 	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.has(config.Hook.ExpandPids, config.Hook.ProcessName) })
 	if len(jobs) == 0 {
 		return nil, errors.New("no session of yours has that target; one ends by itself when its targets do")

@@ -144,8 +144,8 @@ const slowToConnect = 5 * time.Second
 // watch notices a signalled process that ends without connecting.
 func (t *Targets) watch(c *choice) {
 	s := t.server
-	for waited, waiting := time.Duration(0), true; waiting; waited += longestWait {
-		time.Sleep(longestWait)
+	for waited, waiting := time.Duration(0), true; waiting; waited += pollPeriod {
+		time.Sleep(pollPeriod)
 		s.mutex.Lock()
 		if waiting = t.choices[c] && !c.connected; waiting && !c.process.Alive() {
 			t.remove(c, fmt.Errorf("process %d ended before it connected", c.process.PID))

@@ -18,6 +18,8 @@ import (
 // A Client is one connected address space. Only Stop and Wake may be called from
 // more than one goroutine, and nothing after Close.
 type Client interface {
+	// Traits says how this kind of client differs from the others.
+	Traits() event.Traits
 	// Drain passes the records that are ready to handle, in order. It takes at most
 	// one ringful, so that it returns even while the client keeps writing.
 	Drain(handle func(*event.Event)) error

@@ -105,7 +105,7 @@ func (n *Native) decodeRun(head, timed uint32) bool {
 			n.remembered[uint8(remembered)] = uint8(count)
 			remembered++
 		} else if kept != 0 && kept+fresh <= n.settings.maxDepth && length == fixed+(fresh+1)/2 {
-			op.At, n.walked[uint8(walked)] = 2*(tail&mask+fixed), uint8(count)
+			op.FramesAt, n.walked[uint8(walked)] = 2*(tail&mask+fixed), uint8(count)
 			walked++
 		} else {
 			break

@@ -126,6 +126,7 @@ type Stock struct {
 	began, looked           time.Time
 	pause                   time.Duration
 	stoppedAt               atomic.Pointer[time.Time]
+	over                    atomic.Bool // gone, for other goroutines
 }
 
 // Accept sends the config and the ring. After an error the caller is still to be dismissed.
@@ -231,6 +232,9 @@ func (s *Stock) Wake() { _, _ = unix.Write(s.waker, []byte{1, 0, 0, 0, 0, 0, 0, 
 
 // Stop implements Client.
 func (s *Stock) Stop() {
+	if s.over.Load() {
+		return // its process may be in another recording by now
+	}
 	if now := time.Now(); s.stoppedAt.CompareAndSwap(nil, &now) {
 		s.caller.askToStop(s.decoder.dialect)
 		s.Wake()
@@ -239,6 +243,7 @@ func (s *Stock) Stop() {
 
 // Ended implements Client. A forked child keeps the socket open, so its end is not the only sign.
 func (s *Stock) Ended() bool {
+	defer func() { s.over.Store(s.gone) }()
 	if s.gone = s.gone || s.hungUp; s.gone || time.Since(s.looked) < lookPeriod {
 		return s.gone
 	}

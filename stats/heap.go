@@ -32,7 +32,7 @@ type Heap struct {
 	// release what is not live, nor allocate what is.
 	Observe func(*Change)
 	// ObserveOps, if set, is told in Observe's place of most of a run's changes, many at a
-	// time: heap blocks that a thread allocated or freed. It may overwrite them.
+	// time: heap blocks that a thread allocated or freed.
 	ObserveOps func(*Thread, []event.Op)
 
 	options        Options
@@ -312,16 +312,6 @@ func (h *Heap) Histogram() []uint64 {
 		}
 	}
 	return counts
-}
-
-// MarkAllChanged makes every site and thread count as changed in this interval.
-func (h *Heap) MarkAllChanged() {
-	for id := 1; id < len(h.sites.states); id++ {
-		h.sites.changed[id/64] |= 1 << (id % 64)
-	}
-	for _, t := range h.threads.all {
-		t.changed = true
-	}
 }
 
 // EndInterval starts a new interval, in which nothing has changed yet. now is on

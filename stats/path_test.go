@@ -49,12 +49,12 @@ func TestEveryWayToAStackFindsItsOneID(t *testing.T) {
 				thread := random.IntN(2)
 				kept := 1 + random.IntN(len(stacks[thread]))
 				fresh := change(thread, kept)
-				run.Ops = append(run.Ops, event.Op{TID: uint32(thread), Kept: uint16(kept), Fresh: uint16(len(fresh)), At: uint32(len(run.Frames))})
+				run.Ops = append(run.Ops, event.Op{TID: uint32(thread), Kept: uint16(kept), Fresh: uint16(len(fresh)), FramesAt: uint32(len(run.Frames))})
 				run.Frames, whole = append(run.Frames, fresh...), append(whole, slices.Clone(stacks[thread]))
 			}
 			h.ApplyRun(indexed(run))
 			for i, op := range run.Ops {
-				check(StackID(op.At), roots[op.TID], whole[i])
+				check(StackID(op.Stack), roots[op.TID], whole[i])
 				check(h.Stacks.Intern(roots[0], whole[i]), roots[0], whole[i])
 				check(h.Stacks.Extend([]StackID{roots[1]}, whole[i])[len(whole[i])], roots[1], whole[i])
 			}
@@ -69,7 +69,7 @@ func TestDeltasAfterALostOneAreBrokenUntilAWholeStack(t *testing.T) {
 	whole := h.ApplyDelta(thread, 0, 0, []uint32{7, 8})
 	run := event.Run{Frames: []uint32{8}, Ops: []event.Op{{TID: 1, Kept: 1, Fresh: 1}, {TID: 1, Kept: 3, Fresh: 1}, {TID: 1, Kept: 1, Fresh: 1}}}
 	h.ApplyRun(indexed(run))
-	got := []StackID{StackID(run.Ops[0].At), StackID(run.Ops[1].At), StackID(run.Ops[2].At), h.ApplyDelta(thread, 0, 0, []uint32{7, 8})}
+	got := []StackID{StackID(run.Ops[0].Stack), StackID(run.Ops[1].Stack), StackID(run.Ops[2].Stack), h.ApplyDelta(thread, 0, 0, []uint32{7, 8})}
 	if want := []StackID{whole, BrokenStack, BrokenStack, whole}; !slices.Equal(got, want) {
 		t.Errorf("the stacks are %v, want %v", got, want)
 	}

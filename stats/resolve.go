@@ -30,7 +30,7 @@ func (h *Heap) recallStacks(run *event.Run) {
 			t = h.Thread(op.TID)
 		}
 		found := t.remembered(uint32(op.Fresh))
-		if op.At, op.Site = uint32(found.stack), uint32(found.site); found.site == 0 {
+		if op.Stack, op.Site = uint32(found.stack), uint32(found.site); found.site == 0 {
 			op.Site = uint32(h.plainSite(found.stack, op))
 		}
 	}
@@ -43,7 +43,7 @@ func (h *Heap) fingerprintStacks(run *event.Run) []walked {
 		if op.TID != t.TID {
 			t = h.Thread(op.TID)
 		}
-		all[i] = walked{whole.fingerprint(&t.path, int(op.Kept), run.Frames[op.At:][:op.Fresh]), uint32(index), op.At}
+		all[i] = walked{whole.fingerprint(&t.path, int(op.Kept), run.Frames[op.FramesAt:][:op.Fresh]), uint32(index), op.FramesAt}
 		if i%4 == 3 {
 			whole.fetch((*[4]walked)(all[i-3:]))
 		}
@@ -58,7 +58,7 @@ func (h *Heap) lookUpStacks(t *Thread, run *event.Run, rest []walked) (taken int
 		u := rest[taken]
 		op := &run.Ops[u.op]
 		if u.fingerprint == 0 {
-			op.At, op.Site, p.stack = uint32(BrokenStack), uint32(h.plainSite(BrokenStack, op)), BrokenStack
+			op.Stack, op.Site, p.stack = uint32(BrokenStack), uint32(h.plainSite(BrokenStack, op)), BrokenStack
 			continue
 		}
 		found := h.Stacks.whole.find(u.fingerprint)
@@ -69,7 +69,7 @@ func (h *Heap) lookUpStacks(t *Thread, run *event.Run, rest []walked) (taken int
 			}
 			found.site = h.plainSite(found.stack, op)
 		}
-		op.At, op.Site, p.stack = uint32(found.stack), uint32(found.site), found.stack
+		op.Stack, op.Site, p.stack = uint32(found.stack), uint32(found.site), found.stack
 	}
 	p.catchUp(run, rest[followed:taken])
 	return taken

@@ -54,11 +54,11 @@ func TestRunsGiveEachAllocationItsFrames(t *testing.T) {
 				case kind == 140 || stacks[tid] == nil:
 					op.Kept, op.Fresh, stack, stacks[tid] = uint16(len(stacks[tid])+1), 0, nil, nil
 				default:
-					op.Kept, op.Fresh, op.At = uint16(1+random.IntN(len(stacks[tid]))), uint16(random.IntN(11)), uint32(len(run.Frames))
+					op.Kept, op.Fresh, op.FramesAt = uint16(1+random.IntN(len(stacks[tid]))), uint16(random.IntN(11)), uint32(len(run.Frames))
 					for range op.Fresh {
 						run.Frames = append(run.Frames, 1+random.Uint32N(choices))
 					}
-					stack = slices.Concat(stacks[tid][:op.Kept], run.Frames[op.At:])
+					stack = slices.Concat(stacks[tid][:op.Kept], run.Frames[op.FramesAt:])
 					stacks[tid] = stack
 				}
 				run.Ops, want = append(run.Ops, op), append(want, stack)
@@ -69,8 +69,8 @@ func TestRunsGiveEachAllocationItsFrames(t *testing.T) {
 				if op.Kept == 0 {
 					continue
 				}
-				got, root := h.Stacks.Frames(StackID(op.At), nil)
-				if slices.Reverse(got); !slices.Equal(got, want[i]) || (root == BrokenStack) != (want[i] == nil) || h.Site(SiteID(op.Site)).Stack != StackID(op.At) {
+				got, root := h.Stacks.Frames(StackID(op.Stack), nil)
+				if slices.Reverse(got); !slices.Equal(got, want[i]) || (root == BrokenStack) != (want[i] == nil) || h.Site(SiteID(op.Site)).Stack != StackID(op.Stack) {
 					t.Fatalf("op %d, %+v, has frames %v after root %d, want %v", i, op, got, root, want[i])
 				}
 			}

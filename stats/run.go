@@ -33,8 +33,8 @@ func (h *Heap) applyAny(ops []event.Op) {
 			h.free(&h.heap, op.Addr, op.TID)
 			continue
 		}
-		h.change.Stack = StackID(op.At)
-		h.allocate(&h.heap, h.change.Thread, op.Addr, op.Size, StackID(op.At), nil)
+		h.change.Stack = StackID(op.Stack)
+		h.allocate(&h.heap, h.change.Thread, op.Addr, op.Size, StackID(op.Stack), nil)
 	}
 }
 

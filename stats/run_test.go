@@ -59,11 +59,11 @@ func TestRunsCountAsTheirEventsDo(t *testing.T) {
 				if random.IntN(switching) == 0 {
 					tid = 1 + random.Uint32N(3)
 				}
-				op := event.Op{TID: tid, Addr: 16 * random.Uint64N(addresses), Size: random.Uint64N(66000) >> random.IntN(17), At: random.Uint32N(3), Fresh: uint16(random.IntN(3))}
+				op := event.Op{TID: tid, Addr: 16 * random.Uint64N(addresses), Size: random.Uint64N(66000) >> random.IntN(17), FramesAt: random.Uint32N(3), Fresh: uint16(random.IntN(3))}
 				e, stack := ev{Kind: event.Free, TID: tid, Addr: op.Addr, Size: op.Size}, StackID(0)
 				if live[op.Addr] = live[op.Addr] == (random.IntN(200) == 0); live[op.Addr] { // now and then, a wrong one
 					op.Kept, e.Kind = 1, event.Malloc
-					stack = byEvent.ApplyDelta(byEvent.Thread(tid), 0, 1, run.Frames[op.At:][:op.Fresh])
+					stack = byEvent.ApplyDelta(byEvent.Thread(tid), 0, 1, run.Frames[op.FramesAt:][:op.Fresh])
 				}
 				byEvent.Apply(&e, stack)
 				run.Ops = append(run.Ops, op)

@@ -7,6 +7,7 @@ import (
 
 	"nativehook/elf"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/frames"
 )
 
 // Every id is defined once, just before its first use, and is unique in the file.
@@ -104,18 +105,18 @@ func (t *Trace) namesByID(f *Frame) bool {
 	return t.options.Config.StringCompressed && (!t.options.Config.OfflineSymbolization || f.Script != "")
 }
 
-func (t *Trace) nameID(p *Process, f *Frame, d *description) uint32 {
-	key := d.name
+func (t *Trace) nameID(p *Process, f *Frame, d *frames.Name) uint32 {
+	key := d.Function
 	if f.Script != "" {
 		key = "\x00" + key // apart from native names, which offline mode keeps from SmartPerf
 	}
 	id := t.ids.names[key]
-	if id != 0 || !d.known && !t.namesByID(f) {
+	if id != 0 || !d.Known && !t.namesByID(f) {
 		return id
 	}
 	id = uint32(len(t.ids.names) + 1)
 	t.ids.names[key] = id
-	if name := elf.Demangle(d.name); t.namesByID(f) {
+	if name := elf.Demangle(d.Function); t.namesByID(f) {
 		t.defineName(symbolMap, p, id, name)
 	} else {
 		t.pending().Names = append(t.pending().Names, &pb.FunctionName{Id: id, Name: []byte(name)})
@@ -163,8 +164,7 @@ func (t *Trace) frameIDs(p *Process, frame uint32) *frameIDs {
 func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 	t.ids.frames++
 	ids.id = t.ids.frames
-	d := f.describe()
-	t.touch(f.Module)
+	d := frames.NameOf(f)
 	name, module, kind := t.nameID(p, f, &d), t.moduleID(f.Module), pb.FrameKind_RETURN_ADDRESS
 	if f.Script != "" {
 		kind = pb.FrameKind_SCRIPT
@@ -172,21 +172,21 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 		kind = pb.FrameKind_EXACT_PC
 	}
 	symbol := name
-	if !d.known {
+	if !d.Known {
 		symbol = 0
 	}
 	t.newFrames.add(uint64(module), f.Address, uint64(symbol), uint64(kind))
 
 	if t.options.Config.OfflineSymbolization {
-		if ids.ip = t.offlineAddress(p, f, ids.id); f.Script == "" {
+		if ids.ip = t.offlineAddress(p, f, &d, ids.id); f.Script == "" {
 			return
 		}
 	}
-	fields := appendUint(appendUint(appendUint(nil, 1, f.PC), 5, d.offset), 6, d.symbolOffset)
+	fields := appendUint(appendUint(appendUint(nil, 1, f.PC), 5, d.Start), 6, d.FromStart)
 	if t.namesByID(f) {
-		fields = appendUint(appendUint(fields, 7, uint64(name)), 8, uint64(t.pathID(p, d.path)))
+		fields = appendUint(appendUint(fields, 7, uint64(name)), 8, uint64(t.pathID(p, d.Path)))
 	} else {
-		fields = appendString(appendString(fields, 3, elf.Demangle(d.name)), 4, d.path)
+		fields = appendString(appendString(fields, 3, elf.Demangle(d.Function)), 4, d.Path)
 	}
 	if !t.options.Config.CallframeCompress {
 		ids.inline = fields
@@ -194,16 +194,4 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 	}
 	b, m := openMessage(t.batch, 0, frameMap)
 	t.batch = m.close(appendUint(appendString(appendUint(b, 1, uint64(ids.id)), 2, fields), 3, uint64(p.Info.Pid)))
-}
-
-// touch gives back a binary's pages now and then: each new frame reads a few, for its
-// unwind rule and its name, and seldom needs them again.
-func (t *Trace) touch(m *Module) {
-	const framesBetweenReleases = 128
-	if m == nil || m.File == nil {
-		return
-	}
-	if t.framesIn[m.File]++; t.framesIn[m.File]%framesBetweenReleases == 0 {
-		t.toRelease = append(t.toRelease, m.File)
-	}
 }

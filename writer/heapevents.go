@@ -15,38 +15,49 @@ func (t *Trace) TakesOps() bool {
 	return t.options.Config.CallframeCompress && matchingWindow(t.options.Config) == 0
 }
 
-// Ops writes one thread's changes, as stats.Heap.ObserveOps gives them. It overwrites ops.
+// Ops writes one thread's changes, as stats.Heap.ObserveOps gives them.
 func (t *Trace) Ops(p *Process, thread *stats.Thread, ops []event.Op) {
 	w := t.processIDs(p)
 	if w.allocated != nil {
-		ops = slices.DeleteFunc(ops, func(op event.Op) bool {
-			c := stats.Change{Block: stats.Block{Addr: op.Addr}}
-			if op.Kept == 0 {
-				c.Fate = stats.Released
-			}
-			return w.fromEarlierPart(&c)
-		})
+		ops = t.withoutEarlierParts(w, ops)
 	}
 	ids := t.threadIDs(p, thread)
+	stackIDs := t.stackIDs[:len(ops)]
 	for i := range ops {
-		op := &ops[i]
-		if op.Kept == 0 {
-			op.At = 0
-		} else if id := w.readyStack(stats.StackID(op.At)); id != 0 {
-			op.At = id
-		} else {
-			op.At = t.eventStack(p, stats.StackID(op.At))
+		stackIDs[i] = 0
+		if ops[i].IsFree() {
+			continue
+		}
+		stack := stats.StackID(ops[i].Stack)
+		stackIDs[i] = w.readyStack(stack)
+		if stackIDs[i] == 0 {
+			stackIDs[i] = t.eventStack(p, stack)
 		}
 	}
-	t.heapEvents(ids, ops)
+	t.heapEvents(ids, ops, stackIDs)
+}
+
+// withoutEarlierParts returns the ops that concern blocks of this part of the trace.
+func (t *Trace) withoutEarlierParts(w *processIDs, ops []event.Op) []event.Op {
+	t.ops = t.ops[:0]
+	for _, op := range ops {
+		change := stats.Change{Block: stats.Block{Addr: op.Addr}}
+		if op.IsFree() {
+			change.Fate = stats.Released
+		}
+		if !w.fromEarlierPart(&change) {
+			t.ops = append(t.ops, op)
+		}
+	}
+	return t.ops
 }
 
 func (t *Trace) heapEvent(p *Process, thread *threadIDs, c *stats.Change) {
-	op := event.Op{Addr: c.Addr, Size: c.Size, Time: c.Time, At: t.eventStack(p, c.Stack)}
+	op := event.Op{Addr: c.Addr, Size: c.Size, Time: c.Time}
 	if c.Fate != stats.Released {
-		op.Kept = 1
+		op.Kept = 1 // which makes it an allocation
 	}
-	t.heapEvents(thread, []event.Op{op})
+	t.heapEvents(thread, []event.Op{op}, []uint32{t.eventStack(p, c.Stack)})
 }
 
 // longestHeapEvent is above what any takes.
@@ -66,8 +77,8 @@ func (s *eventStart) moveTo(time int64) {
 	s.until = s.second + int64(min(s.nanoseconds.least+s.nanoseconds.count, 1e9))
 }
 
-// heapEvents writes ops whose At is a stack_id, or 0.
-func (t *Trace) heapEvents(thread *threadIDs, ops []event.Op) {
+// heapEvents writes ops, each with its stack_id or 0.
+func (t *Trace) heapEvents(thread *threadIDs, ops []event.Op, stackIDs []uint32) {
 	batch := slices.Grow(t.batch, len(ops)*longestHeapEvent+len(eventRoom{}))
 	end := len(batch)
 	batch = batch[:cap(batch)]
@@ -96,10 +107,10 @@ func (t *Trace) heapEvents(thread *threadIDs, ops []event.Op) {
 				at = b.putVarint(at+1, op.Size)
 			}
 		}
-		if b[at] = stackTag; op.At >= smallLimit {
-			at = b.putVarint(at+1, uint64(op.At))
-		} else if op.At != 0 {
-			at = b.putSmall(at+1, op.At)
+		if b[at] = stackTag; stackIDs[i] >= smallLimit {
+			at = b.putVarint(at+1, uint64(stackIDs[i]))
+		} else if stackIDs[i] != 0 {
+			at = b.putSmall(at+1, stackIDs[i])
 		}
 		b[1], b[inner-1] = at-2, at-inner
 		end += int(at)

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -11,10 +12,6 @@ import (
 // Interval implements Output.
 func (t *Trace) Interval(p *Process, s Status) error {
 	w := t.processIDs(p)
-	if w.restates {
-		w.restates = false
-		p.Heap.MarkAllChanged()
-	}
 	t.defineSites(p, stats.SiteID(p.Heap.SiteCount()))
 	if !t.WantsChanges() {
 		t.writeStatistics(p, s)
@@ -24,7 +21,7 @@ func (t *Trace) Interval(p *Process, s Status) error {
 		Heap: ledger(p.Heap, stats.Malloc), Mappings: ledger(p.Heap, stats.Mmap), Traced: ledger(p.Heap, stats.Traced),
 		SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
 	}
-	for thread, c := range p.Heap.Threads(true) {
+	for thread, c := range p.Heap.Threads(!w.restates) {
 		interval.Threads = append(interval.Threads, &pb.ThreadRow{
 			Id: thread.ID + 1, Tid: int32(thread.ShownTID), Name: []byte(thread.Name), Allocations: c.Allocations, AllocatedBytes: c.AllocatedBytes,
 			LiveAllocations: c.LiveAllocations, LiveBytes: c.LiveBytes, Temporaries: c.Temporaries, PeakBytes: c.PeakBytes,
@@ -33,14 +30,25 @@ func (t *Trace) Interval(p *Process, s Status) error {
 	t.addSiteRows(p)
 	t.interval = interval
 	t.flush()
-	for _, file := range t.toRelease {
-		file.Release()
-	}
-	t.toRelease = nil
+	w.restates = false
 	if t.Full() {
 		t.EndPart()
 	}
 	return t.err
+}
+
+// sitesToWrite yields the sites that changed in this interval, or all of them in the first interval of a later part.
+func sitesToWrite(p *Process) iter.Seq[stats.SiteID] {
+	if !p.written.restates {
+		return p.Heap.ChangedSites()
+	}
+	return func(yield func(stats.SiteID) bool) {
+		for id := 1; id <= p.Heap.SiteCount(); id++ {
+			if !yield(stats.SiteID(id)) {
+				return
+			}
+		}
+	}
 }
 
 func ledger(heap *stats.Heap, kind stats.Type) *pb.Ledger {
@@ -56,7 +64,7 @@ func ledger(heap *stats.Heap, kind stats.Type) *pb.Ledger {
 
 func (t *Trace) addSiteRows(p *Process) {
 	previous := uint32(0)
-	for site := range p.Heap.ChangedSites() {
+	for site := range sitesToWrite(p) {
 		id, c := p.written.sites[site-1], p.Heap.Counters(site)
 		t.siteRows.add(uint64(id-previous), c.Allocations, c.AllocatedBytes, c.LiveAllocations, c.LiveBytes, c.Temporaries, c.PeakBytes)
 		previous = id

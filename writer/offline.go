@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"nativehook/elf"
+	"nativehook/internal/frames"
 )
 
 // In offline mode a stack is a list of addresses, which SmartPerf names from the maps
@@ -36,7 +37,7 @@ func newOfflineMaps() offlineMaps {
 }
 
 // offlineAddress returns the address by which SmartPerf will give a frame our name for it.
-func (t *Trace) offlineAddress(p *Process, f *Frame, id uint32) uint64 {
+func (t *Trace) offlineAddress(p *Process, f *Frame, name *frames.Name, id uint32) uint64 {
 	if f.Script != "" {
 		return scriptFrame | uint64(id)
 	}
@@ -50,7 +51,7 @@ func (t *Trace) offlineAddress(p *Process, f *Frame, id uint32) uint64 {
 	}
 	ip := f.PC - module.Start + base
 	// SmartPerf does not step back from a return address, which may be the next function's first.
-	if symbol, known := f.symbol(); known && f.Address >= symbol.Address+max(1, symbol.Size) {
+	if name.PastEnd {
 		ip--
 	}
 	return ip

@@ -24,7 +24,7 @@ type rowState struct {
 // writeStatistics writes the stock rows, which like the stock daemon's are not scaled when sampling.
 func (t *Trace) writeStatistics(p *Process, s Status) {
 	w := p.written
-	for site := range p.Heap.ChangedSites() {
+	for site := range sitesToWrite(p) {
 		if row := entry(&w.rows, site); !row.stale {
 			row.stale, w.staleRows = true, w.staleRows+1
 		}
@@ -39,7 +39,7 @@ func (t *Trace) writeStatistics(p *Process, s Status) {
 		w.sweptAt = s.Elapsed
 	} else {
 		totals, _ := p.Heap.Totals(stats.Malloc)
-		for site := range p.Heap.ChangedSites() {
+		for site := range sitesToWrite(p) {
 			before, live := w.rows[site].liveBytes, p.Heap.Observed(site).LiveBytes
 			if max(before, live)-min(before, live) > totals.PeakBytes/visibleShare {
 				due = append(due, site)

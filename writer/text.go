@@ -9,6 +9,7 @@ import (
 
 	"nativehook/elf"
 	"nativehook/internal/event"
+	"nativehook/internal/frames"
 	"nativehook/internal/text/printable"
 	"nativehook/stats"
 )
@@ -79,8 +80,8 @@ func (t *Text) tail(p *Process, id uint32) string {
 	}
 	tail := entry(t.tails[p], id)
 	if *tail == "" {
-		d := p.Frames[id].describe()
-		*tail = fmt.Sprintf(";%s;%s;%#x;%d\n", field(elf.Demangle(d.name)), field(d.path), d.offset, d.symbolOffset)
+		d := frames.NameOf(&p.Frames[id])
+		*tail = fmt.Sprintf(";%s;%s;%#x;%d\n", field(elf.Demangle(d.Function)), field(d.Path), d.Start, d.FromStart)
 	}
 	return *tail
 }

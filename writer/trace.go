@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"nativehook/elf"
+	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
 )
 
@@ -42,15 +42,15 @@ type Trace struct {
 	ids                                     *fileIDs
 	lastTime                                int64
 	start                                   eventStart
-	address                                 varintForm // of the latest event's
-	framesIn                                map[*elf.File]int
-	toRelease                               []*elf.File
-	frames                                  []uint32 // scratch
+	address                                 varintForm               // of the latest event's
+	frames                                  []uint32                 // scratch
+	ops                                     []event.Op               // scratch
+	stackIDs                                [event.LongestRun]uint32 // scratch: the stack_id of each op
 }
 
 // NewTrace writes the start of a trace to the sink, which it then owns.
 func NewTrace(sink Sink, options TraceOptions) (*Trace, error) {
-	t := &Trace{sink: sink, options: options, framesIn: map[*elf.File]int{}}
+	t := &Trace{sink: sink, options: options}
 	t.begin()
 	return t, t.err
 }

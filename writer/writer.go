@@ -6,12 +6,9 @@
 package writer
 
 import (
-	"fmt"
-	"path"
-
-	"nativehook/elf"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/frames"
 	"nativehook/stats"
 )
 
@@ -31,31 +28,14 @@ type Output interface {
 	Close() error
 }
 
-// A Process is one address space. The daemon appends to Frames as it meets new ones.
+// A Process is what an Output is shown of one address space. It changes none of it.
 type Process struct {
 	Info   *pb.Process
 	Heap   *stats.Heap
-	Frames []Frame  // by the ids in Heap.Stacks
-	SPs    []uint64 // of the current event's frames, innermost first, when its stack was a snapshot
+	Frames []frames.Frame // by the ids in Heap.Stacks
+	SPs    []uint64       // of the current event's frames, innermost first, when its stack was a snapshot
 
 	written *processIDs
-}
-
-// A Module is one executable mapping of a file.
-type Module struct {
-	Path               string
-	File               *elf.File // nil if it could not be read
-	Start, End, Offset uint64
-}
-
-// A Frame is a place in the code.
-type Frame struct {
-	Module  *Module // nil outside every mapped file
-	PC      uint64
-	Address uint64 // in the module's file
-	Exact   bool   // PC follows no call
-	End     uint8  // why a stack ends here, if it does
-	Script  string // an ArkTS function; Module.Path is then its source position
 }
 
 // Status is what an interval holds besides the heap's counters.
@@ -70,44 +50,6 @@ type Status struct {
 
 // Reach splits a site's live bytes by how they can be reached.
 type Reach struct{ Lost, IndirectlyLost, Reachable uint64 }
-
-// A stack's root is why its unwinding ended, plus ExpandedRoot if it was completed
-// from an earlier stack.
-const ExpandedRoot stats.StackID = 16
-
-// symbol returns the function that a frame is in. A return address may lie just
-// past it, so that is looked up one byte earlier.
-func (f *Frame) symbol() (elf.Symbol, bool) {
-	switch {
-	case f.Script != "":
-		return elf.Symbol{Name: f.Script}, true
-	case f.Module == nil || f.Module.File == nil:
-		return elf.Symbol{}, false
-	case f.Exact:
-		return f.Module.File.Symbol(f.Address)
-	}
-	return f.Module.File.Symbol(f.Address - 1)
-}
-
-// A description is a frame in the terms of the stock formats.
-type description struct {
-	name, path           string // name is still mangled
-	known                bool
-	offset, symbolOffset uint64
-}
-
-func (f *Frame) describe() description {
-	d := description{path: "[unknown]", offset: f.PC}
-	if f.Module != nil {
-		d.path = f.Module.Path
-	}
-	if symbol, ok := f.symbol(); ok {
-		d.name, d.known, d.offset, d.symbolOffset = symbol.Name, true, symbol.Address, f.Address-symbol.Address
-	} else {
-		d.name = fmt.Sprintf("%s+%#x", path.Base(d.path), f.Address)
-	}
-	return d
-}
 
 // mappingLabel is the text by which the stock formats tell kinds of mapping apart.
 func mappingLabel(site stats.Site) string {

@@ -81,27 +81,5 @@ type Event struct {
 	Frames []uint32 // the rest, outermost first, as the ids published with the rules
 }
 
-// A Run is a series of the two events that make up nearly all of a recording, in a
-// form that each stage can loop over: a Free with no stack, and a Malloc whose Delta
-// keeps at least one frame.
-type Run struct {
-	Ops []Op // from 1 to LongestRun
-	// The indexes of the allocations whose stacks are remembered, and of the others. Kinds come
-	// in no order, so a stage that told them apart again would spend its time on wrong guesses.
-	Remembered, Walked []uint8
-	// Frames holds each Op's new frames. It is the ring itself: read an id once, and check it.
-	Frames []uint32
-}
-
-// LongestRun lets a byte index a Run's ops.
-const LongestRun = 256
-
-// An Op is one event of a Run.
-type Op struct {
-	Addr, Size  uint64
-	Time        int64
-	TID         uint32
-	Kept, Fresh uint16 // Kept is 0 for a free
-	At          uint32 // where its frames start, until they are resolved; then its stack
-	Site        uint32 // of its stack, once that is resolved
-}
+// Allocates reports whether an event of this kind makes a block or a mapping.
+func (k Kind) Allocates() bool { return k == Malloc || k == Mmap || k == MmapFile || k == TracedAlloc }

@@ -83,3 +83,8 @@ func IDs(dir string) []int {
 	}
 	return ids
 }
+
+// InOtherPIDNamespace reports whether a process knows itself by another pid than we do.
+func InOtherPIDNamespace(pid int) bool {
+	return len(Numbers(pid, "NSpid")) > len(Numbers(os.Getpid(), "NSpid"))
+}

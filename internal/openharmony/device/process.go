@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
 )
 
@@ -74,7 +75,7 @@ func (p Process) Arch() string {
 		return ""
 	}
 	defer file.Close()
-	return map[goelf.Machine]string{goelf.EM_X86_64: "amd64", goelf.EM_AARCH64: "arm64", goelf.EM_ARM: "arm"}[file.Machine]
+	return libraries.GoArch(file.Machine)
 }
 
 // Hookable says why the process cannot be told to start its hook, or returns nil.

@@ -100,7 +100,7 @@ func sampling(all []workload) {
 // stock runs the daemon's own benchmarks, which report ns for each record of 22 frames.
 func stock(checkout string) {
 	output("cc", "-O2", "-o", "unwind_loop", "unwind_loop.c", "-lunwind")
-	output("go", "-C", checkout, "test", "-c", "-o", must(os.Getwd())+"/daemon.test", "./daemon")
+	output("go", "-C", checkout, "test", "-c", "-o", must(os.Getwd())+"/daemon.test", "./daemon/internal/record")
 	names := []string{"StockDWARF", "StockFP"}
 	var loop []float64
 	times, allocations := make([][]float64, len(names)), make([]string, len(names))

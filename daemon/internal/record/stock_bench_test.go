@@ -1,4 +1,4 @@
-package daemon
+package record
 
 import (
 	"encoding/binary"
@@ -11,13 +11,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/configs"
+	"nativehook/daemon/internal/access"
 	"nativehook/hook"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/frames"
 	"nativehook/internal/openharmony/device"
 	"nativehook/internal/testing/testkit"
 	"nativehook/stats"
 	"nativehook/unwind"
 )
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
 
 func BenchmarkStockDWARF(b *testing.B) { benchmarkStock(b, "dwarf") }
 func BenchmarkStockFP(b *testing.B)    { benchmarkStock(b, "fp") }
@@ -32,14 +41,16 @@ func benchmarkStock(b *testing.B, mode string) {
 	}
 	pair := le.AppendUint64(le.AppendUint32(slices.Clone(pieces[last:]), 8), 0x10000)
 
-	session := must(NewSession(stockOptions(b, "statistics_interval=1", "smb_pages=256")))
-	defer func() { _ = session.Finish() }()
-	session.config.FpUnwind = mode == "fp"
-	t := session.stockTarget(unwind.ARM64, &pb.Process{})
-	client, block := connectStock(b, session.config, le.Uint32(pieces[4+32:]))
-	t.client, t.pid, t.user = client, os.Getpid(), identity{uid: uint32(os.Geteuid())}
-	p := newProcess(session, t)
-	defer p.close()
+	config := configs.FromProto(&pb.NativeHookConfig{
+		StatisticsInterval: 1, SmbPages: 256, MaxStackDepth: 100, Blocked: true, FpUnwind: mode == "fp",
+	})
+	client, block := connectStock(b, config.Hook, le.Uint32(pieces[4+32:]))
+	p := New(Target{
+		Process: access.Process{PID: os.Getpid(), User: access.Identity{UID: uint32(os.Geteuid())}},
+		Client:  client, Arch: unwind.ARM64, Info: &pb.Process{},
+		Counting: stats.Options{LateFrees: true, SampledMappings: true, SitesBySize: true, SizeClasses: true},
+	}, &Options{Config: config, Binaries: new(frames.Binaries), Warn: func(message string) { b.Log(message) }})
+	defer p.Close()
 	drainTo := func(offset int) {
 		if le.PutUint32(block, uint32(offset)); p.drain() != nil {
 			b.Fatal("the ring is broken")
@@ -53,7 +64,7 @@ func benchmarkStock(b *testing.B, mode string) {
 	le.PutUint32(data[start:], 0xffffffff)
 	drainTo(copy(data, pair))
 	le.PutUint32(data[copy(data, slices.Repeat(pair, lap)):], 0xffffffff)
-	if frames, _ := p.counts.Stacks.Frames(p.counts.Site(1).Stack, nil); len(frames) != 22 {
+	if frames, _ := p.heap.Stacks.Frames(p.heap.Site(1).Stack, nil); len(frames) != 22 {
 		b.Fatalf("the stack has %d frames", len(frames))
 	}
 	b.ReportAllocs()
@@ -63,7 +74,7 @@ func benchmarkStock(b *testing.B, mode string) {
 		drainTo((done%lap + 1) * len(pair))
 	}
 	b.StopTimer()
-	if totals, _ := p.counts.Totals(stats.Malloc); totals.Allocations != uint64(b.N)+2 || totals.LiveBytes != 0 {
+	if totals, _ := p.heap.Totals(stats.Malloc); totals.Allocations != uint64(b.N)+2 || totals.LiveBytes != 0 {
 		b.Fatalf("%d rounds gave %+v", b.N, totals)
 	}
 }

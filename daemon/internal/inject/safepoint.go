@@ -1,4 +1,4 @@
-package daemon
+package inject
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
 	"nativehook/unwind"
@@ -82,7 +83,7 @@ func (in *injection) obstacle(thread *ptrace.Thread) string {
 	if !in.hasStackRoom(regs[in.space.Arch().SP], thread.Pointer()) {
 		return "on a small stack, or one that is not its own"
 	}
-	frames, result := stackOf(in.space, in.memory, regs, false)
+	frames, result := ptrace.Unwind(in.space, in.memory, regs, false)
 	if result.End == unwind.InvalidMap && len(frames) <= 1 || len(frames) == 0 {
 		return "in unknown code"
 	}
@@ -97,9 +98,9 @@ func (in *injection) obstacle(thread *ptrace.Thread) string {
 		switch {
 		case frame.Signal:
 			return "in a signal handler"
-		case at.Path == "[vdso]", strings.Contains(name, "libnativehook"), loaderName.MatchString(name):
+		case at.Path == "[vdso]", strings.Contains(name, "libnativehook"), libraries.IsLoader(name):
 			return "in " + name
-		case isLibc(name):
+		case libraries.IsLibc(name):
 			// Its inner functions have no names, so only a wait in the kernel is trusted, and only with its callers known.
 			if i == 0 && !thread.InSystemCall() || !outermost && (i == len(frames)-1 || lockingFunction.MatchString(function)) {
 				return "in " + name + " " + function

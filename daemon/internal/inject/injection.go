@@ -1,4 +1,4 @@
-package daemon
+package inject
 
 import (
 	"cmp"
@@ -13,8 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"nativehook/daemon/internal/access"
 	"nativehook/elf"
 	"nativehook/hook/client"
+	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
 	"nativehook/unwind"
@@ -23,7 +25,7 @@ import (
 // An injection is a process in which we call functions, on one thread at a safe point.
 type injection struct {
 	pid     int
-	user    identity
+	user    access.Identity
 	library string // our copy of the client
 	memory  *os.File
 	caller  ptrace.Caller
@@ -106,24 +108,22 @@ func (in *injection) inspect() (err error) {
 	if len(uids) < 2 || len(gids) < 2 {
 		return ptrace.ErrGone
 	}
-	in.user = identityOf(&unix.Ucred{Pid: int32(tid), Uid: uint32(uids[1]), Gid: uint32(gids[1])})
+	in.user = access.OfPeer(&unix.Ucred{Pid: int32(tid), Uid: uint32(uids[1]), Gid: uint32(gids[1])})
 	in.caller.Memory, in.allocators = in.memory, map[string]bool{}
 	in.space = unwind.NewSpace(unwind.ArchByName(runtime.GOARCH), in.openForUnwinding)
 	return in.readMaps()
 }
 
-func (in *injection) openMapped(m unwind.Mapping) (*os.File, error) {
-	if isInjected(m, in.library) {
-		return os.Open(in.library)
-	}
-	return openMapped(liveThread(in.pid), in.user, m)
+// process goes by a thread that lives, whose files in /proc describe the process.
+func (in *injection) process() access.Process {
+	return access.Process{PID: liveThread(in.pid), User: in.user, Injected: in.library}
 }
 
 func (in *injection) openForUnwinding(m unwind.Mapping) *elf.File {
 	if !m.HasFile() {
 		return nil
 	}
-	f, err := in.openMapped(m)
+	f, err := in.process().OpenMapped(m)
 	if err != nil {
 		return nil
 	}
@@ -153,13 +153,13 @@ func (in *injection) readMaps() error {
 		}
 		switch name := filepath.Base(m.Path); {
 		case m.Offset != 0:
-		case strings.HasPrefix(name, "ld-musl-") || name == "libc.so":
+		case libraries.IsMusl(name):
 			return errors.New("it uses musl, which cannot load our client's thread-locals late; start it with `record -- PROGRAM`")
 		case strings.HasPrefix(name, "libnativehook-"):
 			return errors.New("it was started by `nativehook record`, and has the client already")
-		case isLibc(name) && in.libc == nil:
+		case libraries.IsLibc(name) && in.libc == nil:
 			in.libc, err = in.readExports(m)
-		case isInjected(m, in.library) && in.client == nil:
+		case in.process().IsInjected(m) && in.client == nil:
 			in.client, err = in.readExports(m)
 		case strings.HasPrefix(name, "memfd:libnativehook-"):
 			in.otherClients++
@@ -176,7 +176,7 @@ func (in *injection) readMaps() error {
 
 // readExports takes the mapping of the start of a file.
 func (in *injection) readExports(m unwind.Mapping) (*exports, error) {
-	f, err := in.openMapped(m)
+	f, err := in.process().OpenMapped(m)
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +185,7 @@ func (in *injection) readExports(m unwind.Mapping) (*exports, error) {
 	if err != nil {
 		return nil, err
 	}
-	if goArchs[file.Machine] != runtime.GOARCH {
+	if libraries.GoArch(file.Machine) != runtime.GOARCH {
 		return nil, fmt.Errorf("it is built for %v, and this nativehook for %s", file.Machine, runtime.GOARCH)
 	}
 	e, page := &exports{machine: file.Machine, bias: m.Start}, uint64(os.Getpagesize())
@@ -218,7 +218,7 @@ func (e *exports) address(names ...string) (uint64, error) {
 func (in *injection) spareCode() (uint64, error) {
 	spare := in.libc.spare
 	for _, m := range in.maps {
-		if len(spare) == 0 && m.Offset == 0 && loaderName.MatchString(filepath.Base(m.Path)) {
+		if len(spare) == 0 && m.Offset == 0 && libraries.IsLoader(m.Path) {
 			if loader, err := in.readExports(m); err == nil {
 				spare = loader.spare
 			}

@@ -1,0 +1,209 @@
+// Package record is the loop of one address space. It drains the client's ring, and
+// passes each event one way:
+//
+//	hook ─► frames ─► stats ─► writer
+//
+// The loop is the only part that talks to more than one stage. It runs on one goroutine,
+// which owns the client, the frames and the heap; other goroutines read its Snapshot.
+// Whatever goes wrong in it, even a panic, ends this one recording.
+package record
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"nativehook/configs"
+	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/output"
+	"nativehook/hook"
+	"nativehook/internal/event"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/frames"
+	"nativehook/internal/linux/procfs"
+	"nativehook/stats"
+	"nativehook/unwind"
+	"nativehook/writer"
+)
+
+// Options are what the loops of one session have in common.
+type Options struct {
+	Config   *configs.Config // resolved
+	Began    time.Time
+	Files    *output.Files
+	Binaries *frames.Binaries
+	Warn     func(message string)
+
+	WideningIntervals, Expand, LeakCheck bool
+}
+
+// A Target is a client that has shaken hands, and what is known of its process.
+type Target struct {
+	access.Process
+	Client   hook.Client
+	Arch     *unwind.Arch
+	Info     *pb.Process   // see Describe
+	Counting stats.Options // what depends on the client
+	Maps     []byte        // at the handshake, if the client does not send them
+}
+
+// Describe reads a process's name. Call it while the process waits for us, before it can exit or exec.
+func Describe(pid int, client, attached string) *pb.Process {
+	return &pb.Process{Pid: int32(pid), Name: []byte(procfs.Name(pid)), Command: procfs.Command(pid), Client: client, Attached: attached}
+}
+
+// longestWait is how soon a few events, or the end of a process, are noticed.
+const longestWait = 100 * time.Millisecond
+
+// A Loop records one address space. Only Stop, Wake and Snapshot may be called from other goroutines.
+type Loop struct {
+	options *Options
+	target  Target
+	began   time.Time
+
+	// The stages.
+	client hook.Client
+	traits event.Traits
+	frames *frames.Resolver
+	heap   *stats.Heap
+	out    *output.Output
+	shown  writer.Process // what the output sees of the others
+
+	intervals intervals
+	threads   threadIDs
+	leaks     leakCheck
+	notes     notes
+
+	events         uint64
+	savedAllocator bool  // the allocator's statistics are in their file
+	fault          error // what has ended this recording early
+	outputError    error
+
+	stopping atomic.Bool
+	mutex    sync.Mutex
+	latest   Snapshot
+}
+
+// New sets up the stages. The Loop owns the target's client from now on, and must be closed.
+func New(target Target, options *Options) *Loop {
+	config := options.Config.Hook
+	target.Counting.SampleInterval = uint64(config.SampleInterval)
+	target.Counting.PageSize = uint64(os.Getpagesize())
+	target.Info.Arch = target.Arch.Name
+	target.Info.SizeClasses = target.Counting.SizeClasses
+
+	l := &Loop{options: options, target: target, began: time.Now(), client: target.Client, traits: target.Client.Traits()}
+	l.heap = stats.NewHeap(target.Counting)
+	l.frames = frames.NewResolver(l.heap, frames.Options{
+		PID:      target.PID,
+		Arch:     target.Arch,
+		Client:   l.traits,
+		Process:  target.Process,
+		Binaries: options.Binaries,
+		Config:   config,
+		Expand:   options.Expand,
+		Note:     l.note,
+	})
+	l.shown = writer.Process{Info: target.Info, Heap: l.heap, Frames: l.frames.Frames()}
+	l.threads = newThreadIDs(target.PID)
+	l.takeSnapshot(false)
+	return l
+}
+
+// Run records until the process ends or Stop is called, and then sees the client off.
+// Its error is the output's, which concerns the whole session. See also Fault.
+func (l *Loop) Run(out *output.Output) error {
+	l.connectTo(out)
+	l.drainUntilEnd()
+	l.finishLeakCheck()
+	l.writeInterval(true)
+	l.Dismiss()
+	return l.outputError
+}
+
+// Fault returns what ended the recording before its time, or nil.
+func (l *Loop) Fault() error { return l.fault }
+
+func (l *Loop) drainUntilEnd() {
+	if len(l.target.Maps) > 0 {
+		l.changeMaps(l.target.Maps)
+		l.target.Maps = nil
+	}
+	due := l.began.Add(l.intervalLength())
+	for l.outputError == nil {
+		isLastDrain := l.client.Ended()
+		if err := l.drain(); err != nil {
+			l.blameClient(err)
+			return
+		}
+		if isLastDrain || l.leakCheckIsDue() {
+			return
+		}
+		if now := time.Now(); now.After(due) {
+			l.writeInterval(false)
+			due = now.Add(l.intervalLength())
+		}
+		l.client.Wait(min(time.Until(due), longestWait))
+	}
+}
+
+func (l *Loop) drain() error {
+	if l.intervals.writesChanges {
+		defer l.lockOutput()()
+	}
+	defer l.takeSnapshot(false)
+	if err := l.client.Drain(l.handle); err != nil {
+		return err
+	}
+	if l.heap.Stacks.Invalid > 0 {
+		return errors.New("a stack has a frame that was never published")
+	}
+	return nil
+}
+
+func (l *Loop) blameClient(err error) {
+	l.fault = err
+	if !errors.Is(err, hook.ErrWrongDialect) { // then nothing was recorded, which the session reports
+		l.noteAlways(fmt.Sprintf("%s broke the protocol, so its recording ends early: %v", l.title(), err))
+	}
+}
+
+// title names the process in a message.
+func (l *Loop) title() string {
+	return fmt.Sprintf("process %d (%s)", l.target.PID, l.target.Info.Name)
+}
+
+// Stop asks the client to log no more. Run returns when the rest has been read.
+func (l *Loop) Stop() {
+	l.stopping.Store(true)
+	if l.checksLeaks() {
+		l.client.Wake() // the logging has to go on until the threads are stopped
+	} else {
+		l.client.Stop()
+	}
+}
+
+// Wake makes the loop look whether its process has ended.
+func (l *Loop) Wake() { l.client.Wake() }
+
+// Dismiss stops the client, and throws away what it logs until it has stopped.
+func (l *Loop) Dismiss() {
+	if l.traits.SendRunsTo != nil {
+		l.traits.SendRunsTo(nil)
+	}
+	ended := l.client.Ended()
+	l.client.Stop() // even one that has ended may wait for this, to exit
+	for ; !ended; ended = l.client.Ended() {
+		_ = l.client.Drain(func(*event.Event) {}) // a broken ring has been reported already
+		l.client.Wait(shortestInterval)
+	}
+}
+
+// Close gives back the heap's tables and the ring.
+func (l *Loop) Close() error {
+	l.heap.Close()
+	return l.client.Close()
+}

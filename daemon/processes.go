@@ -1,0 +1,148 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+
+	"nativehook/daemon/internal/record"
+	"nativehook/stats"
+)
+
+// This file runs the loops of a session's processes.
+
+// A Summary is one process at a glance.
+type Summary struct {
+	PID          int
+	Name         string
+	Heap         stats.Counters
+	Events, Lost uint64
+	Estimated    bool // Heap is scaled up from samples
+	Ended        bool
+}
+
+// served is one process of a session, during its recording and after it.
+type served struct {
+	// ended is closed when the last interval is written and the client is seen off.
+	ended chan struct{}
+	fault error // what ended the recording early; read it after ended
+
+	// Under the session's mutex. The loop is let go at its end, with all that it holds.
+	loop *record.Loop
+	last record.Snapshot
+}
+
+// Summaries returns every process that has been served, in order of arrival.
+func (s *Session) Summaries() []Summary {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	summaries := make([]Summary, len(s.served))
+	for i, process := range s.served {
+		snapshot := process.last
+		if process.loop != nil {
+			snapshot = process.loop.Snapshot()
+		}
+		summaries[i] = summaryOf(snapshot)
+	}
+	return summaries
+}
+
+func summaryOf(s record.Snapshot) Summary {
+	return Summary{PID: s.PID, Name: s.Name, Heap: s.Heap, Events: s.Events, Lost: s.Health.LostEvents, Estimated: s.Estimated, Ended: s.Ended}
+}
+
+// admit makes Finish wait until processes.Done, unless the session is stopping. A client
+// that is let in before its handshake keeps what it logs before it is served.
+func (s *Session) admit() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.isStopping() {
+		return false
+	}
+	s.processes.Add(1)
+	return true
+}
+
+// serve records a target until it ends or the session stops, and owns its client.
+func (s *Session) serve(target record.Target) *served {
+	if s.admit() {
+		defer s.processes.Done()
+		return s.serveAdmitted(target)
+	}
+	// Finish may be past its wait, so this one is only seen off.
+	process := &served{ended: make(chan struct{})}
+	go func() {
+		defer close(process.ended)
+		loop := record.New(target, &s.shared)
+		loop.Dismiss()
+		s.closeLoop(loop)
+	}()
+	return process
+}
+
+// serveAdmitted is serve for a target that admit has let in.
+func (s *Session) serveAdmitted(target record.Target) *served {
+	loop := record.New(target, &s.shared)
+	process := &served{loop: loop, ended: make(chan struct{})}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	isFirst := len(s.served) == 0
+	s.served = append(s.served, process)
+	s.running[loop] = true
+	if s.isStopping() {
+		loop.Stop()
+	}
+	s.processes.Go(func() {
+		defer close(process.ended)
+		err := s.run(loop, target, isFirst)
+		s.retire(process)
+		if err != nil {
+			s.fail(err)
+		}
+	})
+	return process
+}
+
+// run returns an error that concerns the whole session.
+func (s *Session) run(loop *record.Loop, target record.Target, isFirst bool) error {
+	if owner := s.options.owner; owner != nil && !owner.MayActFor(target.User) {
+		loop.Dismiss()
+		return fmt.Errorf("process %d has become user %d's since it was chosen", target.PID, target.User.UID)
+	}
+	if isFirst {
+		return loop.Run(s.files.First)
+	}
+	out, err := s.files.ForLaterProcess(target.PID, string(target.Info.Name))
+	if err != nil {
+		loop.Dismiss()
+		return err
+	}
+	err = loop.Run(out)
+	if out != s.files.First {
+		err = errors.Join(err, out.Close())
+	}
+	return err
+}
+
+func (s *Session) retire(process *served) {
+	loop := process.loop
+	s.mutex.Lock()
+	process.loop, process.last, process.fault = nil, loop.Snapshot(), loop.Fault()
+	delete(s.running, loop)
+	s.mutex.Unlock()
+	s.closeLoop(loop)
+}
+
+func (s *Session) closeLoop(loop *record.Loop) {
+	if err := loop.Close(); err != nil {
+		s.warnf("process %d: %v", loop.Snapshot().PID, err)
+	}
+}
+
+// wake makes every process's loop look whether it has ended.
+func (s *Session) wake() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for loop := range s.running {
+		loop.Wake()
+	}
+}

@@ -1,0 +1,20 @@
+package hook
+
+import "nativehook/internal/event"
+
+// Traits implements Client.
+func (n *Native) Traits() event.Traits {
+	return event.Traits{
+		OwnCode:      n.OwnCode,
+		CopiesAtCall: true,
+		SendsMaps:    true,
+		Walker:       n,
+		Scanned:      n,
+		SendRunsTo:   func(handle func(*event.Run)) { n.HandleRun = handle },
+	}
+}
+
+// Traits implements Client.
+func (s *Stock) Traits() event.Traits {
+	return event.Traits{SkippedFrames: 2} // the hook, and the function that copies the stack
+}

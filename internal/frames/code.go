@@ -1,0 +1,176 @@
+package frames
+
+import (
+	"slices"
+	"time"
+
+	"nativehook/internal/event"
+	"nativehook/unwind"
+)
+
+// This file follows what a process has mapped, and finds the frame at an address.
+
+// lookPeriod is how often, at most, we read a process's maps on our own account.
+const lookPeriod = 100 * time.Millisecond
+
+// The cache of frame ids has 2 to the power of recentBits entries.
+const recentBits = 11
+
+type recentFrame struct {
+	key frameKey
+	id  uint32
+}
+
+// frameID returns the id of a stripped pc. exact says that it follows no call.
+func (r *Resolver) frameID(pc uint64, exact bool) uint32 {
+	const golden = 0x9e3779b97f4a7c15
+	key := keyOf(pc, exact)
+	recent := &r.recent[key*golden>>(64-recentBits)]
+	if recent.key != key {
+		*recent = recentFrame{key, r.findFrame(pc, exact)}
+	}
+	return recent.id
+}
+
+func (r *Resolver) findFrame(pc uint64, exact bool) uint32 {
+	at, mapped := r.space.Locate(unwind.Frame{PC: pc, Exact: exact}.Site())
+	if !mapped {
+		return unmappedFrame
+	}
+	return r.frameAt(at, pc, exact)
+}
+
+func (r *Resolver) frameAt(at unwind.Location, pc uint64, exact bool) uint32 {
+	own := r.options.Client.OwnCode
+	if own != 0 && at.Start <= own && own < at.End {
+		return hiddenFrame
+	}
+	return r.table.idAt(at, pc, exact)
+}
+
+// Learn takes in the number by which the client will call a return address. The client can
+// step from that address, so it ends no stack: outside every known mapping it is kept bare.
+func (r *Resolver) Learn(number uint32, returnAddress uint64) {
+	at, _ := r.space.Locate(unwind.Frame{PC: returnAddress}.Site())
+	r.heap.Stacks.Alias(number, r.frameAt(at, returnAddress, false))
+}
+
+// Rule returns the frame id and the unwind rule with which a client can walk past a return address.
+func (r *Resolver) Rule(returnAddress uint64) (uint32, unwind.Rule) {
+	if r.frameID(returnAddress, false) == unmappedFrame {
+		r.lookForNewCode()
+	}
+	rule := r.space.Rule(returnAddress)
+	id := r.frameID(returnAddress, r.space.IsExact(returnAddress))
+	if rule.Kind == unwind.RuleStop && id > unmappedFrame {
+		r.table.frames[id].End = uint8(rule.End)
+	}
+	return id, rule
+}
+
+// FollowMapping takes in a ModuleMap or a Munmap, from a client that logs each mapping by itself.
+func (r *Resolver) FollowMapping(ev *event.Event) {
+	if r.options.Client.SendsMaps {
+		return
+	}
+	start, end := ev.Addr, ev.Addr+ev.Size
+	if r.space.Overlaps(start, end) {
+		r.space.Unmap(start, end)
+		clear(r.recent[:])
+	}
+	if ev.Kind == event.ModuleMap && ev.Executable {
+		r.addCode([]unwind.Mapping{{Start: start, End: end, Offset: ev.Offset, Path: string(ev.Text), Executable: true}})
+	}
+}
+
+// A MapsChange is how a process's code differs from what the Resolver knows.
+type MapsChange struct{ gone, added []unwind.Mapping }
+
+// UnloadsFile reports whether a library is gone. Its file may soon be written over.
+func (c MapsChange) UnloadsFile() bool { return slices.ContainsFunc(c.gone, unwind.Mapping.HasFile) }
+
+// CompareMaps takes the whole of /proc/PID/maps. Given no text, it reads that itself.
+func (r *Resolver) CompareMaps(text []byte) MapsChange {
+	current, readable := r.codeIn(text)
+	if !readable {
+		return MapsChange{}
+	}
+	known := r.space.Mappings()
+	return MapsChange{gone: difference(known, current), added: difference(current, known)}
+}
+
+// ChangeMaps applies a change.
+func (r *Resolver) ChangeMaps(change MapsChange) {
+	for _, m := range change.gone {
+		r.space.Unmap(m.Start, m.End)
+	}
+	r.addCode(change.added)
+	if r.options.Client.Walker != nil {
+		r.remapped = slices.Concat(r.remapped, change.gone, change.added)
+	}
+}
+
+// TakeRemapped returns the ranges whose rules have gone stale since the last call.
+func (r *Resolver) TakeRemapped() []unwind.Mapping {
+	remapped := r.remapped
+	r.remapped = nil
+	return remapped
+}
+
+func (r *Resolver) addCode(mappings []unwind.Mapping) {
+	for _, m := range mappings {
+		r.space.Map(m)
+		if r.options.Client.SendsMaps {
+			r.space.Locate(m.Start) // opens the file while the client waits, before it can be deleted
+		}
+	}
+	clear(r.recent[:])
+}
+
+// lookForNewCode finds what was mapped without the loader, such as generated code, and
+// reports whether there was any. These maps are not in order with the events, so they only fill gaps.
+func (r *Resolver) lookForNewCode() bool {
+	if time.Since(r.lookedAt) < lookPeriod {
+		return false
+	}
+	r.lookedAt = time.Now()
+	added := slices.DeleteFunc(r.CompareMaps(nil).added, func(m unwind.Mapping) bool { return r.space.Overlaps(m.Start, m.End) })
+	if len(added) == 0 {
+		return false
+	}
+	r.ChangeMaps(MapsChange{added: added})
+	return true
+}
+
+// codeIn returns the executable mappings in the text of a maps file, or with no text in the process's own.
+func (r *Resolver) codeIn(text []byte) (code []unwind.Mapping, readable bool) {
+	if len(text) == 0 {
+		text, _ = r.options.Process.ReadMaps() // the process may have ended
+	}
+	if len(text) == 0 {
+		return nil, false
+	}
+	mappings, err := unwind.ParseMaps(text)
+	if err != nil {
+		r.notef("the maps of process %d cannot be read, so its stacks may end early: %v", r.options.PID, err)
+		return nil, false
+	}
+	return slices.DeleteFunc(mappings, func(m unwind.Mapping) bool { return !m.Executable }), true
+}
+
+// difference returns the mappings of a that b lacks.
+func difference(a, b []unwind.Mapping) []unwind.Mapping {
+	inB := make(map[unwind.Mapping]bool, len(b))
+	for _, m := range b {
+		inB[withoutName(m)] = true
+	}
+	return slices.DeleteFunc(slices.Clone(a), func(m unwind.Mapping) bool { return inB[withoutName(m)] })
+}
+
+// withoutName lets a mapping stay the same while its file is renamed or unlinked.
+func withoutName(m unwind.Mapping) unwind.Mapping {
+	if m.Inode != 0 {
+		m.Path, m.Deleted = "", false
+	}
+	return m
+}

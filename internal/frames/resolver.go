@@ -1,0 +1,163 @@
+package frames
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"nativehook/elf"
+	"nativehook/internal/event"
+	"nativehook/internal/formats/pb"
+	"nativehook/stats"
+	"nativehook/unwind"
+)
+
+// Options say whose stacks a Resolver gets, and what is to be made of them.
+type Options struct {
+	PID      int
+	Arch     *unwind.Arch
+	Client   event.Traits
+	Process  Process
+	Binaries *Binaries
+	Config   *pb.NativeHookConfig
+	Expand   bool                 // complete cut stacks from the thread's earlier ones
+	Note     func(message string) // hears of what leaves frames unnamed or stacks short
+}
+
+// A Resolver turns each form of stack into its id in a heap's table of stacks.
+type Resolver struct {
+	// Health counts the stacks that were copied, and those that were checked.
+	Health struct{ Copied, Checked, Mismatched uint64 }
+
+	options Options
+	depth   int
+	heap    *stats.Heap
+	table   table
+
+	space    *unwind.Space
+	recent   [1 << recentBits]recentFrame
+	lookedAt time.Time        // when we last read the maps ourselves
+	remapped []unwind.Mapping // see TakeRemapped
+
+	expander *unwind.Expander // nil unless Options.Expand
+	scripts  *scripts         // nil unless the config asks for ArkTS frames
+	narrower *narrower        // nil unless the config filters or shortens stacks
+
+	// Of the latest stack.
+	unwound         []unwind.Frame
+	ids             []uint32
+	sps             []uint64
+	returnAddresses []uint64
+	fetched         byte // see fetchCopy
+}
+
+// NewResolver returns a Resolver that knows of no mapping yet.
+func NewResolver(heap *stats.Heap, options Options) *Resolver {
+	r := &Resolver{options: options, depth: int(options.Config.MaxStackDepth), heap: heap, table: newTable(&heap.Stacks)}
+	r.space = unwind.NewSpace(options.Arch, r.openBinary)
+	r.scripts = newScripts(&r.table, options.Config)
+	r.narrower = newNarrower(&r.table, options.Config)
+	if options.Expand {
+		r.expander = unwind.NewExpander(1, r.depth+mostOwnFrames)
+	}
+	return r
+}
+
+func (r *Resolver) openBinary(m unwind.Mapping) *elf.File {
+	file, err := r.options.Binaries.open(r.options.Process, r.options.Arch, m)
+	if err != nil && m.HasFile() {
+		r.notef("%s cannot be read, so its frames have no names and may end their stacks: %v", m.Path, err)
+	}
+	return file
+}
+
+func (r *Resolver) notef(format string, args ...any) { r.options.Note(fmt.Sprintf(format, args...)) }
+
+// Frames returns the table of frames so far, by id.
+func (r *Resolver) Frames() []Frame { return r.table.frames }
+
+// Space returns the process's code as it is mapped now.
+func (r *Resolver) Space() *unwind.Space { return r.space }
+
+// TakesRuns reports whether the stacks of an event.Run can go to the heap as they are.
+func (r *Resolver) TakesRuns() bool { return r.narrower == nil }
+
+// ReleasePages gives back memory. Call it when the frames so far have been named.
+func (r *Resolver) ReleasePages() { r.table.releasePages() }
+
+// StackPointers returns those of the latest stack's frames, innermost first, if it was a copy.
+func (r *Resolver) StackPointers() []uint64 { return r.sps }
+
+// ReturnAddresses returns those that were met in the latest stack, if a Walker sent it as a copy.
+func (r *Resolver) ReturnAddresses() []uint64 { return r.returnAddresses }
+
+// Resolve returns the id of an event's stack, which is 0 if it has none. wanted is false
+// for a call that the config leaves out.
+func (r *Resolver) Resolve(ev *event.Event) (stack stats.StackID, wanted bool) {
+	r.sps, r.returnAddresses = r.sps[:0], r.returnAddresses[:0]
+	switch ev.Stack {
+	case event.NoStack:
+		return 0, true
+	case event.Delta:
+		stack = r.fromDelta(ev)
+		if len(ev.Regs) != 0 {
+			r.checkWalk(stack, ev)
+		}
+	case event.Snapshot:
+		stack = r.fromCopy(ev)
+		r.Health.Copied++
+	case event.Addresses:
+		stack = r.fromAddresses(ev)
+	}
+	if r.narrower != nil {
+		r.sps = r.sps[:0]
+		return r.narrower.narrow(stack)
+	}
+	return stack, true
+}
+
+// fromDelta takes a stack that the client has walked by our rules.
+func (r *Resolver) fromDelta(ev *event.Event) stats.StackID {
+	var root stats.StackID
+	if ev.Kept == 0 {
+		outermost := ev.Frames[0]
+		if ev.Cut {
+			root = stats.StackID(unwind.MaxFramesExceeded)
+		} else if outermost < uint32(len(r.table.frames)) {
+			root = stats.StackID(r.table.frames[outermost].End)
+		}
+		if outermost == unmappedFrame { // it only says why the stack ends
+			ev.Frames[0] = hiddenFrame
+		}
+	}
+	return r.heap.ApplyDelta(r.heap.Thread(ev.TID), root, ev.Kept, ev.Frames)
+}
+
+// fromAddresses joins the return addresses of a frame-pointer walk with the ArkTS frames beyond them.
+func (r *Resolver) fromAddresses(ev *event.Event) stats.StackID {
+	end := unwind.Complete
+	if ev.Cut {
+		end = unwind.MaxFramesExceeded
+	}
+	ids := r.scripts.appendInner(r.ids[:0], ev)
+	for _, saved := range ev.PCs {
+		pc := r.space.Strip(saved)
+		id := r.frameID(pc, false)
+		if id == unmappedFrame && r.lookForNewCode() {
+			id = r.frameID(pc, false)
+		}
+		if id == unmappedFrame {
+			end = unwind.InvalidMap
+			break
+		}
+		ids = append(ids, id)
+	}
+	r.ids = r.scripts.appendOuter(ids, ev)
+	return r.intern(stats.StackID(end))
+}
+
+// intern returns the id of the frames in r.ids, which are innermost first, and leaves them reversed.
+func (r *Resolver) intern(root stats.StackID) stats.StackID {
+	slices.Reverse(r.ids)
+	return r.heap.Stacks.Intern(root, r.ids)
+}
