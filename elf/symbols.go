@@ -5,9 +5,8 @@ import (
 	"cmp"
 	goelf "debug/elf"
 	"iter"
-	"strings"
 
-	"github.com/ianlancetaylor/demangle"
+	"nativehook/internal/text/names"
 )
 
 const (
@@ -191,15 +190,4 @@ func (f *File) Symbols() iter.Seq[Symbol] {
 }
 
 // Demangle returns the source form of a C++ or Rust name, and any other name as it is.
-func Demangle(name string) (readable string) {
-	if !strings.HasPrefix(name, "_Z") && !strings.HasPrefix(name, "_R") {
-		return name
-	}
-	defer func() {
-		if recover() != nil { // the name is untrusted, and the library is not ours
-			readable = name
-		}
-	}()
-	// Substitutions let a short name expand exponentially, so stop at 2^16 bytes.
-	return demangle.Filter(name, demangle.MaxLength(16))
-}
+func Demangle(name string) string { return names.Demangle(name) }

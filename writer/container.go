@@ -6,6 +6,8 @@ import (
 	"errors"
 	"hash"
 
+	number "nativehook/internal/formats/pb/field"
+
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -70,10 +72,10 @@ func newHeader(clock int32) (header [headerBytes]byte) {
 // AppendRecordPrefix appends a ProfilerPluginData up to its data, which has this length and is to follow.
 func AppendRecordPrefix(b []byte, name string, dataLength int) []byte {
 	now := uint64(Now(unix.CLOCK_REALTIME))
-	b = appendString(b, 1, name)
-	b = appendUint(appendUint(b, 5, now/1e9), 6, max(1, now%1e9))
-	b = appendString(b, 7, "1.02")
-	return protowire.AppendVarint(protowire.AppendTag(b, 3, protowire.BytesType), uint64(dataLength))
+	b = appendString(b, number.ProfilerPluginDataName, name)
+	b = appendUint(appendUint(b, number.ProfilerPluginDataTvSec, now/1e9), number.ProfilerPluginDataTvNsec, max(1, now%1e9))
+	b = appendString(b, number.ProfilerPluginDataVersion, "1.02")
+	return protowire.AppendVarint(protowire.AppendTag(b, number.ProfilerPluginDataData, protowire.BytesType), uint64(dataLength))
 }
 
 // framing returns all of a record that comes before its data, reusing b.
@@ -108,7 +110,19 @@ func (c *container) reserve(end int64) {
 	}
 }
 
+// digestBatch is the last record of a file whose header cannot be given the hash of its records.
+func digestBatch(digest hash.Hash) []byte {
+	extension := protowire.AppendBytes(protowire.AppendTag(nil, number.ExtensionDigest, protowire.BytesType), digest.Sum(nil))
+	return protowire.AppendBytes(protowire.AppendTag(nil, number.BatchNativeHookDataExtension, protowire.BytesType), extension)
+}
+
 func (c *container) Close() error {
+	if c.file.stream && c.failed {
+		return c.file.Close()
+	}
+	if c.file.stream {
+		return errors.Join(c.WriteRecord(DataRecord, digestBatch(c.digest)), c.file.Close())
+	}
 	if c.failed || c.reserved != 0 {
 		_ = c.file.Truncate(c.length) // a reader stops at half a record anyway, and sees no reserved block
 	}
@@ -116,9 +130,6 @@ func (c *container) Close() error {
 	binary.LittleEndian.PutUint32(c.header[20:], 2*c.records)
 	copy(c.header[24:], c.digest.Sum(nil))
 	binary.LittleEndian.PutUint64(c.header[244:], uint64(Now(unix.CLOCK_BOOTTIME)-c.began))
-	var err error
-	if !c.file.stream {
-		_, err = c.file.WriteAt(c.header[:], 0)
-	}
+	_, err := c.file.WriteAt(c.header[:], 0)
 	return errors.Join(err, c.file.Close())
 }

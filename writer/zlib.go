@@ -3,15 +3,17 @@ package writer
 import (
 	"bufio"
 	"cmp"
+	"crypto/sha256"
+	"hash"
 
 	"github.com/klauspost/compress/zlib"
 )
 
 // NewZlibContainer is NewContainer inside a zlib stream, which SmartPerf opens from 5.1.0. As
-// in a pipe, the header stays as it began. The file still loads wherever it is cut off.
+// in a pipe, the header stays as it began, and a last record holds the hash. The file still loads wherever it is cut off.
 func NewZlibContainer(file *File, clock int32) (Sink, error) {
 	buffer := bufio.NewWriterSize(file, 64<<10)
-	z := &zlibContainer{packer: zlib.NewWriter(buffer), buffer: buffer, file: file} // SmartPerf knows only the default level's mark
+	z := &zlibContainer{packer: zlib.NewWriter(buffer), buffer: buffer, file: file, digest: sha256.New()} // SmartPerf knows only the default level's mark
 	header := newHeader(clock)
 	return z, z.write(header[:])
 }
@@ -21,6 +23,7 @@ type zlibContainer struct {
 	buffer *bufio.Writer
 	file   *File
 	prefix []byte
+	digest hash.Hash // of the records
 }
 
 func (z *zlibContainer) write(parts ...[]byte) error {
@@ -34,9 +37,11 @@ func (z *zlibContainer) write(parts ...[]byte) error {
 
 func (z *zlibContainer) WriteRecord(name string, data []byte) error {
 	z.prefix = framing(z.prefix, name, data)
+	z.digest.Write(z.prefix)
+	z.digest.Write(data)
 	return z.write(z.prefix, data)
 }
 
 func (z *zlibContainer) Close() error {
-	return cmp.Or(z.packer.Close(), z.buffer.Flush(), z.file.Close())
+	return cmp.Or(z.WriteRecord(DataRecord, digestBatch(z.digest)), z.packer.Close(), z.buffer.Flush(), z.file.Close())
 }

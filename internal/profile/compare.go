@@ -2,12 +2,9 @@ package profile
 
 import (
 	"cmp"
-	"regexp"
-	"strings"
-)
 
-// buildSuffix is what compilers append to a function's name and change from build to build.
-var buildSuffix = regexp.MustCompile(`( \[clone [^\]]*\]|\.(constprop|isra|part|cold|llvm|lto_priv|__uniq)(\.\d+)?|::h[0-9a-f]{16})+$`)
+	"nativehook/internal/text/names"
+)
 
 // Subtract turns p into its difference from base, with one process that stands for all.
 //
@@ -24,7 +21,7 @@ func (p *Profile) Subtract(base *Profile) {
 		from   *Profile
 		leaked int64
 	}
-	names, matched := New(), map[match]candidate{}
+	byName, matched := New(), map[match]candidate{}
 	var sites []Site
 	whole := &Process{LeakChecked: p.LeakChecked() && base.LeakChecked()}
 	for _, side := range []*Profile{p, base} {
@@ -32,8 +29,8 @@ func (p *Profile) Subtract(base *Profile) {
 		if side == base {
 			combine = (*Counters).Subtract
 		}
-		frames := PerFrame(side, func(frame uint32) uint32 { return names.Frame(side.identity(frame, p, base)) })
-		stacks := Inherit(side, func(caller, frame uint32) uint32 { return names.Node(caller, frames[frame]) })
+		frames := PerFrame(side, func(frame uint32) uint32 { return byName.Frame(side.identity(frame, p, base)) })
+		stacks := Inherit(side, func(caller, frame uint32) uint32 { return byName.Node(caller, frames[frame]) })
 		for _, site := range side.Sites {
 			key := match{stacks[site.Node], site.Type, site.Tag}
 			best, seen := matched[key]
@@ -41,7 +38,8 @@ func (p *Profile) Subtract(base *Profile) {
 				best.site, sites = len(sites), append(sites, Site{})
 			}
 			if !seen || best.from == side && site.LeakedBytes > best.leaked {
-				if site.Process = 0; side == base {
+				site.Process = 0
+				if side == base {
 					site.Node = p.CopyStack(base, site.Node)
 				}
 				sites[best.site].SiteKey, matched[key] = site.SiteKey, candidate{best.site, side, site.LeakedBytes}
@@ -62,6 +60,10 @@ func (p *Profile) Subtract(base *Profile) {
 	p.Lacks = Lacks{
 		Temporaries: cmp.Or(p.Lacks.Temporaries, base.Lacks.Temporaries),
 		Threads:     "the threads of two recordings cannot be matched; leave out --base",
+		PeakBlocks:  true,
+	}
+	for _, missed := range base.Unrecorded {
+		p.AddUnrecorded(missed.PID, missed.Command, "in the base: "+missed.Reason)
 	}
 	for _, note := range base.Notes {
 		p.Notef("base: %s", note)
@@ -73,10 +75,7 @@ func (p *Profile) Subtract(base *Profile) {
 func (p *Profile) identity(id uint32, a, b *Profile) Frame {
 	frame := p.Frames[id]
 	if name := p.Function(id); name != "" {
-		if strings.ContainsAny(name, ".[:") {
-			name = buildSuffix.ReplaceAllString(name, "")
-		}
-		return Frame{Function: name}
+		return Frame{Function: names.WithoutBuildSuffix(name)}
 	}
 	module := p.Modules[frame.Module]
 	_, inA := a.modules[module]

@@ -5,13 +5,17 @@ package profile
 type Counters struct {
 	Allocations, AllocatedBytes    int64
 	LeakedAllocations, LeakedBytes int64 // not freed when the recording ended
-	PeakBytes                      int64 // held at the ledger's peak
+	PeakAllocations, PeakBytes     int64 // held when their process's ledger was at its peak
 	Temporaries                    int64
 	GrowthBytes                    int64 // see Profile.MeasureGrowth
 
 	// After a leak check, these add up to LeakedBytes.
 	LostBytes, IndirectlyLostBytes, ReachableBytes int64
 }
+
+// GrowthWasFreed reports whether most of what was gained had been given back by the end, as a
+// cache is at a clean exit.
+func (c *Counters) GrowthWasFreed() bool { return c.GrowthBytes > 0 && c.LeakedBytes < c.GrowthBytes/2 }
 
 // Add adds other to c.
 func (c *Counters) Add(other Counters) { c.addTimes(1, other) }
@@ -24,6 +28,7 @@ func (c *Counters) addTimes(sign int64, other Counters) {
 	c.AllocatedBytes += sign * other.AllocatedBytes
 	c.LeakedAllocations += sign * other.LeakedAllocations
 	c.LeakedBytes += sign * other.LeakedBytes
+	c.PeakAllocations += sign * other.PeakAllocations
 	c.PeakBytes += sign * other.PeakBytes
 	c.Temporaries += sign * other.Temporaries
 	c.GrowthBytes += sign * other.GrowthBytes

@@ -3,6 +3,8 @@ package profile
 import (
 	"regexp"
 	"slices"
+
+	"nativehook/internal/text/words"
 )
 
 // KeepProcesses drops the processes that keep rejects, with their sites. No site may be added afterwards.
@@ -12,32 +14,43 @@ func (p *Profile) KeepProcesses(keep func(*Process) bool) {
 	indexes := make([]uint32, len(processes))
 	p.Processes = nil
 	for i, process := range processes {
-		if indexes[i] = dropped; keep(process) {
+		indexes[i] = dropped
+		if keep(process) {
 			indexes[i] = p.AddProcess(process)
 		}
 	}
 	sites, kept := make([]uint32, len(p.Sites)), p.Sites[:0]
 	for id, site := range p.Sites {
-		if site.Process = indexes[site.Process]; site.Process != dropped {
+		site.Process = indexes[site.Process]
+		if site.Process != dropped {
 			sites[id], kept = uint32(len(kept)), append(kept, site)
 		}
 	}
 	p.Sites, p.sites = kept, nil
 	for _, process := range p.Processes {
 		for _, moment := range process.Timeline {
-			for i, change := range moment.Changes {
-				moment.Changes[i].Site = sites[change.Site]
+			renumber(moment.Changes, sites)
+			for _, spike := range moment.Spikes {
+				if spike != nil {
+					renumber(spike.Sites, sites)
+				}
 			}
 		}
 	}
 }
 
-// Matches reports for every node whether pattern matches a function, source file or module in its stack.
+func renumber(changes []Change, sites []uint32) {
+	for i, change := range changes {
+		changes[i].Site = sites[change.Site]
+	}
+}
+
+// Matches reports for every node whether pattern matches a function (by its whole or short name), source file or module in its stack.
 func (p *Profile) Matches(pattern *regexp.Regexp) []bool {
 	frames := PerFrame(p, func(frame uint32) bool {
 		module := p.Modules[p.Frames[frame].Module].Path
 		return module != "" && pattern.MatchString(module) || slices.ContainsFunc(p.Lines(frame), func(line Line) bool {
-			return pattern.MatchString(line.Function) || line.Source != "" && pattern.MatchString(line.Source)
+			return pattern.MatchString(line.Function) || pattern.MatchString(line.Short) || line.Source != "" && pattern.MatchString(line.Source)
 		})
 	})
 	return Inherit(p, func(caller bool, frame uint32) bool { return caller || frames[frame] })
@@ -51,12 +64,13 @@ func (p *Profile) Suppress(patterns []*regexp.Regexp) {
 		for i := range p.Sites {
 			if site := &p.Sites[i]; matches[site.Node] {
 				leak := site.Counters
-				leak.Allocations, leak.AllocatedBytes, leak.PeakBytes, leak.Temporaries = 0, 0, 0, 0
+				leak.Allocations, leak.AllocatedBytes, leak.Temporaries = 0, 0, 0
+				leak.PeakAllocations, leak.PeakBytes = 0, 0
 				site.Subtract(leak)
 				p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(leak)
 				blocks, bytes = blocks+leak.LeakedAllocations, bytes+leak.LeakedBytes
 			}
 		}
 	}
-	p.Notef("suppressed %d leaked bytes in %d blocks", bytes, blocks)
+	p.Notef("suppressed %s in %s", words.Plain(bytes, "leaked byte"), words.Plain(blocks, "block"))
 }

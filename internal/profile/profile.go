@@ -7,7 +7,6 @@
 package profile
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -35,22 +34,17 @@ type Profile struct {
 
 	modules map[Module]uint32
 	frames  map[Frame]uint32
-	links   []links            // for each node
-	nodes   map[Node]uint32    // those that their caller's list has no room for
-	sites   map[SiteKey]uint32 // those that are not their node's first
+	links   []links                // for each node
+	nodes   map[Node]uint32        // those that their caller's list has no room for
+	sites   map[SiteKey]uint32     // those that are not their node's first
+	merged  map[string]*mergedNote // by their text, less the process
 	symbols symbols
-}
-
-// Unrecorded is a process that ran unseen.
-type Unrecorded struct {
-	PID     int32  `json:"pid"` // 0: not known
-	Command string `json:"command"`
-	Reason  string `json:"reason"`
 }
 
 // Lacks says why a recording cannot answer a question, and which option would; "" means that it can.
 type Lacks struct {
 	Temporaries, Threads string
+	PeakBlocks           bool // PeakAllocations is not known
 }
 
 // A Module is a mapped file, or the script of a frame.
@@ -136,6 +130,9 @@ type Process struct {
 	Threads                []Thread
 	Histogram              []int64 // heap allocations by the bit length of their size
 	Timeline               []Moment
+	Recording              uint64        // processes that have the same count their times from one start
+	Started                time.Duration // it held nothing that was recorded before this time
+	Ended                  bool          // it, or its recording, ended at its last moment
 	Health                 Health
 	LeakChecked            bool          // the counters split leaks by reachability
 	GrowthSpan             time.Duration // what GrowthBytes was gained over; 0 if the timeline is too short to tell
@@ -182,6 +179,7 @@ func New() *Profile {
 	return &Profile{
 		Modules: make([]Module, 1), Frames: make([]Frame, 1), Nodes: make([]Node, 1), links: make([]links, 1),
 		modules: map[Module]uint32{{}: 0}, frames: map[Frame]uint32{}, nodes: map[Node]uint32{}, sites: map[SiteKey]uint32{},
+		merged: map[string]*mergedNote{},
 	}
 }
 
@@ -215,21 +213,14 @@ func (p *Profile) AddSample(key SiteKey, period int64) {
 	p.Processes[key.Process].Totals[Heap].Add(sample)
 }
 
-// Notef adds a note, unless it is there already.
-func (p *Profile) Notef(format string, args ...any) {
-	const maxNotes = 200
-	switch note := fmt.Sprintf(format, args...); {
-	case len(p.Notes) == maxNotes:
-		p.Notes = append(p.Notes, "further notes are left out")
-	case len(p.Notes) < maxNotes && !slices.Contains(p.Notes, note):
-		p.Notes = append(p.Notes, note)
-	}
-}
-
-// Totals sums a ledger over the processes, so its peak is the sum of their peaks.
+// Totals sums a ledger over the processes, except that the peak is what they held at one time.
 func (p *Profile) Totals(ledger Ledger) (sum Counters) {
 	for _, process := range p.Processes {
 		sum.Add(process.Totals[ledger])
+	}
+	if len(p.Processes) > 1 {
+		sum.PeakBytes = p.Peak(ledger).Bytes
+		sum.PeakAllocations = 0 // not known
 	}
 	return sum
 }

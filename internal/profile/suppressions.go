@@ -6,17 +6,21 @@ import (
 	"strings"
 )
 
+var lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
+
 // ParseSuppressions reads LeakSanitizer's "leak:PATTERN" lines into one expression, which
 // is nil if there are none. A pattern matches any part of a name; * stands for any text,
 // and ^ and $ anchor it.
 func ParseSuppressions(text string) (*regexp.Regexp, error) {
 	var patterns []string
-	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+	for i, line := range lineEnd.Split(text, -1) {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		kind, pattern, _ := strings.Cut(line, ":")
-		if pattern = strings.TrimSpace(pattern); !strings.EqualFold(strings.TrimSpace(kind), "leak") || pattern == "" {
+		pattern = strings.TrimSpace(pattern)
+		if !strings.EqualFold(strings.TrimSpace(kind), "leak") || pattern == "" {
 			return nil, fmt.Errorf("line %d: expected leak:PATTERN, found %.60q", i+1, line)
 		}
 		pattern, atStart := strings.CutPrefix(pattern, "^")

@@ -6,11 +6,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"nativehook/internal/text/names"
 )
 
 // A Line is a function at a frame's address.
 type Line struct {
 	Function string // never empty: an unknown one is "module+0xoffset"
+	Short    string // the same without template arguments, parameters and the like
 	Source   string
 	Line     int
 }
@@ -80,12 +83,18 @@ func (p *Profile) findLines(id uint32) (lines []Line) {
 	if len(lines) == 0 {
 		lines = make([]Line, 1)
 	}
-	if name := p.Function(id); name != "" {
-		lines[len(lines)-1].Function = name
+	if name, last := p.Function(id), &lines[len(lines)-1]; name != "" && name != last.Function {
+		last.Function, last.Short = name, ""
 	}
 	for i := range lines {
-		if lines[i].Function == "" {
-			lines[i].Function = cmp.Or(frame.Function, fmt.Sprintf("%s+%#x", module.Name(), frame.Address))
+		switch line := &lines[i]; {
+		case line.Function == "":
+			line.Short = fmt.Sprintf("%s+%#x", module.Name(), frame.Address)
+			line.Function = cmp.Or(frame.Function, line.Short)
+		case frame.Kind == Script:
+			line.Short = line.Function
+		case line.Short == "":
+			line.Short = names.Short(line.Function)
 		}
 	}
 	return lines

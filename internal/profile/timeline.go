@@ -12,10 +12,20 @@ const maxMoments = 256
 type Moment struct {
 	Time        time.Duration // since the recording began
 	Live        [Ledgers]int64
-	Highest     [Ledgers]int64 // the most that was live since the previous moment
-	RSS         int64          // 0: not known
-	Allocations int64          // so far, in all ledgers
-	Changes     []Change       // the sites whose live bytes changed since the previous moment
+	Highest     [Ledgers]int64  // the most that was live since the previous moment
+	RSS         int64           // 0: not known
+	Allocations int64           // so far, in all ledgers
+	Changes     []Change        // the sites whose live bytes changed since the previous moment
+	Spikes      [Ledgers]*Spike // nil unless Highest is well above what was live before and after
+}
+
+// A Spike is memory that was held at the highest point of an interval, and was gone by its end.
+type Spike struct {
+	Height int64
+	Sites  []Change // the largest parts of it
+	// Exact is set if the spike was the process's peak so far. For the others a trace has only what
+	// each site allocated and freed in the interval, from which Sites is estimated.
+	Exact bool
 }
 
 // A Change gives a site's live bytes.
@@ -47,9 +57,12 @@ func (k *Timekeeper) merge(process *Process, m Moment) {
 	m.Changes = nil
 	if n := len(process.Timeline); n > 0 {
 		last, cell := process.Timeline[n-1], max(process.cell, 1)
-		if m.Time = max(m.Time, last.Time); m.Time/cell == last.Time/cell {
+		m.Time = max(m.Time, last.Time)
+		if m.Time/cell == last.Time/cell {
 			for ledger, highest := range last.Highest {
-				m.Highest[ledger] = max(m.Highest[ledger], highest)
+				if highest >= m.Highest[ledger] {
+					m.Highest[ledger], m.Spikes[ledger] = highest, last.Spikes[ledger]
+				}
 			}
 			if m.RSS == 0 {
 				m.RSS = last.RSS

@@ -1,4 +1,4 @@
-// Package fields reads little-endian structures from untrusted bytes.
+// Package fields reads little-endian structures and protobuf messages from untrusted bytes.
 package fields
 
 import (

@@ -39,7 +39,8 @@ type Unwinding struct {
 type analysis struct {
 	*file
 	opts     Options
-	event    *event
+	event    *event       // the one to report on
+	layout   *event       // the one that took the current sample, which is another for a member of a group
 	arch     *unwind.Arch // the kernel's; nil for one that we cannot unwind
 	pacMask  uint64
 	profile  *profile.Profile
@@ -62,6 +63,7 @@ type analysis struct {
 	liveMappings int
 	layouts      uint32 // how many have been numbered
 
+	counted   map[counterKey]uint64 // the chosen event's latest readings, in a group
 	sample    sample
 	stored    storedResult
 	chain     []uint64
@@ -102,7 +104,7 @@ func newAnalysis(f *file, opts Options) *analysis {
 		file: f, opts: opts, arch: f.kernelArch(), pacMask: f.pacMask(), profile: profile.New(), buildIDs: f.buildIDs(),
 		expander: unwind.NewExpander(opts.Overlap, opts.MaxFrames), processes: map[uint32]*process{}, threadNames: map[uint32]string{0: "swapper"},
 	}
-	a.profile.Sampled = true
+	a.profile.Sampled, a.counted = true, map[counterKey]uint64{}
 	a.binaries = newBinaries(f, opts.Finder, elf.Options{SymbolDirs: opts.SymbolDirs, Warn: func(message string) { a.profile.Notef("%s", message) }})
 	a.kernel = &process{space: unwind.NewSpace(unwind.AMD64, func(unwind.Mapping) *elf.File { return nil })}
 	var err error
@@ -221,14 +223,18 @@ func (a *analysis) apply(rec record) (err error) {
 // process is nil for a sample that does not count.
 func (a *analysis) stackOf(rec record) (p *process, key profile.SiteKey) {
 	s := &a.sample
-	switch e := a.eventOf(rec); {
+	e := a.eventOf(rec)
+	a.layout = e
+	switch {
 	case e == nil:
 		a.unknownEvents++
 		return nil, key
-	case e != a.event:
+	case e != a.event && !e.readsGroup():
 		return nil, key
 	case !s.parse(rec.body, e, a.recorder):
 		a.damaged++
+		return nil, key
+	case e.readsGroup() && !a.takeGroupPeriod(s):
 		return nil, key
 	}
 	p = a.process(s.pid)
@@ -236,7 +242,7 @@ func (a *analysis) stackOf(rec record) (p *process, key profile.SiteKey) {
 	if a.chain, found = chainOf(a.chain[:0], s, a.stackTables); !found {
 		a.missingStacks++
 	}
-	inKernel, raw := rec.misc&miscMode != modeUser && (rec.misc&miscMode != 0 || s.ip>>63 != 0), s.abi != 0 && a.event.sampleType&sampleUserStack != 0
+	inKernel, raw := rec.misc&miscMode != modeUser && (rec.misc&miscMode != 0 || s.ip>>63 != 0), s.abi != 0 && e.sampleType&sampleUserStack != 0
 	// A recorder that has unwound a sample may leave its registers in.
 	raw = raw && (len(s.stack) > 0 || !slices.Contains(a.chain, userMarker))
 	a.links = a.links[:0]
@@ -273,7 +279,7 @@ func (a *analysis) unwind(p *process) (end unwind.End, expanded bool) {
 		return unwind.BadArch, false
 	}
 	var regs [33]uint64
-	if !s.dwarfRegisters(regs[:], a.event.registerMask, a.arch, arch) {
+	if !s.dwarfRegisters(regs[:], a.layout.registerMask, a.arch, arch) {
 		return unwind.InvalidParameter, false
 	}
 	a.setArch(p, arch)

@@ -46,11 +46,12 @@ type event struct {
 	registerMask                       uint64
 	idOnAll                            bool // every record ends in the sample's identifying fields
 	userOnly                           bool
+	inherited                          bool // new threads get counters of their own
 	samples                            uint64
 }
 
 func (f *file) addEvent(attribute, ids []byte) error {
-	const userOnlyFlag, frequencyFlag, idOnAllFlag = 1 << 5, 1 << 10, 1 << 18
+	const inheritFlag, userOnlyFlag, frequencyFlag, idOnAllFlag = 1 << 1, 1 << 5, 1 << 10, 1 << 18
 	if len(f.events) == maxEvents || len(ids)/8 > maxEventIDs-f.idCount {
 		return fmt.Errorf("it has more than %d events or %d event ids", maxEvents, maxEventIDs)
 	}
@@ -61,7 +62,7 @@ func (f *file) addEvent(attribute, ids []byte) error {
 	flags := r.U64()
 	r.Bytes(24) // wake-up, breakpoint
 	e.branchType, e.registerMask, e.idOnAll = r.U64(), r.U64(), flags&idOnAllFlag != 0
-	e.userOnly = flags&userOnlyFlag != 0
+	e.userOnly, e.inherited = flags&userOnlyFlag != 0, flags&inheritFlag != 0
 	if flags&frequencyFlag != 0 || e.period == 0 {
 		e.period = 1
 	}

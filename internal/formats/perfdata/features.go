@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"nativehook/internal/formats/fields"
 	"nativehook/unwind"
 )
@@ -123,42 +121,16 @@ func addBuildID(ids map[string][]byte, rec record) {
 	}
 }
 
-// eachField visits a protobuf message's numbers and nested bytes, and reports whether it is whole.
-func eachField(message []byte, visit func(field protowire.Number, number uint64, nested []byte)) bool {
-	for len(message) > 0 {
-		field, kind, size := protowire.ConsumeField(message)
-		if size < 0 {
-			return false
-		}
-		_, _, tagSize := protowire.ConsumeTag(message)
-		switch value := message[tagSize:size]; kind {
-		case protowire.VarintType:
-			number, _ := protowire.ConsumeVarint(value)
-			visit(field, number, nil)
-		case protowire.BytesType:
-			nested, _ := protowire.ConsumeBytes(value)
-			visit(field, 0, nested)
-		}
-		message = message[size:]
-	}
-	return true
-}
-
 // debugFiles returns the whole libraries that simpleperf's debug-unwind mode embeds, by path.
 func (f *file) debugFiles() map[string][]byte {
 	files, contents := map[string][]byte{}, fields.Reader{Rest: f.features[featureDebugFiles]}
-	eachField(f.features[featureDebugFileList], func(_ protowire.Number, _ uint64, entry []byte) {
-		var path string
+	for list := (fields.Message{Rest: f.features[featureDebugFileList]}); list.Next(); {
+		const pathField, sizeField = 1, 2
 		var size uint64
-		eachField(entry, func(field protowire.Number, number uint64, nested []byte) {
-			switch field {
-			case 1:
-				path = string(nested)
-			case 2:
-				size = number
-			}
-		})
-		files[path] = contents.Bytes(size)
-	})
+		if entry := (fields.Message{Rest: list.Bytes}); entry.Seek(sizeField) {
+			size = entry.Value
+		}
+		files[string(fields.Nested(list.Bytes, pathField))] = contents.Bytes(size)
+	}
 	return files
 }

@@ -5,6 +5,7 @@
 package perfdata
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
@@ -24,7 +25,17 @@ const (
 	magic          = "PERFILE2"
 	fileHeaderSize = 104
 	pipeHeaderSize = 16
-	maxUnpacked    = 16 << 30 // of a compressed file
+	gzipMark       = "\x1f\x8b"
+)
+
+// A piped or compressed recording is stored in a temporary file, of at most maxUnpacked bytes. So
+// that a small file cannot take gigabytes, what it unpacks to is also held to a multiple of its size.
+const (
+	maxUnpacked    = 16 << 30
+	unpackedForAny = 256 << 20
+	maxExpansion   = 1024
+	recordsForAny  = 1 << 20
+	recordsPerByte = 2
 )
 
 // A recorder is the tool that wrote a file.
@@ -41,6 +52,7 @@ func (r recorder) String() string { return [...]string{"perf", "hiperf", "simple
 // A file is a perf.data whose header and features have been read.
 type file struct {
 	regions   []mapped.Region
+	stored    int64 // its size before anything is unpacked
 	image     []byte
 	data      []byte // the records
 	dataStart uint64
@@ -52,21 +64,25 @@ type file struct {
 	cut       bool // the file ends early
 }
 
-// withFile calls use on the file at path, and adds the path to any error.
+// withFile calls use on the file at path, or on stdin for "-", and adds the path to any error.
 func withFile(path string, use func(*file) error) error {
-	source, err := mapped.Open(path)
-	if err != nil {
-		return err
+	source, err := os.Stdin, error(nil)
+	if path != "-" {
+		source, err = os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer source.Close()
 	}
-	defer source.Close()
 	f := &file{}
 	defer f.close()
 	fault := mapped.Guard(func() {
-		if err = f.open(source); err == nil {
+		err = f.open(source)
+		if err == nil {
 			err = use(f)
 		}
 	})
-	if err = errors.Join(fault, err); err != nil {
+	if err := errors.Join(fault, err); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
@@ -86,20 +102,46 @@ func (f *file) release() {
 }
 
 func (f *file) open(source *os.File) error {
-	image, err := f.mapFile(source)
+	image, err := f.load(source)
 	if err != nil {
 		return err
 	}
-	if bytes.HasPrefix(image, []byte("\x1f\x8b")) { // hiperf record -z
-		stream, err := gzip.NewReader(source)
-		if err == nil {
-			image, err = f.unpack(stream)
-		}
-		if err != nil {
-			return fmt.Errorf("unpacking it: %w", err)
-		}
+	f.stored = int64(len(image))
+	if !bytes.HasPrefix(image, []byte(gzipMark)) {
+		return f.parse(image)
+	}
+	stream, err := gzip.NewReader(bytes.NewReader(image)) // hiperf record -z
+	if err == nil {
+		image, err = f.spillRecording(stream, f.unpackLimit())
+	}
+	if err != nil {
+		return fmt.Errorf("unpacking it: %w", err)
 	}
 	return f.parse(image)
+}
+
+// load maps a regular file, or all that comes through a pipe.
+func (f *file) load(source *os.File) ([]byte, error) {
+	info, err := source.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 {
+		return f.spillRecording(source, maxUnpacked)
+	}
+	return f.mapFile(source)
+}
+
+func (f *file) unpackLimit() int64 { return min(maxUnpacked, unpackedForAny+maxExpansion*f.stored) }
+
+// spillRecording is spill, but stops after the first bytes of a stream that is no recording.
+func (f *file) spillRecording(stream io.Reader, limit int64) ([]byte, error) {
+	buffered := bufio.NewReader(stream)
+	start, _ := buffered.Peek(len(magic))
+	if string(start) != magic && !bytes.HasPrefix(start, []byte(gzipMark)) {
+		return start, nil
+	}
+	return f.spill(buffered, limit)
 }
 
 func (f *file) mapFile(source *os.File) ([]byte, error) {
@@ -112,9 +154,9 @@ func (f *file) mapFile(source *os.File) ([]byte, error) {
 	return region.Bytes, err
 }
 
-// unpack stores a stream in a nameless file and maps that, since it may not fit in memory.
+// spill stores a stream in a nameless file and maps that, since it may not fit in memory.
 // A stream that ends early gives what it has.
-func (f *file) unpack(stream io.Reader) ([]byte, error) {
+func (f *file) spill(stream io.Reader, limit int64) ([]byte, error) {
 	spill, err := os.CreateTemp("", "nativehook-perf-")
 	if err != nil {
 		return nil, err
@@ -123,12 +165,12 @@ func (f *file) unpack(stream io.Reader) ([]byte, error) {
 	if err := os.Remove(spill.Name()); err != nil {
 		return nil, err
 	}
-	size, err := io.Copy(spill, io.LimitReader(stream, maxUnpacked+1))
+	size, err := io.Copy(spill, io.LimitReader(stream, limit+1))
 	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, err
 	}
-	if size > maxUnpacked {
-		return nil, fmt.Errorf("it holds more than the limit of %d bytes", int64(maxUnpacked))
+	if size > limit {
+		return nil, fmt.Errorf("it holds more than %d MiB, which is the limit for its size", limit>>20)
 	}
 	return f.mapFile(spill)
 }

@@ -135,7 +135,7 @@ func (a *analysis) link(address uint64, exact, inKernel bool, p *process) link {
 // It reports whether hiperf marked some as borrowed from another stack.
 func (a *analysis) followChain(chain []uint64, inKernel, kernelOnly bool, p *process) (expanded bool) {
 	// Addresses that a recorder has unwound or stored are adjusted already; the kernel's are not.
-	userAdjusted := a.recorder == simpleperf || a.recorder == hiperf && a.event.sampleType&sampleUserStack != 0
+	userAdjusted := a.recorder == simpleperf || a.recorder == hiperf && a.layout.sampleType&sampleUserStack != 0
 	servers, first, inUser := a.sample.serverPIDs, true, false
 	for _, address := range chain {
 		switch {

@@ -2,71 +2,70 @@ package perfdata
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"os"
 	"slices"
-	"sort"
+
+	"nativehook/internal/formats/symtab"
 )
 
-// kallsyms has the functions in the text of /proc/kallsyms. There are some
-// hundred thousand, so their names stay in the text.
+// kallsyms has the functions of /proc/kallsyms.
 type kallsyms struct {
-	text      []byte
-	functions []kernelFunction
-}
-
-type kernelFunction struct {
-	address uint64
-	nameAt  int
+	functions symtab.Table // each name runs on to the end of its line
 }
 
 // parseKallsyms reads lines of "ADDRESS TYPE NAME". Without the right to see
 // them, all addresses are 0, and there are no functions.
 func parseKallsyms(text []byte) *kallsyms {
-	k := &kallsyms{text, make([]kernelFunction, 0, len(text)/40)}
-	at := 0
+	functions := make([]symtab.Symbol, 0, len(text)/40)
 	for line := range bytes.Lines(text) {
-		var address [8]byte
 		digits := bytes.IndexByte(line, ' ')
-		if (digits == 8 || digits == 16) && len(line) > digits+3 && bytes.IndexByte([]byte("tTwW"), line[digits+1]) >= 0 {
-			if _, err := hex.Decode(address[8-digits/2:], line[:digits]); err == nil && address != [8]byte{} {
-				k.functions = append(k.functions, kernelFunction{binary.BigEndian.Uint64(address[:]), at + digits + 3})
-			}
+		wellFormed := (digits == 8 || digits == 16) && len(line) > digits+3
+		if !wellFormed || bytes.IndexByte([]byte("tTwW"), line[digits+1]) < 0 {
+			continue
 		}
-		at += len(line)
+		var address [8]byte
+		_, err := hex.Decode(address[8-digits/2:], line[:digits])
+		if err == nil && address != [8]byte{} {
+			functions = append(functions, symtab.Symbol{Address: binary.BigEndian.Uint64(address[:]), Name: line[digits+3:]})
+		}
 	}
-	slices.SortFunc(k.functions, func(a, b kernelFunction) int { return cmp.Or(cmp.Compare(a.address, b.address), a.nameAt-b.nameAt) })
-	return k
+	return &kallsyms{symtab.Sort(functions)}
 }
 
-func (k *kallsyms) name(f kernelFunction) string {
-	name := k.text[f.nameAt:]
-	if end := bytes.IndexAny(name, " \t\r\n"); end >= 0 {
-		name = name[:end]
+// kernelName leaves out the module and the line's end.
+func kernelName(s symtab.Symbol) string {
+	if end := bytes.IndexAny(s.Name, " \t\r\n"); end >= 0 {
+		return string(s.Name[:end])
 	}
-	return string(name)
-}
-
-// above returns the index of the first function above an address.
-func (k *kallsyms) above(address uint64) int {
-	return sort.Search(len(k.functions), func(i int) bool { return k.functions[i].address > address })
+	return string(s.Name)
 }
 
 // find returns the function at an address, or "". Each runs up to the next.
 func (k *kallsyms) find(address uint64) string {
-	if k == nil || k.above(address) == 0 {
+	if k == nil {
 		return ""
 	}
-	if name := k.name(k.functions[k.above(address)-1]); name != "_etext" && name != "_einittext" { // these only end code
-		return name
+	s, _ := k.functions.Nearest(address)
+	name := kernelName(s)
+	if name == "_etext" || name == "_einittext" { // these only end code
+		return ""
 	}
-	return ""
+	return name
 }
 
+// has reports whether a function of that name starts at the address.
 func (k *kallsyms) has(name string, address uint64) bool {
-	return address != 0 && slices.ContainsFunc(k.functions[k.above(address-1):k.above(address)], func(f kernelFunction) bool { return k.name(f) == name })
+	for _, s := range slices.Backward(k.functions.UpTo(address)) {
+		if s.Address != address {
+			break
+		}
+		if kernelName(s) == name {
+			return true
+		}
+	}
+	return false
 }
 
 // readOwnKallsyms starts reading the running kernel's symbols, which takes it a while to print.

@@ -137,14 +137,15 @@ func (f *file) inOrder() ([]record, error) {
 				}
 			}
 		case recordSample:
-			if e := f.eventOf(rec); e != nil {
-				e.samples++
-			}
+			f.countSample(rec)
 			fallthrough
 		case recordMmap, recordMmap2, recordComm, recordFork, recordExit, recordLost, recordLostSamples,
 			recordBuildID, recordKernelSymbols, recordUnwindingResult:
 			rec.time = f.timeOf(rec)
 			records = append(records, rec)
+			if limit := recordsForAny + recordsPerByte*f.stored; int64(len(records)) > limit {
+				return fmt.Errorf("it unpacks to more than %d records, which is the limit for its size", limit)
+			}
 		}
 		return nil
 	}
@@ -173,5 +174,5 @@ func (f *file) unpackRecords(packed io.Reader) ([]byte, error) {
 		return nil, err
 	}
 	defer stream.Close()
-	return f.unpack(stream)
+	return f.spill(stream, f.unpackLimit())
 }

@@ -20,6 +20,7 @@ const abi32, abi64 = 1, 2
 type sample struct {
 	ip, time, period uint64
 	pid, tid         uint32
+	counters         counters
 	chainAt          int    // where the chain's length stands in the record's body
 	chain            []byte // words
 	abi              uint64
@@ -51,7 +52,7 @@ func (s *sample) parse(body []byte, e *event, by recorder) bool {
 		s.period = r.U64()
 	}
 	if has(sampleRead) {
-		skipCounters(&r, e.readFormat)
+		s.counters = readCounters(&r, e.readFormat)
 	}
 	s.chainAt = len(body) - len(r.Rest)
 	s.chain = r.Array(word(sampleChain), 8)
@@ -77,16 +78,6 @@ func (s *sample) parse(body []byte, e *event, by recorder) bool {
 	}
 	s.unread = len(r.Rest)
 	return !r.Failed
-}
-
-func skipCounters(r *fields.Reader, format uint64) {
-	const times, perCounter, group = 1 | 2, 4 | 16, 8
-	counters := uint64(1)
-	if format&group != 0 {
-		counters = r.U64()
-	}
-	r.Array(uint64(bits.OnesCount64(format&times)), 8)
-	r.Array(counters, uint64(8+8*bits.OnesCount64(format&perCounter)))
 }
 
 func skipBranches(r *fields.Reader, branchType uint64) {

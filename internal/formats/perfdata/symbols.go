@@ -1,15 +1,11 @@
 package perfdata
 
 import (
-	"cmp"
 	"encoding/hex"
 	"fmt"
-	"slices"
-	"sort"
-
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"nativehook/internal/formats/fields"
+	"nativehook/internal/formats/symtab"
 )
 
 const kernelPath = "[kernel.kallsyms]"
@@ -20,7 +16,7 @@ type symbolTable struct {
 	bias       uint64
 	buildID    []byte
 	openEnded  bool // a size of 0 means "up to the next symbol"
-	symbols    []symbol
+	symbols    symtab.Table
 	sorted     bool
 }
 
@@ -32,12 +28,6 @@ const (
 	fromMapping
 	fromFile
 )
-
-type symbol struct {
-	address uint64
-	size    uint32
-	name    []byte
-}
 
 // address turns a pc in a mapping into the table's terms.
 func (t *symbolTable) address(pc uint64, m *mapping) uint64 {
@@ -55,18 +45,14 @@ func (t *symbolTable) find(address uint64, thumb bool) string {
 	if !t.sorted {
 		for i := range t.symbols {
 			if thumb {
-				t.symbols[i].address &^= 1
+				t.symbols[i].Address &^= 1
 			}
 		}
-		slices.SortStableFunc(t.symbols, func(a, b symbol) int { return cmp.Compare(a.address, b.address) })
-		t.sorted = true
+		t.symbols, t.sorted = symtab.Sort(t.symbols), true
 	}
-	i := sort.Search(len(t.symbols), func(i int) bool { return t.symbols[i].address > address })
-	if i == 0 {
-		return ""
-	}
-	if s := t.symbols[i-1]; address-s.address < uint64(s.size) || s.size == 0 && t.openEnded {
-		return string(s.name)
+	s, _ := t.symbols.Nearest(address)
+	if address-s.Address < s.Size || s.Size == 0 && t.openEnded {
+		return string(s.Name)
 	}
 	return ""
 }
@@ -113,7 +99,7 @@ func readHiperfTable(r *fields.Reader) (string, *symbolTable) {
 		t.addressing = fromFile
 	}
 	for range r.Times(uint64(r.U32())) {
-		t.symbols = append(t.symbols, symbol{r.U64(), r.U32(), counted(r)})
+		t.symbols = append(t.symbols, symtab.Symbol{Address: r.U64(), Size: uint64(r.U32()), Name: counted(r)})
 	}
 	return path, t
 }
@@ -132,17 +118,17 @@ type simpleperfTable struct {
 	kind, codeAddress uint64
 	codeOffset        uint64 // in the file for ELF, in memory for a module
 	hasOffset         bool
-	symbols           []symbol
+	symbols           []symtab.Symbol
 }
 
 func (t *simpleperfTable) read(entry []byte, feature int) bool {
 	if feature == featureSimpleperfSymbols2 {
-		return eachField(entry, t.readField)
+		return t.readMessage(entry)
 	}
 	r := fields.Reader{Rest: entry}
 	t.path, t.kind, t.codeAddress = string(r.Terminated()), uint64(r.U32()), r.U64()
 	for range r.Times(uint64(r.U32())) {
-		t.symbols = append(t.symbols, symbol{r.U64(), r.U32(), r.Terminated()})
+		t.symbols = append(t.symbols, symtab.Symbol{Address: r.U64(), Size: uint64(r.U32()), Name: r.Terminated()})
 	}
 	if t.hasOffset = t.kind != simpleperfDex && len(r.Rest) >= 8; t.hasOffset {
 		t.codeOffset = r.U64()
@@ -150,31 +136,42 @@ func (t *simpleperfTable) read(entry []byte, feature int) bool {
 	return !r.Failed
 }
 
-func (t *simpleperfTable) readField(field protowire.Number, number uint64, nested []byte) {
-	switch field {
-	case 1:
-		t.path = string(nested)
-	case 2:
-		t.kind = number
-	case 3:
-		t.codeAddress = number
-	case 4:
-		var s symbol
-		eachField(nested, func(field protowire.Number, number uint64, name []byte) {
-			switch field {
-			case 1:
-				s.address = number
-			case 2:
-				s.size = uint32(number)
-			case 3:
-				s.name = name
-			}
-		})
-		t.symbols = append(t.symbols, s)
-	case 6, 7:
-		t.hasOffset = true
-		eachField(nested, func(_ protowire.Number, offset uint64, _ []byte) { t.codeOffset = offset })
+// readMessage reads simpleperf's FileFeature, and reports whether it is whole.
+func (t *simpleperfTable) readMessage(entry []byte) bool {
+	const pathField, kindField, codeAddressField, symbolField, elfField, moduleField = 1, 2, 3, 4, 6, 7
+	m := fields.Message{Rest: entry}
+	for m.Next() {
+		switch m.Number {
+		case pathField:
+			t.path = string(m.Bytes)
+		case kindField:
+			t.kind = m.Value
+		case codeAddressField:
+			t.codeAddress = m.Value
+		case symbolField:
+			t.symbols = append(t.symbols, readSimpleperfSymbol(m.Bytes))
+		case elfField, moduleField: // each has one field, the offset
+			offset := fields.Message{Rest: m.Bytes}
+			offset.Next()
+			t.codeOffset, t.hasOffset = offset.Value, true
+		}
 	}
+	return m.Err == nil
+}
+
+func readSimpleperfSymbol(message []byte) (s symtab.Symbol) {
+	const addressField, sizeField, nameField = 1, 2, 3
+	for m := (fields.Message{Rest: message}); m.Next(); {
+		switch m.Number {
+		case addressField:
+			s.Address = m.Value
+		case sizeField:
+			s.Size = m.Value
+		case nameField:
+			s.Name = m.Bytes
+		}
+	}
+	return s
 }
 
 func (t *simpleperfTable) table() *symbolTable {

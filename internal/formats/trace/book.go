@@ -43,7 +43,8 @@ const (
 
 // A row is the running totals that a trace gives.
 type row struct {
-	allocations, allocatedBytes, liveAllocations, liveBytes, temporaries, peakBytes int64
+	allocations, allocatedBytes, liveAllocations, liveBytes, temporaries int64
+	peakAllocations, peakBytes                                           int64
 }
 
 // A tally is the latest row of a site or thread.
@@ -106,9 +107,16 @@ func (b *book) begin(now time.Duration) {
 
 // setLedger takes a ledger's totals from the trace, ahead of the interval's rows.
 func (b *book) setLedger(ledger profile.Ledger, totals row, highest int64) {
-	if !b.derived {
-		b.Totals[ledger], b.moment.Highest[ledger] = totals.counters(), highest
+	if b.derived {
+		return
 	}
+	before := b.Totals[ledger]
+	newPeak := totals.peakBytes > before.PeakBytes
+	if newPeak { // it may lie in a part that was not given
+		highest = max(highest, totals.peakBytes)
+	}
+	b.watchForSpike(ledger, before.LeakedBytes, totals.liveBytes, highest, newPeak)
+	b.Totals[ledger], b.moment.Highest[ledger] = totals.counters(), highest
 }
 
 func (b *book) setSite(index uint32, next row) {
@@ -121,6 +129,7 @@ func (b *book) setSite(index uint32, next row) {
 		b.Totals[a.ledger].Add(a.flow())
 		b.Totals[a.ledger].Subtract(old.flow())
 	}
+	b.addToSpike(a, old)
 	b.changeLive(a.site, a.liveBytes-old.liveBytes)
 }
 
@@ -168,7 +177,8 @@ func (b *book) update(id int64, t *tally, ledger profile.Ledger, next row) bool 
 	if b.derived {
 		// The peak rises only in commit, so this row comes after it.
 		next = next.since(b.bases[id])
-		next.peakBytes = t.at(peak).peakBytes
+		held := t.at(peak)
+		next.peakAllocations, next.peakBytes = held.peakAllocations, held.peakBytes
 	}
 	t.row, t.peakSeen = next, peak
 	return true
@@ -186,13 +196,16 @@ func (b *book) commit(rss int64) {
 		b.moment.Allocations += totals.Allocations
 	}
 	b.moment.RSS = rss
+	b.trimSpikes()
 	b.timekeeper.Add(b.Process, b.moment)
 }
 
 func (b *book) close() {
 	for i := range b.accounts {
 		a := &b.accounts[i]
-		b.profile.Sites[a.site].Add(a.at(b.Totals[a.ledger].PeakBytes).counters())
+		counters := a.at(b.Totals[a.ledger].PeakBytes).counters()
+		b.profile.Sites[a.site].Add(counters)
+		b.Totals[a.ledger].PeakAllocations += counters.PeakAllocations
 	}
 	for index, split := range b.reachability {
 		b.profile.Sites[b.accounts[index].site].Add(split)
@@ -210,7 +223,7 @@ func (b *book) close() {
 func (t *tally) at(peak int64) row {
 	r := t.row
 	if t.peakSeen != peak {
-		r.peakBytes = r.liveBytes
+		r.peakAllocations, r.peakBytes = r.liveAllocations, r.liveBytes
 	}
 	return r
 }
@@ -228,12 +241,12 @@ func (r row) since(base row) row {
 func (r row) counters() profile.Counters {
 	return profile.Counters{
 		Allocations: r.allocations, AllocatedBytes: r.allocatedBytes, LeakedAllocations: r.liveAllocations,
-		LeakedBytes: r.liveBytes, Temporaries: r.temporaries, PeakBytes: r.peakBytes,
+		LeakedBytes: r.liveBytes, Temporaries: r.temporaries, PeakAllocations: r.peakAllocations, PeakBytes: r.peakBytes,
 	}
 }
 
 // flow returns the counters that add up over accounts at any time.
 func (r row) flow() profile.Counters {
-	r.peakBytes = 0
+	r.peakAllocations, r.peakBytes = 0, 0
 	return r.counters()
 }

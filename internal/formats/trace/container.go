@@ -3,22 +3,15 @@ package trace
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/pb"
-)
-
-const (
-	magic          = "OHOSPROF"
-	headerSize     = 1024
-	maxRecordBytes = 256 << 20 // SmartPerf's limit too
+	"nativehook/internal/formats/pb/field"
 )
 
 // A file is one .htrace, as long as it was when it was opened. Only type and length of a
@@ -28,6 +21,8 @@ type file struct {
 	info      os.FileInfo
 	size      int64 // once unpacked
 	packed    bool
+	unsealed  bool                 // it is packed, and ends before the stream's checksum
+	verified  bool                 // a pass has checked its SHA-256, or is doing so
 	config    *pb.NativeHookConfig // nil if the file has none
 	recording *pb.Recording        // nil in a stock trace
 	cut       bool                 // it ends inside a record, or short of its header's length
@@ -57,10 +52,11 @@ func inspect(path string) (*file, error) {
 				return errors.New("the config cannot be decoded")
 			}
 		}
-		if found = isBatch(name); !found {
+		found = isBatch(name)
+		if !found {
 			return nil
 		}
-		if recording := subfield(subfield(data, batchExtension), extensionRecording); recording != nil {
+		if recording := fields.Nested(fields.Nested(data, field.BatchNativeHookDataExtension), field.ExtensionRecording); recording != nil {
 			f.recording = new(pb.Recording)
 			if err := proto.Unmarshal(recording, f.recording); err != nil {
 				return err
@@ -105,16 +101,24 @@ func (f *file) eachRecord(progress func(bytes int64), visit func(name, data []by
 		return fmt.Errorf("%s: %w", f.path, err)
 	}
 	r := recordReader{file: f, content: content, in: bufio.NewReader(content)}
-	if start, _ := r.in.Peek(len(magic)); string(start) != magic {
-		return fmt.Errorf("%s is not an .htrace trace: %s", f.path, describeStart(start))
+	header, _ := r.in.Peek(headerRead)
+	if !bytes.HasPrefix(header, []byte(magic)) {
+		return f.notATrace(header[:min(len(header), len(magic))])
+	}
+	var check *verifier
+	if f.recording != nil && !f.verified {
+		check, f.verified = newVerifier(header, f.size), true
 	}
 	for counted := int64(0); ; counted = r.offset {
 		record, err := r.next()
 		if record == nil && err == nil {
-			return nil
+			break
+		}
+		if err == nil && check != nil {
+			err = check.add(record)
 		}
 		if err == nil {
-			err = visitRecord(record, visit)
+			err = visitRecord(record[lengthBytes:], visit)
 		}
 		if errors.Is(err, errStop) {
 			return nil
@@ -125,21 +129,32 @@ func (f *file) eachRecord(progress func(bytes int64), visit func(name, data []by
 			progress(r.offset - counted)
 		}
 	}
+	if check == nil {
+		return nil
+	}
+	if err := check.finish(); err != nil {
+		return fmt.Errorf("%s is damaged: %w", f.path, err)
+	}
+	return nil
+}
+
+func (f *file) notATrace(start []byte) error {
+	return fmt.Errorf("%s is not an .htrace trace: %s", f.path, describeStart(start))
 }
 
 func visitRecord(record []byte, visit func(name, data []byte) error) error {
 	var name, data []byte
-	f := fields{rest: record}
-	for f.next() {
-		switch f.number {
-		case pluginName:
-			name = f.bytes
-		case pluginData:
-			data = f.bytes
+	f := fields.Message{Rest: record}
+	for f.Next() {
+		switch f.Number {
+		case field.ProfilerPluginDataName:
+			name = f.Bytes
+		case field.ProfilerPluginDataData:
+			data = f.Bytes
 		}
 	}
-	if f.err != nil {
-		return f.err
+	if f.Err != nil {
+		return f.Err
 	}
 	return visit(name, data)
 }
@@ -161,69 +176,4 @@ func describeStart(start []byte) string {
 		return "it is empty"
 	}
 	return fmt.Sprintf("it starts with %q, not %q", start, magic)
-}
-
-type recordReader struct {
-	*file
-	content       io.Reader
-	in            *bufio.Reader
-	start, offset int64 // of the latest record, and of what follows it
-	record        []byte
-}
-
-// skip leaves any error to the next read.
-func (r *recordReader) skip(bytes int64) {
-	r.offset += bytes
-	if seeker, ok := r.content.(io.Seeker); ok {
-		_, _ = seeker.Seek(r.offset, io.SeekStart)
-		r.in.Reset(r.content)
-	} else {
-		_, _ = io.CopyN(io.Discard, r.in, bytes)
-	}
-}
-
-func (r *recordReader) left() int64 { return r.size - r.offset }
-
-// next returns the next record, or nil after the last whole one.
-func (r *recordReader) next() ([]byte, error) {
-	for r.left() > 0 {
-		r.start = r.offset
-		head, err := r.in.Peek(int(min(r.left(), 60)))
-		if err != nil {
-			return nil, err
-		}
-		if bytes.HasPrefix(head, []byte(magic)) {
-			r.enterSection(head)
-			continue
-		}
-		// A stock service that was killed leaves zeros after its last record.
-		if len(head) < 4 || binary.LittleEndian.Uint32(head) == 0 || int64(binary.LittleEndian.Uint32(head)) > r.left()-4 {
-			r.cut = true
-			break
-		}
-		length := int64(binary.LittleEndian.Uint32(head)) + 4
-		if length > maxRecordBytes {
-			return nil, fmt.Errorf("it has %d bytes, and the limit is %d MiB", length, maxRecordBytes>>20)
-		}
-		r.record, r.offset = slices.Grow(r.record[:0], int(length))[:length], r.offset+length
-		_, err = io.ReadFull(r.in, r.record)
-		return r.record[4:], err
-	}
-	return nil, nil
-}
-
-// enterSection moves to a section's first record, or past a section that holds another tool's raw file.
-func (r *recordReader) enterSection(header []byte) {
-	skip := uint64(headerSize)
-	if r.left() >= headerSize {
-		length := binary.LittleEndian.Uint64(header[8:])
-		if binary.LittleEndian.Uint32(header[56:]) != 0 {
-			r.skip(int64(min(max(length, skip), uint64(r.left()))))
-			return
-		}
-		// A stock writer that is killed early leaves the length at that of the header alone.
-		r.cut = r.cut || length > uint64(r.left()) || length == headerSize && r.left() > headerSize && r.offset == 0
-	}
-	r.cut = r.cut || r.left() < headerSize
-	r.skip(min(headerSize, r.left()))
 }

@@ -1,15 +1,15 @@
 package trace
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"sort"
 	"strings"
 
 	"nativehook/elf"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/formats/pb/field"
+	"nativehook/internal/formats/symtab"
 )
 
 // definitions holds what the ids of a stock file stand for. They are gathered in a pass
@@ -76,26 +76,26 @@ func (d *definitions) add(message datum) error {
 		return decode(message.body, func(m *pb.NameMap) error { return define(d, t, m.Pid, m.Id, string(m.Name)) })
 	}
 	switch message.kind {
-	case dataFilePath:
+	case field.NativeHookDataFilePath:
 		return addName(d.paths)
-	case dataSymbolName:
+	case field.NativeHookDataSymbolName:
 		return addName(d.symbols)
-	case dataThreadName:
+	case field.NativeHookDataThreadNameMap:
 		return addName(d.threads)
-	case dataFrame:
+	case field.NativeHookDataFrameMap:
 		return decode(message.body, func(m *pb.FrameMap) error { return define(d, d.frames, m.Pid, m.Id, m.Frame) })
-	case dataStack:
+	case field.NativeHookDataStackMap:
 		return decode(message.body, func(m *pb.StackMap) error {
 			if len(m.Ip)+len(m.FrameMapId) > maxDepth {
 				return errTooDeep
 			}
 			return define(d, d.stacks, m.Pid, m.Id, &stockStack{m, len(d.maps[d.scope(m.Pid)])})
 		})
-	case dataSymbolTable:
+	case field.NativeHookDataSymbolTab:
 		return decode(message.body, func(m *pb.SymbolTable) error {
 			return define(d, d.tables, m.Pid, m.FilePathId, &symbolTable{SymbolTable: m})
 		})
-	case dataMaps:
+	case field.NativeHookDataMapsInfo:
 		return decode(message.body, func(m *pb.MapsInfo) error {
 			scope := d.scope(int32(m.Pid))
 			if d.maps[scope] = append(d.maps[scope], m); len(d.maps[scope]) > maxMappings {
@@ -103,7 +103,7 @@ func (d *definitions) add(message datum) error {
 			}
 			return nil
 		})
-	case dataStatistics:
+	case field.NativeHookDataStatisticsEvent:
 		d.statistics = true
 	}
 	return nil
@@ -140,13 +140,8 @@ func (d *definitions) mapping(pid int32, ip uint64, before int) *pb.MapsInfo {
 // symbolTable is the raw ELF symbols that an offline trace embeds for a library.
 type symbolTable struct {
 	*pb.SymbolTable
-	functions []function // by address; built on first use
+	functions symtab.Table // built on first use; each name runs on to the end of the strings
 	indexed   bool
-}
-
-type function struct {
-	address, size uint64
-	name          uint32
 }
 
 func (t *symbolTable) index() {
@@ -156,21 +151,27 @@ func (t *symbolTable) index() {
 		return
 	}
 	le := binary.LittleEndian
+	var functions []symtab.Symbol
 	for entry := range slices.Chunk(t.SymTable, int(t.SymEntrySize)) {
-		var f function
+		var s symtab.Symbol
 		var info byte
 		switch {
 		case len(entry) != int(t.SymEntrySize):
+			continue
 		case len(entry) == 16:
-			f, info = function{uint64(le.Uint32(entry[4:]) &^ 1), uint64(le.Uint32(entry[8:])), le.Uint32(entry)}, entry[12] // less the Thumb bit
+			s.Address = uint64(le.Uint32(entry[4:]) &^ 1) // less the Thumb bit
+			s.Size, info = uint64(le.Uint32(entry[8:])), entry[12]
 		default:
-			f, info = function{le.Uint64(entry[8:]), le.Uint64(entry[16:]), le.Uint32(entry)}, entry[4]
+			s.Address, s.Size, info = le.Uint64(entry[8:]), le.Uint64(entry[16:]), entry[4]
 		}
-		if kind := info & 15; (kind == typeFunction || kind == typeIndirect) && f.address != 0 && uint64(f.name) < uint64(len(t.StrTable)) {
-			t.functions = append(t.functions, f)
+		nameAt := uint64(le.Uint32(entry))
+		isFunction := info&15 == typeFunction || info&15 == typeIndirect
+		if isFunction && s.Address != 0 && nameAt < uint64(len(t.StrTable)) {
+			s.Name = t.StrTable[nameAt:]
+			functions = append(functions, s)
 		}
 	}
-	slices.SortStableFunc(t.functions, func(a, b function) int { return cmp.Compare(a.address, b.address) })
+	t.functions = symtab.Sort(functions)
 }
 
 // name follows SmartPerf: the nearest function at or below the address, which may lie
@@ -180,12 +181,11 @@ func (t *symbolTable) name(address uint64) string {
 	if !t.indexed {
 		t.index()
 	}
-	i := sort.Search(len(t.functions), func(i int) bool { return t.functions[i].address > address }) - 1
-	if i < 0 || address-t.functions[i].address > t.functions[i].size {
+	s, found := t.functions.Nearest(address)
+	if !found || address-s.Address > s.Size {
 		return ""
 	}
-	text := t.StrTable[t.functions[i].name:]
-	end := slices.Index(text[:min(len(text), longestName)], 0)
-	name, _, _ := strings.Cut(string(text[:max(end, 0)]), "@")
+	end := slices.Index(s.Name[:min(len(s.Name), longestName)], 0)
+	name, _, _ := strings.Cut(string(s.Name[:max(end, 0)]), "@")
 	return elf.Demangle(name)
 }

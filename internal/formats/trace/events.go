@@ -9,7 +9,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"nativehook/internal/event"
+	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/formats/pb/field"
 )
 
 // A stockEvent is an allocation or release on its way to the heap.
@@ -66,10 +68,22 @@ type layout struct {
 }
 
 var layouts = [...]layout{
-	dataAlloc:  {kind: event.Malloc, size: 4, frames: 5, thread: 6, stack: 7},
-	dataFree:   {kind: event.Free, frames: 4, thread: 5, stack: 6},
-	dataMmap:   {kind: event.Mmap, tag: 4, size: 5, frames: 6, thread: 7, stack: 8},
-	dataMunmap: {kind: event.Munmap, size: 4, frames: 5, thread: 6, stack: 7},
+	field.NativeHookDataAllocEvent: {
+		kind: event.Malloc, size: field.AllocEventSize,
+		frames: field.AllocEventFrameInfo, thread: field.AllocEventThreadNameId, stack: field.AllocEventStackId,
+	},
+	field.NativeHookDataFreeEvent: {
+		kind:   event.Free,
+		frames: field.FreeEventFrameInfo, thread: field.FreeEventThreadNameId, stack: field.FreeEventStackId,
+	},
+	field.NativeHookDataMmapEvent: {
+		kind: event.Mmap, tag: field.MmapEventType, size: field.MmapEventSize,
+		frames: field.MmapEventFrameInfo, thread: field.MmapEventThreadNameId, stack: field.MmapEventStackId,
+	},
+	field.NativeHookDataMunmapEvent: {
+		kind: event.Munmap, size: field.MunmapEventSize,
+		frames: field.MunmapEventFrameInfo, thread: field.MunmapEventThreadNameId, stack: field.MunmapEventStackId,
+	},
 
 	dataTracedAlloc:     {kind: event.TracedAlloc, resource: 4, tag: 5, size: 6, frames: 7, thread: 8, stack: 9},
 	dataTracedFree:      {kind: event.TracedFree, resource: 4, thread: 7},
@@ -77,13 +91,14 @@ var layouts = [...]layout{
 	dataTracedFreeRange: {kind: event.TracedFree, resource: 4, size: 5},
 }
 
+// The fields that have one number in every event message that has them.
 const (
-	eventPID          = 1
-	eventTID          = 2
-	eventAddr         = 3
-	eventPartial      = 1000 // an mmap's remainder, a munmap's released_addr
-	eventTraced       = 1001
-	eventReleasedSize = 1002
+	eventPID          = field.AllocEventPid
+	eventTID          = field.AllocEventTid
+	eventAddr         = field.AllocEventAddr
+	eventPartial      = field.MmapEventRemainder // in a munmap, released_addr
+	eventTraced       = field.MmapEventTraced
+	eventReleasedSize = field.MunmapEventReleasedSize
 )
 
 func (f *stockFile) addEvent(d datum) error {
@@ -97,9 +112,9 @@ func (f *stockFile) addEvent(d datum) error {
 	}
 	var pid, nameID, stack, resource, newAddr, partial, releasedSize uint64
 	var traced, hasFrames bool
-	message := fields{rest: d.body}
-	for message.next() {
-		switch value := message.value; message.number {
+	message := fields.Message{Rest: d.body}
+	for message.Next() {
+		switch value := message.Value; message.Number {
 		case eventPID:
 			pid = value
 		case eventTID:
@@ -109,7 +124,7 @@ func (f *stockFile) addEvent(d datum) error {
 		case shape.size:
 			ev.Size = value
 		case shape.tag:
-			ev.Text = bytes.Clone(message.bytes)
+			ev.Text = bytes.Clone(message.Bytes)
 		case shape.frames:
 			hasFrames = true
 		case shape.thread:
@@ -129,7 +144,7 @@ func (f *stockFile) addEvent(d datum) error {
 		}
 	}
 	process, resolver, err := f.process(int32(pid))
-	if err = cmp.Or(message.err, err); err != nil || process.totals != nil || ev.Kind == event.Mmap && partial != 0 {
+	if err = cmp.Or(message.Err, err); err != nil || process.totals != nil || ev.Kind == event.Mmap && partial != 0 {
 		return err
 	}
 	if process.replay == nil {
@@ -164,11 +179,11 @@ func (f *stockFile) addEvent(d datum) error {
 
 func (s *stackResolver) inlineStack(message []byte, number protowire.Number) (uint32, error) {
 	s.scratch = s.scratch[:0]
-	for f := (fields{rest: message}); f.next(); {
-		if f.number != number {
+	for f := (fields.Message{Rest: message}); f.Next(); {
+		if f.Number != number {
 			continue
 		}
-		frame, err := s.frameByFields(f.bytes)
+		frame, err := s.frameByFields(f.Bytes)
 		if err != nil {
 			return 0, err
 		}

@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/profile"
 )
 
@@ -17,37 +21,50 @@ func (f *ownFile) account(process *ownProcess, site uint64) (uint32, error) {
 	return f.sites[site].account, nil
 }
 
-// The fields of SiteRows.
-const (
-	rowsSiteDistance = iota + 1
-	rowsAllocations
-	rowsAllocatedBytes
-	rowsLiveAllocations
-	rowsLiveBytes
-	rowsTemporaries
-	rowsPeakBytes
-)
-
 // readInterval decodes the rows, which are nearly all of an interval, apart from the rest.
 func (f *ownFile) readInterval(message []byte) error {
-	if countFields(message, intervalThreads) > maxListLength {
+	if fields.Count(message, field.IntervalThreads) > maxListLength {
 		return fmt.Errorf("an interval has more than %d threads", maxListLength)
 	}
 	var rows, others []byte
-	for field, rest := (fields{rest: message}), message; len(rest) > 0; rest = field.rest {
-		if !field.next() {
-			return field.err
-		} else if field.number == intervalRows && rows == nil {
-			rows = field.bytes
+	for m := (fields.Message{Rest: message}); len(m.Rest) > 0; {
+		from := m.Rest
+		if !m.Next() {
+			return m.Err
+		}
+		if m.Number == field.IntervalSites && rows == nil {
+			rows = m.Bytes
 		} else {
-			others = append(others, rest[:len(rest)-len(field.rest)]...)
+			others = append(others, from[:len(from)-len(m.Rest)]...)
 		}
 	}
-	c, err := f.columns.read(rows, rowsSiteDistance, rowsAllocations, rowsAllocatedBytes, rowsLiveAllocations, rowsLiveBytes, rowsTemporaries, rowsPeakBytes)
+	wanted := []protowire.Number{
+		field.SiteRowsSiteDistance, field.SiteRowsAllocations, field.SiteRowsAllocatedBytes, field.SiteRowsLiveAllocations,
+		field.SiteRowsLiveBytes, field.SiteRowsTemporaries, field.SiteRowsPeakBytes,
+	}
+	if fields.Count(rows, field.SiteRowsPeakAllocations) > 0 {
+		wanted = append(wanted, field.SiteRowsPeakAllocations)
+	} else if len(rows) > 0 && !f.windowed() {
+		f.profile.Lacks.PeakBlocks = true
+	}
+	c, err := f.columns.read(rows, wanted...)
 	if err != nil {
 		return fmt.Errorf("rows: %w", err)
 	}
 	return decode(others, func(m *pb.Interval) error { return f.addInterval(m, c) })
+}
+
+// siteRow returns one row of a SiteRows.
+func (c *columns) siteRow(i int) row {
+	r := row{
+		allocations: int64(c[field.SiteRowsAllocations][i]), allocatedBytes: int64(c[field.SiteRowsAllocatedBytes][i]),
+		liveAllocations: int64(c[field.SiteRowsLiveAllocations][i]), liveBytes: int64(c[field.SiteRowsLiveBytes][i]),
+		temporaries: int64(c[field.SiteRowsTemporaries][i]), peakBytes: int64(c[field.SiteRowsPeakBytes][i]),
+	}
+	if blocks := c[field.SiteRowsPeakAllocations]; len(blocks) > 0 {
+		r.peakAllocations = int64(blocks[i])
+	}
+	return r
 }
 
 func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
@@ -55,26 +72,27 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	if process == nil {
 		return fmt.Errorf("an interval belongs to process %d, which is not defined", m.Process)
 	}
-	process.begin(time.Duration(min(m.ElapsedNs, 1<<62)))
+	process.begin(time.Duration(min(m.ElapsedNs, longestTime)))
 	for ledger, totals := range []*pb.Ledger{profile.Heap: m.Heap, profile.Mappings: m.Mappings, profile.Pools: m.Traced} {
 		if totals != nil {
 			process.setLedger(profile.Ledger(ledger), rowOf(totals), int64(totals.IntervalPeakBytes))
 		}
 	}
 	site := uint64(0)
-	for i, distance := range rows[rowsSiteDistance] {
+	for i, distance := range rows[field.SiteRowsSiteDistance] {
 		site += distance
 		account, err := f.account(process, site)
 		if err != nil {
 			return err
 		}
-		process.setSite(account, row{
-			int64(rows[rowsAllocations][i]), int64(rows[rowsAllocatedBytes][i]), int64(rows[rowsLiveAllocations][i]),
-			int64(rows[rowsLiveBytes][i]), int64(rows[rowsTemporaries][i]), int64(rows[rowsPeakBytes][i]),
-		})
+		process.setSite(account, rows.siteRow(i))
 	}
+	known := len(process.threads)
 	for _, t := range m.Threads {
 		process.setThread(t.Id, t.Tid, string(t.Name), rowOf(t))
+	}
+	if err := f.allowance.spend(len(process.threads)-known, recordCost); err != nil {
+		return err
 	}
 	process.setHistogram(m.SizeHistogram)
 	if h := m.Health; h != nil {
@@ -85,7 +103,11 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 		}
 	}
 	process.commit(int64(m.RssBytes))
-	process.ended = m.Last
+	f.latest = max(f.latest, process.moment.Time)
+	process.Ended = m.Last
+	if m.Last {
+		f.departed++
+	}
 	process.Title = cmp.Or(string(m.Title), process.Title)
 	if m.Reachability != nil && !f.windowed() {
 		return f.addReachability(process, m.Reachability)
@@ -121,7 +143,8 @@ func rowOf(m interface {
 },
 ) row {
 	return row{
-		int64(m.GetAllocations()), int64(m.GetAllocatedBytes()), int64(m.GetLiveAllocations()),
-		int64(m.GetLiveBytes()), int64(m.GetTemporaries()), int64(m.GetPeakBytes()),
+		allocations: int64(m.GetAllocations()), allocatedBytes: int64(m.GetAllocatedBytes()),
+		liveAllocations: int64(m.GetLiveAllocations()), liveBytes: int64(m.GetLiveBytes()),
+		temporaries: int64(m.GetTemporaries()), peakBytes: int64(m.GetPeakBytes()),
 	}
 }

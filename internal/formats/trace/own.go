@@ -1,39 +1,26 @@
 package trace
 
 import (
-	"bytes"
 	"fmt"
 	"math/bits"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/profile"
 	"nativehook/unwind"
-)
-
-// Field numbers, from extension.proto. A field refers only to those with lower numbers.
-const (
-	extensionRecording  = 1
-	extensionProcess    = 2
-	extensionModule     = 3
-	extensionName       = 4
-	extensionFrames     = 5
-	extensionNodes      = 6
-	extensionSites      = 7
-	extensionInterval   = 8
-	extensionNote       = 9
-	extensionFinished   = 10
-	extensionUnrecorded = 11
-	intervalRows        = 7
-	intervalThreads     = 8
-	processCommand      = 4
 )
 
 // ownReader reads the extension of our own traces.
 type ownReader struct {
 	*reader
-	processes map[processKey]*ownProcess
+	processes  map[processKey]*ownProcess
+	series     map[series]seriesRead
+	elsewhere  []elsewhere
+	inOwnFiles map[processKey]int // how many processes of a pid came in files other than their recording's first
 }
 
 // processKey finds a process again in the next rotated part.
@@ -44,8 +31,7 @@ type processKey struct {
 
 type ownProcess struct {
 	*book
-	part  uint32 // of the latest file that described it
-	ended bool
+	part uint32 // of the latest file that described it
 }
 
 // ownFile turns one file's numbers into the profile's. Entry 0 of each list is none.
@@ -60,35 +46,40 @@ type ownFile struct {
 	sites     []ownSite
 	finished  bool
 	columns   columns
+	departed  uint32        // how many processes ended in it, or are listed as unrecorded
+	latest    time.Duration // of its intervals so far
 }
 
 type ownNode struct{ node, depth uint32 }
 
 type ownSite struct{ process, account uint32 }
 
-func newOwnReader(r *reader) *ownReader { return &ownReader{r, map[processKey]*ownProcess{}} }
+func newOwnReader(r *reader) *ownReader {
+	return &ownReader{reader: r, processes: map[processKey]*ownProcess{}, series: map[series]seriesRead{}, inOwnFiles: map[processKey]int{}}
+}
 
 func (r *ownReader) read(source *file) (*ownFile, error) {
 	f := &ownFile{
 		ownReader: r, file: source, processes: map[uint32]*ownProcess{}, names: map[uint32]string{},
 		modules: make([]uint32, 1), frames: make([]uint32, 1), nodes: make([]ownNode, 1), sites: make([]ownSite, 1),
 	}
+	announced := len(r.elsewhere)
 	if err := source.eachBatch(r.advance, f.readBatch); err != nil {
 		return nil, err
 	}
-	source.cut = !f.finished
+	source.cut = !f.finished || source.unsealed
+	f.checkEarlierParts()
+	announcesOthers := len(r.elsewhere) > announced
+	if first := f.processes[1]; first != nil && !announcesOthers {
+		key := processKey{source.recording.StartNs, first.PID}
+		if source.recording.Part == 0 || r.inOwnFiles[key] == 0 {
+			r.inOwnFiles[key]++
+		}
+	}
 	if r.windowed() {
 		r.profile.Notef("%s", statisticsWindowNote)
 	}
 	return f, nil
-}
-
-func (r *ownReader) finish() {
-	for _, process := range r.processes {
-		if !process.ended && !r.profile.Incomplete {
-			r.profile.Notef("the recording goes on in a later part, so blocks live at the end of this one count as leaked")
-		}
-	}
 }
 
 const statisticsWindowNote = "the window is rounded to whole intervals, leaked bytes are each stack's net rise, " +
@@ -96,9 +87,14 @@ const statisticsWindowNote = "the window is rounded to whole intervals, leaked b
 
 // replay reads the events in the window, and takes from the extension what they do not say.
 func (r *ownReader) replay(source *file, stock *stockReader) error {
-	whole, err := newOwnReader(&reader{profile: profile.New()}).read(source)
+	whole, err := newOwnReader(&reader{profile: profile.New(), allowance: r.allowance}).read(source)
 	if err != nil {
 		return err
+	}
+	r.profile.Unrecorded = append(r.profile.Unrecorded, whole.profile.Unrecorded...)
+	r.elsewhere = append(r.elsewhere, whole.elsewhere...)
+	for key, count := range whole.inOwnFiles {
+		r.inOwnFiles[key] += count
 	}
 	r.advance(whole.done)
 	r.end = max(r.end, whole.end)
@@ -106,92 +102,108 @@ func (r *ownReader) replay(source *file, stock *stockReader) error {
 		r.profile.Notef("%s", note)
 	}
 	err = stock.read(source, whole)
-	source.cut = !whole.finished
+	source.cut = !whole.finished || source.unsealed
 	return err
 }
 
 func (f *ownFile) readBatch(batch []byte) error {
-	const listed = batchEvents<<3 | byte(protowire.BytesType)
-	const timed = dataSeconds<<3 | byte(protowire.VarintType)
+	const listed = field.BatchNativeHookDataEvents<<3 | byte(protowire.BytesType)
+	const timed = field.NativeHookDataTvSec<<3 | byte(protowire.VarintType)
 	var extensions [][]byte
-	outer := fields{rest: batch}
+	outer := fields.Message{Rest: batch}
 	for {
 		// Stepping over events is most of the work, so those with a one-byte length get a loop of their own.
-		rest := outer.rest
+		rest := outer.Rest
 		for len(rest) > 2 && rest[0] == listed && rest[2] == timed && rest[1] < 0x80 && int(rest[1])+2 <= len(rest) {
 			rest = rest[int(rest[1])+2:]
 		}
-		if outer.rest = rest; !outer.next() {
+		outer.Rest = rest
+		if !outer.Next() {
 			break
 		}
-		switch message := outer.bytes; {
-		case outer.number == batchExtension:
+		switch message := outer.Bytes; {
+		case outer.Number == field.BatchNativeHookDataExtension:
 			extensions = append(extensions, message)
-		case outer.number == batchEvents && len(message) > 0 && message[0] != timed: // definitions carry no time
-			if name := subfield(message, dataSymbolName); name != nil {
+		case outer.Number == field.BatchNativeHookDataEvents && len(message) > 0 && message[0] != timed: // definitions carry no time
+			if name := fields.Nested(message, field.NativeHookDataSymbolName); name != nil {
 				if err := decode(name, f.addName); err != nil {
 					return err
 				}
 			}
 		}
 	}
+	// A field of the extension refers only to those with lower numbers, so they are read in that order.
 	for _, extension := range extensions {
-		for number := protowire.Number(extensionProcess); number <= extensionUnrecorded; number++ {
-			inner := fields{rest: extension}
-			for inner.next() {
-				if inner.number == number {
+		for number := protowire.Number(field.ExtensionProcesses); number <= field.ExtensionUnrecorded; number++ {
+			inner := fields.Message{Rest: extension}
+			for inner.Next() {
+				if inner.Number == number {
 					if err := f.readField(&inner); err != nil {
 						return err
 					}
 				}
 			}
-			if inner.err != nil {
-				return inner.err
+			if inner.Err != nil {
+				return inner.Err
 			}
 		}
 	}
-	return outer.err
+	return outer.Err
 }
 
-func (f *ownFile) readField(field *fields) error {
-	switch field.number {
-	case extensionProcess:
-		if countFields(field.bytes, processCommand) > maxListLength {
-			return fmt.Errorf("a command has more than %d words", maxListLength)
+func (f *ownFile) readField(m *fields.Message) error {
+	switch m.Number {
+	case field.ExtensionProcesses, field.ExtensionModules, field.ExtensionNotes, field.ExtensionUnrecorded:
+		if err := f.allowance.spend(1, recordCost+len(m.Bytes)); err != nil {
+			return err
 		}
-		return decode(field.bytes, f.addProcess)
-	case extensionModule:
-		return decode(field.bytes, func(m *pb.Module) error {
-			f.modules = append(f.modules, f.profile.Module(profile.Module{Path: string(m.Path), BuildID: string(m.BuildId)}))
-			return nil
-		})
-	case extensionName:
-		return decode(field.bytes, f.addName) // a FunctionName is laid out as a NameMap
-	case extensionFrames:
-		return f.addFrames(field.bytes)
-	case extensionNodes:
-		return f.addNodes(field.bytes)
-	case extensionSites:
-		return f.addSites(field.bytes)
-	case extensionInterval:
-		return f.readInterval(field.bytes)
-	case extensionNote:
-		f.profile.Notef("%s", field.bytes)
-	case extensionFinished:
-		f.finished = field.value != 0
-	case extensionUnrecorded:
-		return decode(field.bytes, func(m *pb.Unrecorded) error {
-			command := string(bytes.Join(m.Command, []byte(" ")))
-			f.profile.Unrecorded = append(f.profile.Unrecorded, profile.Unrecorded{PID: m.Pid, Command: command, Reason: m.Reason})
-			return nil
-		})
 	}
+	switch m.Number {
+	case field.ExtensionProcesses:
+		return decodeWithCommand(m.Bytes, field.ProcessCommand, f.allowance, f.addProcess)
+	case field.ExtensionModules:
+		return decode(m.Bytes, f.addModule)
+	case field.ExtensionNames:
+		return decode(m.Bytes, f.addName) // a FunctionName is laid out as a NameMap
+	case field.ExtensionFrames:
+		return f.addFrames(m.Bytes)
+	case field.ExtensionNodes:
+		return f.addNodes(m.Bytes)
+	case field.ExtensionSites:
+		return f.addSites(m.Bytes)
+	case field.ExtensionIntervals:
+		return f.readInterval(m.Bytes)
+	case field.ExtensionNotes:
+		f.addNote(m.Bytes)
+	case field.ExtensionFinished:
+		f.finished = m.Value != 0
+	case field.ExtensionUnrecorded:
+		return decodeWithCommand(m.Bytes, field.UnrecordedCommand, f.allowance, f.addUnrecorded)
+	}
+	return nil
+}
+
+// decodeWithCommand is decode for a message with a list of words, which it counts first.
+func decodeWithCommand[M any, P message[M]](data []byte, command protowire.Number, a *allowance, use func(P) error) error {
+	const wordCost = 16
+	words := fields.Count(data, command)
+	if words > maxListLength {
+		return fmt.Errorf("a command has more than %d words", maxListLength)
+	}
+	if err := a.spend(words, wordCost); err != nil {
+		return err
+	}
+	return decode(data, use)
+}
+
+func (f *ownFile) addModule(m *pb.Module) error {
+	f.modules = append(f.modules, f.profile.Module(profile.Module{Path: string(m.Path), BuildID: string(m.BuildId)}))
 	return nil
 }
 
 func (f *ownFile) addName(m *pb.NameMap) error {
 	f.names[m.Id] = string(m.Name)
-	return nil
+	return f.allowance.spend(1, recordCost+len(m.Name))
 }
 
 func (f *ownFile) addProcess(m *pb.Process) error {
@@ -200,10 +212,10 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 	switch {
 	case f.processes[m.Id] != nil: // described again, as after a change of name
 		process = f.processes[m.Id]
-	case process != nil && !process.ended && process.part < f.recording.Part:
+	case process != nil && !process.Ended && process.part < f.recording.Part:
 		process.continueInNextPart()
 	default:
-		b, err := f.newBook(&profile.Process{PID: m.Pid})
+		b, err := f.newBook(&profile.Process{PID: m.Pid, Recording: f.recording.StartNs, Started: f.startOf(m)})
 		if err != nil {
 			return err
 		}
@@ -222,13 +234,31 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 	return nil
 }
 
+// startOf returns a time before which a process had nothing recorded.
+func (f *ownFile) startOf(m *pb.Process) time.Duration {
+	switch {
+	case m.StartedNs != 0:
+		return time.Duration(min(m.StartedNs, longestTime))
+	case m.Client == "native":
+		// Our own client waits until its process has a place in the file, so the intervals before that place are older.
+		return f.latest
+	}
+	return 0
+}
+
+// longestTime keeps times, and their differences, inside a Duration.
+const longestTime = 1 << 62
+
 const sizeClassNote = "heap sizes are rounded up to the allocator's size classes"
 
 func (f *ownFile) addFrames(message []byte) error {
-	const modules, addresses, names, kinds = 1, 2, 3, 4
+	const modules, addresses, names, kinds = field.FramesModule, field.FramesAddress, field.FramesName, field.FramesKind
 	c, err := f.columns.read(message, modules, addresses, names, kinds)
 	if err != nil {
 		return fmt.Errorf("frames: %w", err)
+	}
+	if err := f.allowance.spend(len(c[modules]), frameCost); err != nil {
+		return err
 	}
 	for i, module := range c[modules] {
 		name, named := f.names[uint32(c[names][i])]
@@ -242,12 +272,15 @@ func (f *ownFile) addFrames(message []byte) error {
 }
 
 func (f *ownFile) addNodes(message []byte) error {
-	const callerDistances, frames = 1, 2
+	const callerDistances, frames = field.NodesCallerDistance, field.NodesFrame
 	c, err := f.columns.read(message, callerDistances, frames)
 	if err != nil {
 		return fmt.Errorf("nodes: %w", err)
 	}
-	if room := f.roomFor(len(c[frames]), len(f.nodes), cap(f.nodes)); room > 0 {
+	if err := f.allowance.spend(len(c[frames]), nodeCost); err != nil {
+		return err
+	}
+	if room := f.roomFor(len(c[frames]), len(f.nodes), cap(f.nodes), nodeCost); room > 0 {
 		f.nodes = profile.Reserve(f.nodes, room)
 		f.profile.Reserve(room, 0)
 	}
@@ -268,27 +301,35 @@ func (f *ownFile) addNodes(message []byte) error {
 }
 
 func (f *ownFile) addSites(message []byte) error {
-	const processes, nodes, types, ends, tags, expanded = 1, 2, 3, 4, 5, 6
+	const processes, nodes, types = field.SitesProcess, field.SitesNode, field.SitesType
+	const ends, tags, expanded = field.SitesEnd, field.SitesTag, field.SitesExpanded
 	c, err := f.columns.read(message, processes, nodes, types, ends, expanded)
 	if err != nil {
 		return fmt.Errorf("sites: %w", err)
 	}
-	room := f.roomFor(len(c[nodes]), len(f.sites), cap(f.sites))
+	if err := f.allowance.spend(len(c[nodes]), siteCost); err != nil {
+		return err
+	}
+	room := f.roomFor(len(c[nodes]), len(f.sites), cap(f.sites), siteCost)
 	f.sites, f.live = profile.Reserve(f.sites, room), profile.Reserve(f.live, room)
-	if f.profile.Reserve(0, room); len(f.books) == 1 {
+	f.profile.Reserve(0, room)
+	if len(f.books) == 1 {
 		f.books[0].accounts = profile.Reserve(f.books[0].accounts, room)
 	}
 	var process *ownProcess
-	tag := fields{rest: message}
+	tag := fields.Message{Rest: message}
 	for i, node := range c[nodes] {
 		if i == 0 || c[processes][i] != c[processes][i-1] {
 			process = f.processes[uint32(c[processes][i])]
 		}
-		if process == nil || node >= uint64(len(f.nodes)) || !tag.seek(tags) {
+		if process == nil || node >= uint64(len(f.nodes)) || !tag.Seek(tags) {
 			return fmt.Errorf("site %d has no tag, or uses a process or node that is not defined", len(f.sites))
 		}
+		if err := f.allowance.spend(1, int(f.nodes[node].depth)+len(tag.Bytes)); err != nil {
+			return err
+		}
 		key := profile.SiteKey{Node: f.nodes[node].node, End: unwind.End(min(c[ends][i], 255)), Expanded: c[expanded][i] != 0}
-		key.Type, key.Tag = memoryType(c[types][i], string(tag.bytes))
+		key.Type, key.Tag = memoryType(c[types][i], string(tag.Bytes))
 		f.sites = append(f.sites, ownSite{process.index, process.open(key)})
 	}
 	return nil
@@ -297,12 +338,13 @@ func (f *ownFile) addSites(message []byte) error {
 // roomFor returns how much room to add to a large table that lacks it for the entries that
 // are coming, judging by how much is left to read. Copying tables as they grow would
 // otherwise take most of the time for a million stacks.
-func (r *reader) roomFor(coming, length, capacity int) int {
+func (r *reader) roomFor(coming, length, capacity, cost int) int {
 	const large = 1 << 16
 	const mostGrowth = 2 + 126*(bits.UintSize/64) // address space is scarce with 32 bits
-	if length += coming; length <= capacity || length < large {
+	length += coming
+	if length <= capacity || length < large {
 		return 0
 	}
 	growth := min(max(1.5*float64(r.total)/float64(r.done+1), 1.5), mostGrowth)
-	return coming + int(float64(length)*(growth-1))
+	return coming + int(min(float64(length)*(growth-1), float64(r.allowance.fits(cost))))
 }

@@ -34,6 +34,7 @@ func (f *stockFile) startReplay(process *stockProcess) {
 				r.whole, options.SampledMappings = whole, whole.Client != "native"
 				process.Name, process.Command, process.Health = whole.Name, whole.Command, whole.Health
 				process.Arch, process.Client, process.Attached = whole.Arch, whole.Client, whole.Attached
+				process.Title, process.Started, process.Ended = whole.Title, whole.Started, whole.Ended
 			}
 		}
 		for _, site := range f.whole.profile.Sites {
@@ -42,6 +43,7 @@ func (f *stockFile) startReplay(process *stockProcess) {
 			}
 		}
 	}
+	f.profile.Lacks.PeakBlocks = true
 	r.heap, process.replay = stats.NewHeap(options), r
 }
 
@@ -65,7 +67,9 @@ func (ev *stockEvent) apply() {
 
 func countersRow(c stats.Counters) row {
 	return row{
-		int64(c.Allocations), int64(c.AllocatedBytes), int64(c.LiveAllocations), int64(c.LiveBytes), int64(c.Temporaries), int64(c.PeakBytes),
+		allocations: int64(c.Allocations), allocatedBytes: int64(c.AllocatedBytes),
+		liveAllocations: int64(c.LiveAllocations), liveBytes: int64(c.LiveBytes),
+		temporaries: int64(c.Temporaries), peakBytes: int64(c.PeakBytes),
 	}
 }
 
@@ -101,6 +105,15 @@ func (p *stockProcess) residentBytes() int64 {
 
 func (p *stockProcess) finishReplay() {
 	p.endInterval()
+	if p.whole != nil && len(p.whole.Timeline) > 0 {
+		// The process held what its last event left until it ended, which may be much later.
+		end := p.whole.Timeline[len(p.whole.Timeline)-1].Time
+		if p.To > 0 {
+			end = min(end, p.To)
+		}
+		p.now = max(p.now, end)
+		p.endInterval()
+	}
 	threadName := func(tid uint32) string {
 		name, _ := find(p.names.definitions, threadsOf, p.PID, cmp.Or(p.nameIDs[tid], tid))
 		return name

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/profile"
 	"nativehook/stats"
 )
@@ -78,8 +79,8 @@ func (r *stockReader) read(source *file, whole *ownFile) error {
 	}
 	f.definitions = newDefinitions(source.config, f.stream.definitions)
 	f.stream.definitions = f.definitions
-	for _, visit := range []func(datum) error{f.add, f.readDatum} {
-		if err := source.eachBatch(r.advance, func(batch []byte) error { return eachDatum(batch, visit) }); err != nil {
+	for _, visit := range []func(datum) error{f.define, f.readDatum} {
+		if err := source.eachBatch(r.advance, func(batch []byte) error { return eachDatum(batch, whole != nil, visit) }); err != nil {
 			return err
 		}
 	}
@@ -90,6 +91,18 @@ func (r *stockReader) read(source *file, whole *ownFile) error {
 		f.describeMode()
 	}
 	return nil
+}
+
+// define takes in a message of the first pass.
+func (f *stockFile) define(d datum) error {
+	isDefinition := d.kind >= field.NativeHookDataFilePath && d.kind <= field.NativeHookDataStackMap
+	if isDefinition {
+		const expansion = 8 // a number of one byte in a list takes eight in memory
+		if err := f.allowance.spend(1, recordCost+expansion*len(d.body)); err != nil {
+			return err
+		}
+	}
+	return f.add(d)
 }
 
 func (f *stockFile) describeMode() {
@@ -116,15 +129,15 @@ func (f *stockFile) describeMode() {
 
 func (f *stockFile) readDatum(d datum) error {
 	switch isEvent := int(d.kind) < len(layouts) && layouts[d.kind].kind != 0; {
-	case d.kind == dataStatistics:
+	case d.kind == field.NativeHookDataStatisticsEvent:
 		return decode(d.body, func(m *pb.RecordStatisticsEvent) error { return f.addStatistics(d.time, m) })
 	case isEvent && f.statistics:
 		f.profile.Notef("%s holds both statistics and events; only the statistics are read", f.path)
 	case isEvent:
 		return f.addEvent(d)
-	case d.kind == dataTag:
+	case d.kind == field.NativeHookDataTagEvent:
 		return decode(d.body, f.stream.delayed.tag)
-	case d.kind > dataStatistics && d.kind != dataMergedLibraries:
+	case d.kind > field.NativeHookDataStatisticsEvent && d.kind != dataMergedLibraries:
 		f.unknown++
 	}
 	return nil
@@ -136,7 +149,7 @@ func (f *stockFile) process(pid int32) (*stockProcess, *stackResolver, error) {
 	}
 	process, resolver := f.stream.processes[pid], f.resolvers[pid]
 	if process == nil {
-		described := &profile.Process{PID: pid, Client: profile.StockDaemon, Health: profile.Health{DropsUncounted: !f.config.GetBlocked()}}
+		described := &profile.Process{PID: pid, Client: profile.StockDaemon, Recording: uint64(f.stream.start), Health: profile.Health{DropsUncounted: !f.config.GetBlocked()}}
 		if !f.perPID {
 			described.Name = f.config.GetProcessName()
 		}
@@ -156,12 +169,12 @@ func (f *stockFile) process(pid int32) (*stockProcess, *stackResolver, error) {
 }
 
 func (f *stockFile) addStatistics(now int64, m *pb.RecordStatisticsEvent) error {
+	if s := f.stream; !s.started {
+		s.start, s.started = now-int64(f.config.GetStatisticsInterval())*1e9, true
+	}
 	process, resolver, err := f.process(int32(m.Pid))
 	if err != nil || process.replay != nil {
 		return err
-	}
-	if s := f.stream; !s.started {
-		s.start, s.started = now-int64(f.config.GetStatisticsInterval())*1e9, true
 	}
 	if process.totals == nil {
 		process.totals, process.derived = map[statisticsKey]*sum{}, true
@@ -175,6 +188,9 @@ func (f *stockFile) addStatistics(now int64, m *pb.RecordStatisticsEvent) error 
 		process.opened, process.pending = now, true
 	}
 	if total == nil {
+		if err := f.allowance.spend(1, siteCost); err != nil {
+			return err
+		}
 		site := profile.SiteKey{Node: resolver.stack(m.CallstackId)}
 		site.Type, site.Tag = memoryType(uint64(uint32(m.Type)), string(m.TagName))
 		total = &sum{account: process.open(site)}

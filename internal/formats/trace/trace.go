@@ -15,18 +15,6 @@ import (
 	"nativehook/internal/profile"
 )
 
-// Limits on what a trace may define.
-const (
-	formatVersion = 1
-	maxProcesses  = 100_000
-	maxListLength = 1 << 20 // threads in one interval, words in a command
-	maxReplayed   = 1000    // processes whose events are replayed
-	maxMappings   = 1 << 16 // of code, in one process of an offline trace
-	maxDepth      = 65535
-)
-
-var errTooDeep = fmt.Errorf("a stack has more than %d frames", maxDepth)
-
 // Options say what to read.
 type Options struct {
 	From, To time.Duration           // since the recording began; a To of 0 is its end
@@ -40,6 +28,7 @@ func (o Options) windowed() bool { return o.From > 0 || o.To > 0 }
 type reader struct {
 	Options
 	profile     *profile.Profile
+	allowance   *allowance
 	books       []*book // one for each process of the profile
 	live        []int64 // for each site of the profile
 	timekeeper  profile.Timekeeper
@@ -58,6 +47,7 @@ func Read(paths []string, options Options) (*profile.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.allowance = newAllowance(files)
 	own, stock := newOwnReader(r), newStockReader(r)
 	defer stock.close()
 	for _, f := range files {
@@ -75,7 +65,8 @@ func Read(paths []string, options Options) (*profile.Profile, error) {
 		r.describe(f)
 	}
 	stock.finish()
-	own.finish()
+	r.noteCutFiles(files)
+	own.listMissing()
 	if r.From > 0 && r.From >= r.end {
 		return nil, fmt.Errorf("the window starts at %v, but the recording ends at %v", r.From, r.end.Round(time.Microsecond))
 	}
@@ -124,13 +115,22 @@ func (r *reader) advance(bytes int64) {
 	}
 }
 
-// describe notes what a file's settings and state mean for the numbers.
+func (r *reader) noteCutFiles(files []*file) {
+	cut := slices.DeleteFunc(slices.Clone(files), func(f *file) bool { return !f.cut })
+	if len(cut) == 0 {
+		return
+	}
+	subject := cut[0].path
+	if len(cut) > 1 {
+		subject += fmt.Sprintf(", like %d more of the files,", len(cut)-1)
+	}
+	r.profile.Incomplete = true
+	r.profile.Notef("%s is cut or still being written; it was read up to its last whole record, and blocks live at that point count as leaked", subject)
+}
+
+// describe notes what a file's settings mean for the numbers.
 func (r *reader) describe(f *file) {
 	p := r.profile
-	if f.cut {
-		p.Incomplete = true
-		p.Notef("%s is cut or still being written; it was read up to its last whole record, and blocks live at that point count as leaked", f.path)
-	}
 	if interval := max(uint64(f.config.GetSampleInterval()), f.recording.GetSampleInterval()); interval > 1 {
 		p.Estimated = true
 		p.Notef("all figures are estimates, scaled up from one sample for every %d bytes allocated", interval)

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -21,15 +22,30 @@ func (f *file) measure() error {
 	defer handle.Close()
 	var mark [len(zlibMark)]byte
 	_, _ = handle.ReadAt(mark[:], 0) // a shorter file is no trace, as its reader will say
-	if f.size, f.packed = f.info.Size(), string(mark[:]) == zlibMark; !f.packed {
+	f.size = f.info.Size()
+	f.packed = string(mark[:]) == zlibMark
+	if !f.packed {
 		return nil
 	}
 	content, err := f.content(handle)
-	if err == nil {
-		f.size, err = io.Copy(io.Discard, content)
+	if err != nil {
+		return fmt.Errorf("%s is damaged: %w", f.path, err)
 	}
-	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) { // that one is only cut off
+	return f.measureUnpacked(bufio.NewReader(content))
+}
+
+func (f *file) measureUnpacked(content *bufio.Reader) (err error) {
+	if start, err := content.Peek(len(magic)); err == nil && string(start) != magic {
+		return f.notATrace(start)
+	}
+	limit := unpackedForAny + maxExpansion*f.info.Size()
+	f.size, err = io.Copy(io.Discard, io.LimitReader(content, limit+1))
+	f.unsealed = errors.Is(err, io.ErrUnexpectedEOF)
+	switch {
+	case err != nil && !f.unsealed:
 		return fmt.Errorf("%s is damaged: after %d unpacked bytes: %w", f.path, f.size, err)
+	case f.size > limit:
+		return fmt.Errorf("%s unpacks to more than %d MiB, which is the limit for its size", f.path, limit>>20)
 	}
 	return nil
 }
