@@ -146,7 +146,7 @@ func (o *apOptions) write(p *arkpgo.Profile, encode func() ([]byte, error)) erro
 	if removed > 0 {
 		notef("methods left out for a count below %d: %d; --threshold 0 keeps them", o.threshold, removed)
 	}
-	return writeOutput(o.output, func(w io.Writer) error {
+	return writeOutput(o.output, privateMode, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	})

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"flag"
 	"os"
 
@@ -16,8 +15,10 @@ var _ = register(command{
 	summary: "fail a CI job when a trace is over a leak or peak budget",
 	usage: `FILE... --max-leaked SIZE | --max-peak SIZE | --max-lost SIZE | --max-growth SIZE [OPTION]...
 
-Exits 1 and prints the stacks to blame if a budget is exceeded. With --base, a budget
-limits the rise over that recording. A SIZE is like 0, 4096, 64K or 1.5MiB.`,
+Exits 1 and prints the stacks to blame if a budget is exceeded. It also exits 1 if the
+trace may lack memory: a process was not recorded, events were lost, or the file is cut.
+With --base, a budget limits the rise over that recording. A SIZE is like 0, 4096, 64K
+or 1.5MiB.`,
 	setup: setupCheck,
 })
 
@@ -25,7 +26,10 @@ func setupCheck(flags *flag.FlagSet) func([]string) error {
 	o := new(reading)
 	o.declare(flags)
 	o.declareForTraces(flags)
-	allowIncomplete := flags.Bool("allow-incomplete", false, "pass a trace that is cut, has lost events or saw no allocation")
+	flags.StringVar(&o.Gate.Format, "format", "", "the verdict's `FORMAT`: text, json or junit")
+	flags.BoolVar(&o.Gate.PerProcess, "per-process", false, "hold each process to the budgets, and not their sum")
+	flags.BoolVar(&o.Gate.AllowIncomplete, "allow-incomplete", false, "pass a trace that is cut, has lost events, saw no allocation or lacks processes")
+	regexpFlag(flags, &o.Gate.AllowUnrecorded, "allow-unrecorded", "pass the processes that were not recorded if their command matches `REGEXP`")
 	var budgets []report.Budget
 	for measure, usage := range map[string]string{
 		"leaked": "the most that may be left unfreed, a `SIZE`",
@@ -40,21 +44,20 @@ func setupCheck(flags *flag.FlagSet) func([]string) error {
 		})
 	}
 	return func(paths []string) error {
-		if budgets == nil {
+		switch {
+		case budgets == nil:
 			return usagef("check needs a budget: --max-leaked, --max-peak, --max-lost or --max-growth")
+		case o.Gate.PerProcess && len(o.bases) > 0:
+			return usagef("the processes of two recordings cannot be matched, so --per-process excludes --base")
 		}
 		o.Memory = cmp.Or(o.Memory, "heap")
+		o.fitTo(os.Stdout)
 		return o.with(paths, o.loadTraces, func(r *report.Report) error {
 			passed, err := r.Check(os.Stdout, budgets)
-			switch {
-			case err != nil:
-				return err
-			case !passed:
+			if err == nil && !passed {
 				return exitStatus(1)
-			case !*allowIncomplete && (r.Incomplete || r.Health().LostEvents > 0 || len(r.Sites) == 0 || len(r.Unrecorded) > 0):
-				return errors.New("the trace is cut, has lost events or saw no allocation, so it proves nothing; --allow-incomplete passes it")
 			}
-			return nil
+			return err
 		})
 	}
 }

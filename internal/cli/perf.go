@@ -76,7 +76,7 @@ func (o *perfOptions) load(paths []string) (*profile.Profile, error) {
 
 func (o *perfOptions) deduplicate(path string) error {
 	var counts perfdata.Deduplicated
-	err := writeOutput(o.dedupTo, func(w io.Writer) (err error) {
+	err := writeOutput(o.dedupTo, privateMode, func(w io.Writer) (err error) {
 		counts, err = perfdata.Deduplicate(path, w)
 		return err
 	})

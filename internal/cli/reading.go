@@ -28,7 +28,7 @@ type reading struct {
 	report.Options
 	symbolDirs, bases, suppressions listFlag
 	pid                             int
-	noLines                         bool
+	noLines, noSource               bool
 	from, to                        time.Duration
 
 	finder *elf.Finder // set while a loader runs, and until the report is written
@@ -44,6 +44,9 @@ func (o *reading) declare(flags *flag.FlagSet) {
 	flags.IntVar(&o.Depth, "depth", 0, "show `N` frames of each stack in text")
 	flags.IntVar(&o.pid, "pid", 0, "keep only the process with this `PID`")
 	flags.BoolVar(&o.noLines, "no-lines", false, "do not read DWARF for source lines and inlined calls")
+	flags.BoolVar(&o.noSource, "no-source", false, "do not show the text of source lines")
+	flags.BoolVar(&o.FullNames, "full-names", false, "show whole names, with their template arguments and parameters")
+	regexpFlag(flags, &o.Wrappers, "wrappers", "blame the callers of functions that match `REGEXP`, as for malloc and operator new")
 	flags.Var(&o.symbolDirs, "symbols", "look for unstripped and debug files under `DIR`; may be repeated")
 	flags.Var(&o.bases, "base", "subtract the recording in `FILE`; may be repeated for one that has several files")
 	regexpFlag(flags, &o.Focus, "focus", "keep only stacks with a function, source file or library that matches `REGEXP`")
@@ -56,6 +59,15 @@ func (o *reading) declareForTraces(flags *flag.FlagSet) {
 	flags.Var(&o.suppressions, "suppressions", "do not count as leaked what a leak:PATTERN line of `FILE` matches; may be repeated")
 	timeFlag(flags, &o.from, "from", "start this `TIME` into the recording, such as 30s")
 	timeFlag(flags, &o.to, "to", "end this `TIME` into the recording")
+}
+
+// fitTo gives text the width and the colours of a terminal, if the output is one.
+func (o *reading) fitTo(output *os.File) {
+	if !term.IsTerminal(int(output.Fd())) {
+		return
+	}
+	o.Width, _, _ = term.GetSize(int(output.Fd())) // 0 if it is not known, which is the usual width
+	o.Color = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
 // regexpFlag declares an option whose repeats are alternatives.
@@ -75,7 +87,8 @@ func timeFlag(flags *flag.FlagSet, into *time.Duration, name, usage string) {
 		if _, err := strconv.ParseFloat(text, 64); err == nil {
 			text += "s"
 		}
-		if *into, err = time.ParseDuration(text); err != nil || *into < 0 || *into == 0 && name == "to" {
+		*into, err = time.ParseDuration(text)
+		if err != nil || *into < 0 || *into == 0 && name == "to" {
 			return errors.New("not a time after the start, such as 1.5s or 200ms")
 		}
 		return nil
@@ -104,7 +117,8 @@ func (o *reading) with(paths []string, load profileLoader, use func(*report.Repo
 	if err != nil {
 		return err
 	}
-	if o.Title = paths[0]; len(paths) > 1 {
+	o.Title, o.ShowSource = paths[0], !o.noSource
+	if len(paths) > 1 {
 		o.Title += fmt.Sprintf(" and %d more", len(paths)-1)
 	}
 	if len(o.bases) > 0 {
@@ -151,18 +165,32 @@ func (o *reading) prepare(paths []string, load profileLoader, pid int, suppresse
 	}
 	p.UseSymbols(o.files)
 	if pid != 0 {
-		var pids []string
-		for _, process := range p.Processes[:min(len(p.Processes), 20)] {
-			pids = append(pids, strconv.Itoa(int(process.PID)))
-		}
-		if p.KeepProcesses(func(process *profile.Process) bool { return int(process.PID) == pid }); len(p.Processes) == 0 {
-			return nil, fmt.Errorf("--pid %d is not in the recording, which has %s", pid, strings.Join(slices.Compact(pids), ", "))
+		if err := keepProcess(p, int32(pid)); err != nil {
+			return nil, err
 		}
 	}
 	if suppressed != nil {
 		p.Suppress(suppressed)
 	}
 	return p, nil
+}
+
+// keepProcess applies --pid.
+func keepProcess(p *profile.Profile, pid int32) error {
+	const mostListed = 20
+	var pids []string
+	for _, process := range p.Processes[:min(len(p.Processes), mostListed)] {
+		pids = append(pids, strconv.Itoa(int(process.PID)))
+	}
+	p.KeepProcesses(func(process *profile.Process) bool { return process.PID == pid })
+	p.Unrecorded = slices.DeleteFunc(p.Unrecorded, func(missed profile.Unrecorded) bool { return missed.PID != pid })
+	switch {
+	case len(p.Processes) > 0:
+		return nil
+	case len(p.Unrecorded) > 0:
+		return fmt.Errorf("--pid %d was not recorded: %s", pid, p.Unrecorded[0].Reason)
+	}
+	return fmt.Errorf("--pid %d is not in the recording, which has %s", pid, strings.Join(slices.Compact(pids), ", "))
 }
 
 func loadSuppressions(path string) (*regexp.Regexp, error) {

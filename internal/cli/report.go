@@ -2,9 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"flag"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,10 +43,9 @@ func newReportOptions(flags *flag.FlagSet, measures string) *reportOptions {
 	o := new(reportOptions)
 	o.declare(flags)
 	flags.StringVar(&o.By, "by", "", "rank by this `MEASURE`: "+measures)
-	flags.StringVar(&o.Group, "group", "", "sum by `KEY`: stack, function, library, thread or tag")
+	flags.StringVar(&o.Group, "group", "", "sum by `KEY`: stack, function, line, innermost, library, process, thread or tag")
 	flags.StringVar(&o.Format, "format", "", "`FORMAT`: text, json, folded, pprof or html (default: by -o's extension, or text)")
 	flags.StringVar(&o.output, "o", "", "write to `FILE`, not to stdout")
-	regexpFlag(flags, &o.Wrappers, "wrappers", "blame the callers of functions that match `REGEXP`, as for malloc and operator new")
 	return o
 }
 
@@ -68,13 +65,11 @@ func (o *reportOptions) run(paths []string, load profileLoader) error {
 			}
 		}
 	}
+	if toStdout {
+		o.fitTo(os.Stdout)
+	}
 	return o.with(paths, load, func(r *report.Report) error {
-		var err error
-		if toStdout {
-			err = r.Write(os.Stdout)
-		} else {
-			err = writeReportFile(r, o.output)
-		}
+		err := writeOutput(o.output, sharedMode, r.Write)
 		if o.Format != "text" || !toStdout {
 			for _, note := range r.Notes {
 				notef("%s", note)
@@ -84,16 +79,9 @@ func (o *reportOptions) run(paths []string, load profileLoader) error {
 	})
 }
 
-func writeReportFile(r *report.Report, path string) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(r.Write(file), file.Close())
-}
-
 // printReport writes what a plain `nativehook report FILE...` does.
-func printReport(w io.Writer, paths ...string) error {
+func printReport(w *os.File, paths ...string) error {
 	o := new(reading)
+	o.fitTo(w)
 	return o.with(paths, o.loadTraces, func(r *report.Report) error { return r.Write(w) })
 }

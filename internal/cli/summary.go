@@ -14,6 +14,7 @@ import (
 	"nativehook/daemon"
 	"nativehook/internal/linux/signals"
 	"nativehook/internal/text/bytesize"
+	"nativehook/internal/text/words"
 )
 
 func sumOf(processes []daemon.Summary) (sum daemon.Summary) {
@@ -45,7 +46,7 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 	}
 	if o.quiet {
 		if sum.Lost > 0 {
-			notef("%d events were lost", sum.Lost)
+			notef("%s lost", words.Plain(int64(sum.Lost), "event"))
 		}
 		return
 	}
@@ -57,8 +58,8 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 		scope += "an estimated "
 	}
 	heap := sum.Heap
-	notef("%s%d allocations (%s), %s %s, %s in %d blocks not freed, %d events lost", scope, heap.Allocations, bytesize.Format(heap.AllocatedBytes),
-		peak, bytesize.Format(heap.PeakBytes), bytesize.Format(heap.LiveBytes), heap.LiveAllocations, sum.Lost)
+	notef("%s%s (%s), %s %s, %s in %s not freed, %s lost", scope, words.Plain(int64(heap.Allocations), "allocation"), bytesize.Format(heap.AllocatedBytes),
+		peak, bytesize.Format(heap.PeakBytes), bytesize.Format(heap.LiveBytes), words.Plain(int64(heap.LiveAllocations), "block"), words.Plain(int64(sum.Lost), "event"))
 	for i, path := range paths {
 		paths[i] = shellWord(path)
 	}

@@ -2,10 +2,14 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
+	"regexp"
+	"slices"
 
 	"nativehook/internal/profile"
+	"nativehook/internal/text/words"
 )
 
 // A Budget is the most bytes that a measure (leaked, peak, lost or growth) may have.
@@ -15,34 +19,133 @@ type Budget struct {
 	Bytes   int64
 }
 
-// Check writes a verdict on each budget, and the stacks to blame for those that are exceeded.
+// CheckOptions say how Check judges, and how it gives its verdict.
+type CheckOptions struct {
+	Format          string         // text, json or junit
+	PerProcess      bool           // hold each process to the budgets, and not their sum
+	AllowIncomplete bool           // pass whatever the trace lacks
+	AllowUnrecorded *regexp.Regexp // pass the unrecorded processes whose command matches
+}
+
+// A verdict is all that Check found.
+type verdict struct {
+	Passed     bool               `json:"passed"`
+	Budgets    []budgetResult     `json:"budgets"`
+	Unrecorded []unrecordedResult `json:"unrecorded"`
+	Gaps       []gapResult        `json:"incomplete"`
+	Notes      []string           `json:"notes"`
+}
+
+// A budgetResult holds the whole recording, or one process, to one budget.
+type budgetResult struct {
+	Passed  bool   `json:"passed"`
+	Measure string `json:"measure"`
+	Memory  string `json:"memory"`
+	Bytes   int64  `json:"bytes"`
+	Budget  int64  `json:"budget_bytes"`
+	PID     int32  `json:"pid,omitempty"`
+	Process string `json:"process,omitempty"`
+
+	by    measure
+	sites []uint32
+}
+
+type unrecordedResult struct {
+	profile.Unrecorded
+	Allowed bool `json:"allowed"`
+}
+
+// A gapResult is a reason why the trace may lack allocations.
+type gapResult struct {
+	Reason  string `json:"reason"`
+	Allowed bool   `json:"allowed"`
+}
+
+// Check holds the recording to the budgets, and writes a verdict with the stacks to blame.
+// A recording that may lack memory does not pass, unless the options allow that.
 func (r *Report) Check(w io.Writer, budgets []Budget) (passed bool, err error) {
-	t, sites := textWriter{r, bufio.NewWriter(w)}, r.sitesOf(r.memory)
-	totals := r.Totals(memories[r.memory][0].Ledger())
-	if r.options.filtered() || r.memory != ledgerNames[memories[r.memory][0].Ledger()] {
-		totals = r.sum(sites)
+	v, err := r.judge(budgets)
+	if err != nil {
+		return false, err
 	}
-	var exceeded []measure
-	t.linef("%s: %s", r.options.Title, r.subject())
+	out := bufio.NewWriter(w)
+	if err := verdictWriters[r.options.Gate.Format](r, out, v); err != nil {
+		return false, err
+	}
+	return v.Passed, out.Flush()
+}
+
+func (r *Report) judge(budgets []Budget) (*verdict, error) {
+	gate := r.options.Gate
+	if r.options.Focus != nil && !r.focusMatches() {
+		return nil, fmt.Errorf("--focus %s matches no %s stack, so there is nothing to check", r.options.Focus, r.memory)
+	}
+	v := &verdict{Budgets: []budgetResult{}, Unrecorded: []unrecordedResult{}, Gaps: []gapResult{}}
 	for _, budget := range budgets {
-		for _, m := range heapMeasures {
-			if m.name != budget.Measure {
-				continue
-			}
-			if why := r.lacks(m); why != "" {
-				return false, fmt.Errorf("--max-%s: %s", m.name, why)
-			}
-			verdict, relation, value := "ok  ", "within", m.value(&totals)
-			if value > budget.Bytes {
-				verdict, relation, exceeded = "FAIL", "over", append(exceeded, m)
-			}
-			t.linef("%s %s %s: %s (%s) is %s the budget of %s", verdict, r.memory, m.name, r.bytes(value), plural(value, "byte"), relation, size(budget.Bytes))
+		m := heapMeasures[slices.IndexFunc(heapMeasures, func(m measure) bool { return m.name == budget.Measure })]
+		if why := r.lacks(m); why != "" {
+			return nil, fmt.Errorf("--max-%s: %s", m.name, why)
 		}
+		v.Budgets = append(v.Budgets, r.judgeBudget(m, budget.Bytes)...)
 	}
-	for _, m := range exceeded {
-		rising := r.keep(sites, func(site *profile.Site) bool { return m.value(&site.Counters) > 0 })
-		t.section(m, r.memory, rising, 5, rankedDepth)
+	for _, missed := range r.Unrecorded {
+		matches := gate.AllowUnrecorded != nil && gate.AllowUnrecorded.MatchString(missed.Command)
+		v.Unrecorded = append(v.Unrecorded, unrecordedResult{missed, gate.AllowIncomplete || matches})
 	}
-	t.notes()
-	return exceeded == nil, t.out.Flush()
+	for _, reason := range r.gaps() {
+		v.Gaps = append(v.Gaps, gapResult{reason, gate.AllowIncomplete})
+	}
+	v.Passed = !slices.ContainsFunc(v.Budgets, func(b budgetResult) bool { return !b.Passed }) &&
+		!slices.ContainsFunc(v.Unrecorded, func(u unrecordedResult) bool { return !u.Allowed }) &&
+		!slices.ContainsFunc(v.Gaps, func(g gapResult) bool { return !g.Allowed })
+	return v, nil
+}
+
+// focusMatches reports whether --focus matches any stack of the memory, even one with nothing to count.
+func (r *Report) focusMatches() bool {
+	focused := r.Matches(r.options.Focus)
+	return slices.ContainsFunc(r.Sites, func(site profile.Site) bool {
+		return focused[site.Node] && slices.Contains(memories[r.memory], site.Type)
+	})
+}
+
+// judgeBudget gives one result, or with --per-process one for each process, the highest first.
+func (r *Report) judgeBudget(m measure, budget int64) (results []budgetResult) {
+	ledger, sites := r.ledger(), r.sitesOf(r.memory)
+	wholeLedger := !r.options.filtered() && r.memory == ledgerNames[ledger]
+	judge := func(totals profile.Counters, sites []uint32) budgetResult {
+		if !wholeLedger {
+			totals = r.total(sites, ledger)
+		}
+		bytes := m.value(&totals)
+		return budgetResult{Passed: bytes <= budget, Measure: m.name, Memory: r.memory, Bytes: bytes, Budget: budget, by: m, sites: sites}
+	}
+	if !r.options.Gate.PerProcess {
+		return []budgetResult{judge(r.totals[ledger], sites)}
+	}
+	byProcess := make([][]uint32, len(r.Processes))
+	for _, id := range sites {
+		byProcess[r.Sites[id].Process] = append(byProcess[r.Sites[id].Process], id)
+	}
+	for index, process := range r.Processes {
+		result := judge(process.Totals[ledger], byProcess[index])
+		result.PID, result.Process = process.PID, describe(process)
+		results = append(results, result)
+	}
+	slices.SortStableFunc(results, func(a, b budgetResult) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return results
+}
+
+func (r *Report) gaps() (reasons []string) {
+	if r.Incomplete {
+		reasons = append(reasons, "the trace is cut")
+	}
+	if lost := r.Health().LostEvents; lost > 0 {
+		reasons = append(reasons, "the trace has lost "+words.Count(int64(lost), "event"))
+	}
+	sawHeap := slices.ContainsFunc(r.Sites, func(site profile.Site) bool { return site.Type == profile.Malloc })
+	if len(r.Sites) == 0 || r.memory == "heap" && !sawHeap {
+		reasons = append(reasons, "the trace saw no allocation")
+	}
+	return reasons
 }

@@ -3,122 +3,109 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 
 	"nativehook/internal/profile"
 )
 
-// A group is the sum of the stacks that share a function, library, thread or tag.
+// A group is the sum of the stacks that share a function, line, library, process, thread or tag.
 type group struct {
-	name string
+	name    string // as JSON gives it
+	short   string // as text gives it, if that differs
+	members int    // how many processes, in a group of those
 	profile.Counters
 }
 
-var (
-	// allocators pass on a request of their caller's, who is the one to blame.
-	allocators = regexp.MustCompile(`^(?:(?:__GI_)?_*(?:libc_)?(?:[mc]alloc|realloc(?:array)?|p?valloc|(?:posix_)?memalign|aligned_alloc|mmap(?:64)?|mremap|strn?dup)$` +
-		`|operator new|__(?:rust|rdl)_|<?alloc::(?:alloc|raw_vec)|std::(?:__\w+::)?(?:__libcpp_|(?:__new_)?allocator)|__gnu_cxx::new_allocator)`)
-	runtimeLibraries = regexp.MustCompile(`^(?:libc|libstdc\+\+|libc\+\+(?:abi|_shared)?)[.-]|^ld-musl`)
-)
+func (g *group) shown() string { return cmp.Or(g.short, g.name) }
 
-func (r *Report) isWrapper(function string) bool {
-	return !r.Sampled && allocators.MatchString(function) || r.options.Wrappers != nil && r.options.Wrappers.MatchString(function)
-}
+var groupings = []string{"stack", "function", "line", "innermost", "library", "process", "thread", "tag"}
 
-// blamedFunction returns the innermost function at a frame that is no wrapper, or "".
-func (r *Report) blamedFunction(frame uint32) string {
-	for _, line := range r.Lines(frame) {
-		if !r.isWrapper(line.Function) {
-			return line.Function
-		}
-	}
-	return ""
-}
-
-func (r *Report) blamedLibrary(frame uint32) string {
-	module := r.Modules[r.Frames[frame].Module].Name()
-	if !r.Sampled && runtimeLibraries.MatchString(module) || r.isWrapper(r.Function(frame)) {
-		return ""
-	}
-	if r.Frames[frame].Kind == profile.Script {
-		return cmp.Or(r.Lines(frame)[0].Source, module)
-	}
-	return module
-}
-
-// blamer returns a function that names a stack by its innermost frame for which name gives
-// something, or else by the fallback of its innermost frame. It looks at no frame twice.
-func (r *Report) blamer(name, fallback func(frame uint32) string) func(node uint32) string {
-	byFrame, byNode := map[uint32]string{}, map[uint32]string{0: ""}
-	var blame func(node uint32) string
-	blame = func(node uint32) string {
-		if found, ok := byNode[node]; ok {
-			return found
-		}
-		frame := r.Nodes[node].Frame
-		found, ok := byFrame[frame]
-		if !ok {
-			found = name(frame)
-			byFrame[frame] = found
-		}
-		if found == "" {
-			found = blame(r.Nodes[node].Caller)
-			byNode[node] = found
-		}
-		return found
-	}
-	return func(node uint32) string {
-		if node == 0 {
-			return noStack
-		}
-		return cmp.Or(blame(node), fallback(r.Nodes[node].Frame))
-	}
-}
-
-const noStack = "[no stack]"
-
-func (r *Report) functionBlamer() func(node uint32) string {
-	return r.blamer(r.blamedFunction, func(frame uint32) string { return r.Lines(frame)[0].Function })
-}
-
-func (r *Report) groups(sites []uint32) []*group {
-	var nameOf func(*profile.Site) string
+func (r *Report) groups(sites []uint32) (groups []*group) {
 	switch r.options.Group {
 	case "thread":
 		return r.threadGroups()
-	case "tag":
-		nameOf = func(site *profile.Site) string { return cmp.Or(site.Tag, "[no tag]") }
-	case "library":
-		blame := r.blamer(r.blamedLibrary, func(frame uint32) string { return r.Modules[r.Frames[frame].Module].Name() })
-		nameOf = func(site *profile.Site) string { return blame(site.Node) }
-	default:
-		blame := r.functionBlamer()
-		nameOf = func(site *profile.Site) string { return blame(site.Node) }
-	}
-	var groups []*group
-	byName := map[string]*group{}
-	for _, id := range sites {
-		name := nameOf(&r.Sites[id])
-		if byName[name] == nil {
-			byName[name] = &group{name: name}
-			groups = append(groups, byName[name])
+	case "process":
+		for _, f := range r.families(sites, r.ledger(), program) {
+			f.short = r.describeFamily(f)
+			groups = append(groups, &f.group)
 		}
-		byName[name].Add(r.Sites[id].Counters)
+		return groups
+	}
+	// Text sums the overloads and instances that share a short name, since it could not tell them apart.
+	mergesNamesakes := r.options.Format == "text" && r.options.Group != "line"
+	byKey, members := map[string]*group{}, map[*group][]uint32{}
+	for _, id := range sites {
+		name, short := r.groupNames(&r.Sites[id])
+		key := name
+		if mergesNamesakes {
+			key = short
+		}
+		g := byKey[key]
+		if g == nil {
+			g = &group{name: name, short: short}
+			byKey[key] = g
+			groups = append(groups, g)
+		}
+		members[g] = append(members[g], id)
+	}
+	for _, g := range groups {
+		g.Counters = r.total(members[g], r.ledger())
 	}
 	return groups
+}
+
+// groupNames returns the whole and the shown name of a site's group.
+func (r *Report) groupNames(site *profile.Site) (name, short string) {
+	switch r.options.Group {
+	case "tag":
+		name = cmp.Or(site.Tag, "[no tag]")
+		return name, name
+	case "library":
+		name = r.libraryOf(site.Node)
+		return name, name
+	case "innermost":
+		c := r.innermostCall(site.Node)
+		return c.Function, r.nameOf(c)
+	}
+	own := r.ownCall(site.Node)
+	switch {
+	case r.options.Group == "function":
+		return own.Function, r.nameOf(own)
+	case own.Source == "":
+		return own.Function, r.nameOf(own) + "  (no line known)"
+	}
+	return fmt.Sprintf("%s:%d", own.Source, own.Line.Line), fileAndLine(own) + "  " + r.nameOf(own)
+}
+
+// libraryOf returns the module of a stack's own frame. CPU time is its innermost module's, as in perf.
+func (r *Report) libraryOf(node uint32) string {
+	if node == 0 {
+		return noStack
+	}
+	c := r.innermostCall(node)
+	if !r.Sampled || r.isWrapper(c.Line) {
+		c = r.ownCall(node)
+	}
+	if r.Frames[c.frame].Kind == profile.Script && c.Source != "" {
+		return c.Source
+	}
+	return r.moduleOf(c.frame).Name()
 }
 
 func (r *Report) threadGroups() (groups []*group) {
 	for _, process := range r.Processes {
 		for _, thread := range process.Threads {
-			name := fmt.Sprintf("%s (tid %d)", cmp.Or(thread.Name, "[unnamed]"), thread.TID)
+			name := describeThread(thread)
 			if len(r.Processes) > 1 {
 				name += " of " + describe(process)
 			}
-			groups = append(groups, &group{name, thread.Counters})
+			groups = append(groups, &group{name: name, Counters: thread.Counters})
 		}
 	}
 	return groups
+}
+
+func describeThread(thread profile.Thread) string {
+	return fmt.Sprintf("%s (tid %d)", cmp.Or(thread.Name, "[unnamed]"), thread.TID)
 }
 
 func (r *Report) topGroups(groups []*group, limit int) []*group {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"nativehook/internal/profile"
+	"nativehook/internal/text/layout"
+	"nativehook/internal/text/words"
 	"nativehook/unwind"
 )
 
@@ -15,16 +17,16 @@ import (
 func (r *Report) noteHealth() {
 	health := r.Health()
 	if health.LostEvents > 0 && r.Sampled {
-		r.Notef("%s lost while recording, so counts are low", plural(int64(health.LostEvents), "sample"))
+		r.Notef("%s lost while recording, so counts are low", words.Count(int64(health.LostEvents), "sample"))
 	} else if health.LostEvents > 0 {
 		r.Notef("%s lost, so totals may be low and freed blocks may look leaked; record with blocked = true or more smb_pages",
-			plural(int64(health.LostEvents), "event"))
+			words.Count(int64(health.LostEvents), "event"))
 	}
 	if health.DropsUncounted {
 		r.Notef("the client drops events when its ring is full and cannot count them; record with blocked = true to be sure of the totals")
 	}
 	if health.LapsedFrees > 0 {
-		r.Notef("%s never arrived; each such block counts as freed when its address was reused", plural(int64(health.LapsedFrees), "free"))
+		r.Notef("%s never arrived; each such block counts as freed when its address was reused", words.Count(int64(health.LapsedFrees), "free"))
 	}
 	if health.MismatchedStacks > 0 {
 		r.Notef("%d of %d checked stacks differ between the client's walk and the full unwinder", health.MismatchedStacks, health.CheckedStacks)
@@ -33,23 +35,66 @@ func (r *Report) noteHealth() {
 	case r.Compared:
 	case r.Sampled && len(r.Sites) == 0:
 		r.Notef("no sample was seen")
-	case len(r.Sites) == 0 || r.Totals(profile.Heap).Allocations+r.Totals(profile.Mappings).Allocations+r.Totals(profile.Pools).Allocations == 0:
+	case len(r.Sites) == 0 || r.totals[profile.Heap].Allocations+r.totals[profile.Mappings].Allocations+r.totals[profile.Pools].Allocations == 0:
 		r.Notef("no allocation was seen: the program made none in this time, or it does not use the C library's malloc")
-	case !r.Sampled && r.Totals(profile.Heap).Allocations == 0:
+	case !r.Sampled && r.totals[profile.Heap].Allocations == 0:
 		r.Notef("no heap allocation was seen, only mappings or traced memory")
 	}
-	if len(r.Processes) > 1 && !r.Sampled {
-		r.Notef("the peak is the sum of %d processes' peaks, which may not have come at one time; --pid picks one", len(r.Processes))
-	}
-	if r.LeakChecked() {
-		for _, process := range r.Processes {
-			if leaked := process.Totals[profile.Heap].LeakedBytes; !process.LeakChecked && leaked > 0 {
-				r.Notef("%s had no leak check, so its %s leaked count as neither lost nor reachable", describe(process), size(leaked))
-			}
-		}
-	}
+	r.noteUnrecorded()
+	r.notePeak()
+	r.noteUncheckedProcesses()
 	r.noteCutStacks()
 	r.noteUnknownSymbols()
+}
+
+func describeUnrecorded(missed profile.Unrecorded) string {
+	if missed.PID == 0 {
+		return cmp.Or(missed.Command, "unknown processes")
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s (pid %d)", missed.Command, missed.PID))
+}
+
+func (r *Report) noteUnrecorded() {
+	if len(r.Unrecorded) == 0 {
+		return
+	}
+	first := r.Unrecorded[0]
+	const longestCommand = 80
+	first.Command = layout.Elide(first.Command, longestCommand)
+	others := ""
+	if len(r.Unrecorded) > 1 {
+		others = fmt.Sprintf(" (and %s more)", words.Digits(int64(len(r.Unrecorded)-1)))
+	}
+	r.Notef("the figures leave out what was not recorded: %s: %s%s", describeUnrecorded(first), first.Reason, others)
+}
+
+func (r *Report) notePeak() {
+	peak := r.Peak(r.ledger())
+	if peak.Bytes > peak.Least {
+		r.Notef("the peak of %s is an upper bound, since processes that ran in one interval may not have been at their highest together; "+
+			"it was at least %s", size(peak.Bytes), size(peak.Least))
+	}
+}
+
+func (r *Report) noteUncheckedProcesses() {
+	if !r.LeakChecked() {
+		return
+	}
+	var unchecked []*profile.Process
+	var leaked int64
+	for _, process := range r.Processes {
+		if own := process.Totals[profile.Heap].LeakedBytes; !process.LeakChecked && own > 0 {
+			unchecked = append(unchecked, process)
+			leaked += own
+		}
+	}
+	switch len(unchecked) {
+	case 0:
+	case 1:
+		r.Notef("%s had no leak check, so its %s leaked count as neither lost nor reachable", describe(unchecked[0]), size(leaked))
+	default:
+		r.Notef("%d processes had no leak check, so their %s leaked count as neither lost nor reachable", len(unchecked), size(leaked))
+	}
 }
 
 // A cut is a place where unwinding ended early.
@@ -106,13 +151,13 @@ func (r *Report) noteCutStacks() {
 			where = "in " + profile.Module{Path: c.Module}.Name()
 		}
 		if i < mostListed {
-			r.Notef("%s ended %s: %s (%s)", plural(c.Stacks, "stack"), where, c.reason, plural(c.Count, unit))
+			r.Notef("%s ended %s: %s (%s)", words.Count(c.Stacks, "stack"), where, c.reason, words.Count(c.Count, unit))
 		} else {
 			others += c.Stacks
 		}
 	}
 	if others > 0 {
-		r.Notef("%s ended early elsewhere; --format json lists them", plural(others, "stack"))
+		r.Notef("%s ended early elsewhere; --format json lists them", words.Count(others, "stack"))
 	}
 	for i := range r.Sites {
 		if r.Sites[i].Expanded {
@@ -120,7 +165,7 @@ func (r *Report) noteCutStacks() {
 		}
 	}
 	if expanded > 0 {
-		r.Notef("%s took outer frames from an earlier stack of the thread, which is a guess; they are marked as expanded", plural(expanded, "stack"))
+		r.Notef("%s took outer frames from an earlier stack of the thread, which is a guess; they are marked as expanded", words.Count(expanded, "stack"))
 	}
 }
 
@@ -158,12 +203,5 @@ func (r *Report) noteUnknownSymbols() {
 	if len(names) > mostListed {
 		parts = append(parts, "...")
 	}
-	r.Notef("no symbol for %s (%s); --symbols DIR takes names from unstripped files", plural(total, "frame"), strings.Join(parts, ", "))
-}
-
-func describe(process *profile.Process) string {
-	if process.Name == "" {
-		return fmt.Sprintf("pid %d", process.PID)
-	}
-	return fmt.Sprintf("%s (pid %d)", process.Name, process.PID)
+	r.Notef("no symbol for %s (%s); --symbols DIR takes names from unstripped files", words.Count(total, "frame"), strings.Join(parts, ", "))
 }

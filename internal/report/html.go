@@ -12,6 +12,7 @@ import (
 
 	"nativehook/internal/profile"
 	"nativehook/internal/text/printable"
+	"nativehook/internal/text/words"
 )
 
 var (
@@ -90,7 +91,7 @@ func (r *Report) writeHTML(out *bufio.Writer) error {
 		data.Measure = slices.IndexFunc(measures, func(m measure) bool { return m.name == byPeak.name }) // rather than an empty graph
 	}
 	for _, frame := range tree.Frames {
-		data.Functions, data.Wrappers = append(data.Functions, printable.Line(frame.Function)), append(data.Wrappers, r.isWrapper(frame.Function))
+		data.Functions, data.Wrappers = append(data.Functions, printable.Line(frame.Function)), append(data.Wrappers, allocatorNames.MatchString(frame.Function))
 	}
 	for _, node := range tree.Nodes {
 		data.Callers, data.Calls = append(data.Callers, node.Caller), append(data.Calls, node.Frame)
@@ -194,7 +195,7 @@ func (r *Report) chartedSites(sites []uint32) []uint32 {
 	}
 	for i, id := range slices.SortedStableFunc(slices.Values(sites), func(a, b uint32) int { return cmp.Compare(highest[b], highest[a]) }) {
 		if room >= 0 && room < changes[id] {
-			r.Notef("the chart and its ranges cover the %s that held most", plural(int64(i), "stack"))
+			r.Notef("the chart and its ranges cover the %s that held most", words.Count(int64(i), "stack"))
 		}
 		if room -= changes[id]; room < 0 {
 			positions[id] = 0

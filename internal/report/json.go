@@ -15,6 +15,7 @@ import (
 
 type jsonFrame struct {
 	Function string `json:"function"`
+	Short    string `json:"short"`
 	Module   string `json:"module"`
 	Address  uint64 `json:"address"`
 	Source   string `json:"source"`
@@ -83,11 +84,11 @@ func withReachability(o object, c *profile.Counters) object {
 		number("indirectly_lost_bytes", c.IndirectlyLostBytes).number("reachable_bytes", c.ReachableBytes))
 }
 
-func (r *Report) withTotals(o object, totals func(profile.Ledger) profile.Counters, health profile.Health, leakChecked bool) object {
-	heap := totals(profile.Heap)
+func (r *Report) withTotals(o object, totals [profile.Ledgers]profile.Counters, health profile.Health, leakChecked bool) object {
+	heap := totals[profile.Heap]
 	o = o.value("totals", r.withCounters(nil, &heap).number("lost_events", int64(health.LostEvents)))
-	o = o.value("mapping_totals", r.withCounters(nil, new(totals(profile.Mappings))))
-	o = o.value("traced_totals", r.withCounters(nil, new(totals(profile.Pools))))
+	o = o.value("mapping_totals", r.withCounters(nil, &totals[profile.Mappings]))
+	o = o.value("traced_totals", r.withCounters(nil, &totals[profile.Pools]))
 	if leakChecked {
 		o = withReachability(o, &heap)
 	}
@@ -96,9 +97,9 @@ func (r *Report) withTotals(o object, totals func(profile.Ledger) profile.Counte
 
 func (r *Report) writeJSON(out *bufio.Writer) error {
 	_, unknown := r.unknownSymbols()
-	head := r.withTotals(nil, r.Totals, r.Health(), r.LeakChecked())
+	head := r.withTotals(nil, r.totals, r.Health(), r.LeakChecked())
 	if r.options.filtered() {
-		head = head.value("selected_totals", r.withCounters(nil, new(r.sum(r.sitesOf(r.memory)))))
+		head = head.value("selected_totals", r.withCounters(nil, new(r.total(r.sitesOf(r.memory), r.ledger()))))
 	}
 	unavailable := map[string]string{}
 	for _, m := range r.measures {
@@ -109,7 +110,7 @@ func (r *Report) writeJSON(out *bufio.Writer) error {
 	head = head.value("duration_seconds", r.Duration().Seconds()).value("estimated", r.Estimated).value("incomplete", r.Incomplete).
 		value("compared", r.Compared).value("health", jsonHealth{r.Health(), r.cuts(), unknown}).
 		value("unavailable", unavailable).value("notes", append([]string{}, r.Notes...)).
-		value("unrecorded", append([]profile.Unrecorded{}, r.Unrecorded...))
+		value("unrecorded", append([]profile.Unrecorded{}, r.Unrecorded...)).value("timeline", jsonTimeline(r.timeline()))
 	_, _ = out.Write(head)
 
 	var threads, modules []object
@@ -127,7 +128,11 @@ func (r *Report) writeJSON(out *bufio.Writer) error {
 	writeList(out, "modules", modules, itself)
 	if r.options.grouped() {
 		writeList(out, "groups", r.topGroups(r.groups(r.sitesOf(r.memory)), r.options.Top), func(o object, g *group) object {
-			return r.withCounters(o.value("name", g.name), &g.Counters)
+			o = o.value("name", g.name).value("short", g.shown())
+			if g.members > 0 {
+				o = o.number("processes", int64(g.members))
+			}
+			return r.withCounters(o, &g.Counters)
 		})
 	}
 	frames := make([][]byte, len(r.Frames))
@@ -165,12 +170,16 @@ func writeList[T any](out *bufio.Writer, name string, items []T, build func(obje
 func (r *Report) withProcess(o object, p *profile.Process) object {
 	o = o.value("pid", p.PID).value("name", p.Name).value("title", p.Title).value("command", append([]string{}, p.Command...)).
 		value("arch", p.Arch).value("client", p.Client).value("attached", p.Attached)
-	o = r.withTotals(o, func(ledger profile.Ledger) profile.Counters { return p.Totals[ledger] }, p.Health, p.LeakChecked)
-	timeline := make([]jsonMoment, len(p.Timeline))
-	for i, m := range p.Timeline {
+	o = r.withTotals(o, p.Totals, p.Health, p.LeakChecked)
+	return o.value("health", p.Health).value("size_histogram", append([]int64{}, p.Histogram...)).value("timeline", jsonTimeline(p.Timeline))
+}
+
+func jsonTimeline(moments []profile.Moment) []jsonMoment {
+	timeline := make([]jsonMoment, len(moments))
+	for i, m := range moments {
 		timeline[i] = jsonMoment{m.Time.Seconds(), m.Live[profile.Heap], m.Highest[profile.Heap], m.Live[profile.Mappings], m.Live[profile.Pools], m.RSS}
 	}
-	return o.value("health", p.Health).value("size_histogram", append([]int64{}, p.Histogram...)).value("timeline", timeline)
+	return timeline
 }
 
 func (r *Report) withStack(o object, site *profile.Site, frames [][]byte) object {
@@ -182,6 +191,12 @@ func (r *Report) withStack(o object, site *profile.Site, frames [][]byte) object
 	}
 	if site.Tag != "" {
 		o = o.value("tag", site.Tag)
+	}
+	if !r.Lacks.PeakBlocks && !r.Sampled {
+		o = o.number("peak_allocations", site.PeakAllocations)
+	}
+	if !r.Compared && site.GrowthWasFreed() {
+		o = o.value("growth_freed", true)
 	}
 	if site.Expanded {
 		o = o.value("expanded", true)
@@ -208,7 +223,10 @@ func (r *Report) encodeFrame(id uint32) []byte {
 	frame, lines := r.Frames[id], r.Lines(id)
 	list := make([]jsonFrame, len(lines))
 	for i, line := range lines {
-		list[i] = jsonFrame{line.Function, r.Modules[frame.Module].Path, frame.Address, line.Source, line.Line, i < len(lines)-1, frame.Kind == profile.Script}
+		list[i] = jsonFrame{
+			Function: line.Function, Short: line.Short, Module: r.Modules[frame.Module].Path, Address: frame.Address,
+			Source: line.Source, Line: line.Line, Inlined: i < len(lines)-1, Script: frame.Kind == profile.Script,
+		}
 	}
 	encoded := encode(list)
 	return encoded[1 : len(encoded)-1]

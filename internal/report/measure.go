@@ -1,13 +1,12 @@
 package report
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"nativehook/internal/profile"
 	"nativehook/internal/text/bytesize"
+	"nativehook/internal/text/words"
 )
 
 // A measure is what --by ranks by.
@@ -26,11 +25,11 @@ var (
 	byGrowth = measure{"growth", "Growth", "the steady part of what stacks kept gaining", "", func(c *profile.Counters) int64 { return c.GrowthBytes }}
 	byLost   = measure{"lost", "Lost", "leaked, with no pointer left that leads there", "", func(c *profile.Counters) int64 { return c.LostBytes + c.IndirectlyLostBytes }}
 
+	bySamples = measure{"count", "Samples", "", "sample", byCount.value}
+	byPeriod  = measure{"period", "Events", "the sum of the samples' periods", "event", byBytes.value}
+
 	heapMeasures   = []measure{byLeaked, byPeak, byBytes, byCount, byTemp, byGrowth, byLost}
-	sampleMeasures = []measure{
-		{"count", "Samples", "", "sample", byCount.value},
-		{"period", "Events", "the sum of the samples' periods", "event", byBytes.value},
-	}
+	sampleMeasures = []measure{bySamples, byPeriod}
 )
 
 // lacks returns why the profile cannot give a measure, or "".
@@ -57,7 +56,7 @@ func (r *Report) amount(m measure, n int64) string {
 
 func (r *Report) bytes(n int64) string { return r.mark(n) + size(n) }
 
-func (r *Report) counted(n int64, unit string) string { return r.mark(n) + plural(n, unit) }
+func (r *Report) counted(n int64, unit string) string { return r.mark(n) + words.Count(n, unit) }
 
 // mark shows that a figure is an estimate or a rise.
 func (r *Report) mark(n int64) (mark string) {
@@ -75,22 +74,6 @@ func size(n int64) string {
 		return "-" + bytesize.Format(uint64(-n))
 	}
 	return bytesize.Format(uint64(n))
-}
-
-// count groups digits in threes.
-func count(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-func plural(n int64, unit string) string {
-	if n == 1 || n == -1 {
-		return fmt.Sprintf("%d %s", n, unit)
-	}
-	return fmt.Sprintf("%s %ss", count(n), unit)
 }
 
 func duration(d time.Duration) string {

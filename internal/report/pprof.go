@@ -3,6 +3,7 @@ package report
 import (
 	"bufio"
 	"encoding/hex"
+	"fmt"
 	"math"
 
 	pprof "github.com/google/pprof/profile"
@@ -33,8 +34,12 @@ func (r *Report) writePprof(out *bufio.Writer) error {
 		result.DefaultSampleType = r.by.name
 		result.SampleType = append(result.SampleType, &pprof.ValueType{Type: r.by.name, Unit: map[bool]string{true: "bytes", false: "count"}[r.by.unit == ""]})
 	}
+	sites := r.topSites(r.sitesOf(r.memory), r.by, r.options.Top)
+	if err := r.limitFrames(sites); err != nil {
+		return err
+	}
 	b := pprofBuilder{r, result, map[uint32]*pprof.Mapping{}, map[profile.Line]*pprof.Function{}, make([]*pprof.Location, len(r.Frames))}
-	for _, id := range r.topSites(r.sitesOf(r.memory), r.by, r.options.Top) {
+	for _, id := range sites {
 		site := &r.Sites[id]
 		values := []int64{site.Allocations, site.AllocatedBytes, site.LeakedAllocations, site.LeakedBytes, r.by.value(&site.Counters)}
 		sample := &pprof.Sample{Value: values[:len(result.SampleType)]}
@@ -52,6 +57,20 @@ func (r *Report) writePprof(out *bufio.Writer) error {
 	return result.Write(out)
 }
 
+// limitFrames refuses stacks that would take gigabytes when each is written out whole.
+func (r *Report) limitFrames(sites []uint32) error {
+	const mostFrames = 1 << 26
+	depths := profile.Inherit(r.Profile, func(caller, _ uint32) uint32 { return caller + 1 })
+	var frames int64
+	for _, id := range sites {
+		frames += int64(depths[r.Sites[id].Node])
+	}
+	if frames > mostFrames {
+		return fmt.Errorf("the stacks have %d frames, and %s output holds at most %d; choose fewer with --top or --focus", frames, r.options.Format, mostFrames)
+	}
+	return nil
+}
+
 type pprofBuilder struct {
 	*Report
 	result    *pprof.Profile
@@ -64,20 +83,39 @@ func (b *pprofBuilder) location(id uint32) *pprof.Location {
 	if b.locations[id] != nil {
 		return b.locations[id]
 	}
-	location := &pprof.Location{ID: uint64(len(b.result.Location) + 1), Address: b.Frames[id].Address, Mapping: b.mapping(b.Frames[id].Module)}
-	for _, line := range b.Lines(id) {
-		key := profile.Line{Function: line.Function, Source: line.Source}
-		if b.functions[key] == nil {
-			b.functions[key] = &pprof.Function{ID: uint64(len(b.functions) + 1), Name: line.Function, SystemName: line.Function, Filename: line.Source}
-			b.result.Function = append(b.result.Function, b.functions[key])
+	frame := b.Frames[id]
+	location := &pprof.Location{ID: uint64(len(b.result.Location) + 1), Address: frame.Address, Mapping: b.mapping(frame.Module)}
+	if frame.Kind == profile.ReturnAddress && frame.Address > 0 {
+		location.Address-- // pprof looks an address up as it is, so it must lie inside the call
+	}
+	// A location with no lines is one that pprof may name by itself.
+	if b.isNamed(id) {
+		for _, line := range b.Lines(id) {
+			location.Line = append(location.Line, pprof.Line{Function: b.function(line), Line: int64(line.Line)})
 		}
-		location.Line = append(location.Line, pprof.Line{Function: b.functions[key], Line: int64(line.Line)})
+	} else {
+		mapping := location.Mapping
+		mapping.HasFunctions, mapping.HasFilenames, mapping.HasLineNumbers, mapping.HasInlineFrames = false, false, false, false
 	}
 	b.locations[id], b.result.Location = location, append(b.result.Location, location)
 	return location
 }
 
-// mapping claims to be fully symbolized, so that pprof does not look for the file.
+// isNamed is false for a frame that pprof could name from its module's file, and that we could not.
+func (b *pprofBuilder) isNamed(frame uint32) bool {
+	return b.Function(frame) != "" || b.Frames[frame].Module == 0 || b.Frames[frame].Kind == profile.Script
+}
+
+func (b *pprofBuilder) function(line profile.Line) *pprof.Function {
+	key := profile.Line{Function: line.Function, Source: line.Source}
+	if b.functions[key] == nil {
+		b.functions[key] = &pprof.Function{ID: uint64(len(b.functions) + 1), Name: line.Function, SystemName: line.Function, Filename: line.Source}
+		b.result.Function = append(b.result.Function, b.functions[key])
+	}
+	return b.functions[key]
+}
+
+// mapping claims to be symbolized, so that pprof does not look for the file, until a frame with no name is met in it.
 func (b *pprofBuilder) mapping(id uint32) *pprof.Mapping {
 	if b.mappings[id] == nil {
 		module := b.Modules[id]

@@ -14,19 +14,29 @@ import (
 	"strings"
 
 	"nativehook/internal/profile"
+	"nativehook/internal/text/words"
 )
 
 // Options choose what a report shows. Each zero value is the usual choice.
 type Options struct {
 	Format string // text, json, folded, pprof or html
 	By     string // a measure; without one, text gives an overview
-	Group  string // stack, function, library, thread or tag
+	Group  string // one of groupings
 	Memory string // heap, mappings, anonymous, file or traced
 	Top    int    // how many entries
 	Depth  int    // how many frames of each stack, in text
 
 	Focus, Ignore *regexp.Regexp // keep, or drop, the stacks in which this matches
 	Wrappers      *regexp.Regexp // more functions that only pass an allocation on
+
+	FullNames bool // show whole names, and cut none to fit
+	// ShowSource reads the source lines of the top entries from this machine's files, at paths that
+	// the recorded program chose. It must stay off where the report goes to someone else unseen.
+	ShowSource bool
+	Width      int  // of text, in columns
+	Color      bool // text may use a terminal's colours
+
+	Gate CheckOptions
 
 	Title string // what was read, such as the file's name
 }
@@ -36,8 +46,6 @@ var writers = map[string]func(*Report, *bufio.Writer) error{
 	"pprof": (*Report).writePprof, "html": (*Report).writeHTML,
 }
 
-var groupings = []string{"stack", "function", "library", "thread", "tag"}
-
 var memories = map[string][]profile.Type{
 	"heap": {profile.Malloc, profile.Sample}, "mappings": {profile.Mmap, profile.File},
 	"anonymous": {profile.Mmap}, "file": {profile.File}, "traced": {profile.Traced},
@@ -45,6 +53,8 @@ var memories = map[string][]profile.Type{
 
 // ledgerNames are the keys of memories that stand for a whole ledger.
 var ledgerNames = [profile.Ledgers]string{"heap", "mappings", "traced"}
+
+func ledgerOf(memory string) profile.Ledger { return memories[memory][0].Ledger() }
 
 // Check finds the faults that show without a profile.
 func (o *Options) Check() error {
@@ -58,13 +68,15 @@ func (o *Options) Check() error {
 		known []string
 	}{
 		{"format", &o.Format, slices.Sorted(maps.Keys(writers))}, {"by", &o.By, append(measureNames, "period")},
+		{"format", &o.Gate.Format, slices.Sorted(maps.Keys(verdictWriters))},
 		{"group", &o.Group, groupings}, {"memory", &o.Memory, slices.Sorted(maps.Keys(memories))},
 	} {
-		if *option.value = strings.ToLower(*option.value); *option.value != "" && !slices.Contains(option.known, *option.value) {
+		*option.value = strings.ToLower(*option.value)
+		if *option.value != "" && !slices.Contains(option.known, *option.value) {
 			return fmt.Errorf("--%s is one of %s, not %q", option.name, strings.Join(option.known, ", "), *option.value)
 		}
 	}
-	o.Format = cmp.Or(o.Format, "text")
+	o.Format, o.Gate.Format = cmp.Or(o.Format, "text"), cmp.Or(o.Gate.Format, "text")
 	switch {
 	case o.Top < 0 || o.Depth < 0:
 		return errors.New("--top and --depth cannot be negative")
@@ -87,7 +99,13 @@ type Report struct {
 	by       measure
 	memory   string
 	selected []uint32 // the sites that pass Focus and Ignore
+	totals   [profile.Ledgers]profile.Counters
+	calls    [][]call          // by frame; see callsAt
+	sources  map[string][]byte // the source files that were looked for
 }
+
+// ledger returns the ledger of the chosen memory.
+func (r *Report) ledger() profile.Ledger { return ledgerOf(r.memory) }
 
 // New prepares a report, and adds to the profile's notes what its health calls for.
 // It fails if the profile cannot answer what the options ask.
@@ -96,6 +114,10 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 		return nil, err
 	}
 	r := &Report{Profile: p, options: options, measures: heapMeasures, memory: options.Memory}
+	r.calls, r.sources = make([][]call, len(p.Frames)), map[string][]byte{}
+	for ledger := range profile.Ledgers {
+		r.totals[ledger] = p.Totals(ledger)
+	}
 	if p.Sampled {
 		r.measures = sampleMeasures
 	}
@@ -111,6 +133,9 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 		return nil, fmt.Errorf("--group thread: %s", p.Lacks.Threads)
 	}
 	r.by = r.measures[i]
+	if p.Sampled && options.By == "" && (options.Format == "text" || options.Format == "html") {
+		r.by = byPeriod // as perf ranks; the formats for other tools count samples
+	}
 	r.selectSites()
 	if r.memory == "" {
 		r.memory = r.likeliestMemory()
@@ -139,13 +164,25 @@ func (r *Report) selectSites() {
 	r.selected = make([]uint32, 0, len(r.Sites))
 	for id := range r.Sites {
 		site := &r.Sites[id]
-		if (site.Allocations != 0 || site.Counters != (profile.Counters{})) && (focused == nil || focused[site.Node]) && (ignored == nil || !ignored[site.Node]) {
+		counts := site.Allocations != 0 || site.Counters != (profile.Counters{})
+		wanted := (focused == nil || focused[site.Node]) && (ignored == nil || !ignored[site.Node])
+		if counts && wanted {
 			r.selected = append(r.selected, uint32(id))
 		}
 	}
 	if r.options.filtered() {
-		r.Notef("--focus and --ignore kept %s of %s; totals cover all", count(int64(len(r.selected))), plural(int64(len(r.Sites)), "stack"))
+		r.Notef("--focus and --ignore kept %s of %s; %s",
+			words.Digits(int64(len(r.selected))), words.Count(int64(len(r.Sites)), "stack"), coverage[r.options.Format])
 	}
+}
+
+// coverage says, for each format, which of its figures a filter applies to.
+var coverage = map[string]string{
+	"text":   "the figures above the first list cover all stacks, and the lists and budgets only those",
+	"json":   "totals cover all, and selected_totals only those",
+	"folded": "the output has only those",
+	"pprof":  "the output has only those",
+	"html":   "the figures on this page cover only those, except for threads, sizes and the resident size",
 }
 
 // likeliestMemory is the heap, unless that has nothing to show.
@@ -155,7 +192,7 @@ func (r *Report) likeliestMemory() string {
 		order = []string{"traced", "mappings"} // heap blocks have no tags
 	}
 	for _, memory := range order {
-		if r.Totals(memories[memory][0].Ledger()) != (profile.Counters{}) {
+		if r.totals[ledgerOf(memory)] != (profile.Counters{}) {
 			return memory
 		}
 	}
@@ -191,42 +228,4 @@ func (r *Report) sum(sites []uint32) (total profile.Counters) {
 		total.Add(r.Sites[id].Counters)
 	}
 	return total
-}
-
-// topSites orders sites by a measure, and keeps the first limit of them unless that is 0.
-func (r *Report) topSites(sites []uint32, by measure, limit int) []uint32 {
-	return top(sites, limit, func(id uint32) *profile.Counters { return &r.Sites[id].Counters }, by)
-}
-
-// top ranks by the size of a measure, so that in a comparison a fall stands beside an equal rise.
-func top[T any](items []T, limit int, counters func(T) *profile.Counters, by measure) []T {
-	type ranked struct {
-		size, tieBreak int64
-		index          int
-	}
-	compare := func(a, b ranked) int {
-		return cmp.Or(cmp.Compare(b.size, a.size), cmp.Compare(b.tieBreak, a.tieBreak), a.index-b.index)
-	}
-	if limit == 0 || limit > len(items) {
-		limit = len(items)
-	}
-	var best []ranked
-	var floor *ranked // the last that was kept when best was cut back
-	for i, item := range items {
-		c := counters(item)
-		value := by.value(c)
-		if entry := (ranked{max(value, -value), c.AllocatedBytes, i}); floor == nil || compare(entry, *floor) < 0 {
-			best = append(best, entry)
-		}
-		if len(best) > 2*limit+64 {
-			slices.SortFunc(best, compare)
-			best, floor = best[:limit], new(best[limit-1])
-		}
-	}
-	slices.SortFunc(best, compare)
-	result := make([]T, limit)
-	for i := range result {
-		result[i] = items[best[i].index]
-	}
-	return result
 }

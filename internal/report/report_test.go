@@ -120,7 +120,7 @@ func TestSamples(t *testing.T) {
 	if got := render(t, p, Options{Format: "folded"}) + render(t, p, Options{Format: "folded", By: "period"}); got != "malloc 2\nmalloc 500\n" {
 		t.Errorf("got %q", got)
 	}
-	if text := render(t, p, Options{}); !strings.Contains(text, "2 samples (100.0%), expanded") {
+	if text := render(t, p, Options{}); !strings.Contains(text, "500 events (100.0%), 2 samples, expanded") {
 		t.Errorf("got\n%s", text)
 	}
 }

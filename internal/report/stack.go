@@ -3,69 +3,132 @@ package report
 import (
 	"fmt"
 	"path"
-	"regexp"
+	"slices"
+	"strings"
 
 	"nativehook/internal/profile"
+	"nativehook/internal/text/layout"
+	"nativehook/internal/text/words"
+	"nativehook/unwind"
 )
 
-var standardLibrary = regexp.MustCompile(`^(?:[\w:]+[ *&]+)?<?(?:std|__gnu_cxx|core|alloc)::`)
+const (
+	frameIndent  = "       "
+	detailIndent = frameIndent + "  "
+)
 
-// stackLines gives a stack as text from its innermost frame, with a run of one frame on one line.
-// Unless a depth was asked for, it leaves out the start-up code beyond main, and the inner
-// workings of standard libraries.
-func (r *Report) stackLines(site *profile.Site, depth int) (text []string) {
-	if site.Node == 0 {
-		text = []string{noStack}
+// stackRows gives a stack as text. It begins at the own frame, with its source line and one line
+// for the calls inside it. Unless a depth was asked for, it leaves out the start-up code, and gives
+// each later run of library calls one line.
+func (t textWriter) stackRows(site *profile.Site, depth int) (rows [][]span) {
+	calls := t.callsOf(site.Node)
+	own := slices.IndexFunc(calls, func(c call) bool { return !c.library })
+	brief := t.options.Depth == 0 && own >= 0
+	inside, outside := calls[:max(own, 0)], calls[max(own, 0):]
+	reachesMain := false
+	if brief {
+		outside, reachesMain = t.withoutStartUp(outside)
 	}
-	node, brief := site.Node, r.options.Depth == 0
-	for ; node != 0 && depth > 0; depth-- {
-		frame, repeats := r.Nodes[node].Frame, 0
-		for ; node != 0 && r.Nodes[node].Frame == frame; node = r.Nodes[node].Caller {
-			repeats++
-		}
-		var lines []profile.Line
-		if name := r.Function(frame); brief && name != "" && runtimeLibraries.MatchString(r.Modules[r.Frames[frame].Module].Name()) {
-			lines = []profile.Line{{Function: name}} // reading the C library's DWARF takes longer than all the rest
-		} else {
-			lines = r.Lines(frame)
-		}
-		for i, line := range lines {
-			inlined := i < len(lines)-1
-			if !brief || !inlined || !standardLibrary.MatchString(lines[i+1].Function) {
-				text = append(text, r.place(frame, line, inlined))
-			}
-		}
-		if repeats > 1 {
-			text[len(text)-1] += fmt.Sprintf("  x%d", repeats)
-		}
-		if brief && lines[len(lines)-1].Function == "main" && r.Frames[frame].Kind != profile.Script {
-			return text
-		}
+	if len(calls) == 0 {
+		rows = append(rows, []span{{plain, frameIndent + noStack}})
 	}
-	more := int64(0)
-	for ; node != 0; node = r.Nodes[node].Caller {
-		more++
-	}
-	if more > 0 {
-		return append(text, "... "+plural(more, "more frame"))
-	} else if site.End != 0 {
-		return append(text, "(cut: "+site.End.Reason()+")")
-	}
-	return text
-}
-
-func (r *Report) place(frame uint32, line profile.Line, inlined bool) string {
-	text, f := line.Function, r.Frames[frame]
-	if line.Source != "" {
-		text += fmt.Sprintf("  %s:%d", path.Base(line.Source), line.Line)
+	for ; len(outside) > 0 && depth > 0; depth-- {
+		first := outside[0]
+		if brief && first.library {
+			run := runLength(outside, func(c call) bool { return c.library })
+			rows = append(rows, t.foldedRow(outside[:run]))
+			outside = outside[run:]
+			continue
+		}
+		repeats := runLength(outside, func(c call) bool { return c == first })
+		isOwn := len(rows) == 0
+		rows = append(rows, t.callRow(first, repeats, isOwn))
+		if isOwn {
+			rows = append(rows, t.ownDetails(first, inside)...)
+		}
+		outside = outside[repeats:]
 	}
 	switch {
-	case inlined:
-		return text + "  (inlined)"
-	case f.Module == 0 || f.Kind == profile.Script || r.Function(frame) == "":
-		return text
-	case line.Source == "" && f.Address != 0: // the address is then all that tells two calls apart
-		return fmt.Sprintf("%s  (%s+%#x)", text, r.Modules[f.Module].Name(), f.Address)
+	case len(outside) > 0:
+		rows = append(rows, []span{{faint, frameIndent + "... " + words.Count(int64(len(outside)), "more frame")}})
+	case site.End != unwind.Complete && !reachesMain:
+		rows = append(rows, []span{{yellow, frameIndent + "(cut: " + site.End.Reason() + ")"}})
 	}
-	return text + "  (" + r.Modules[f.Module].Name() + ")"
+	return rows
 }
+
+func runLength(calls []call, belongs func(call) bool) (length int) {
+	for length < len(calls) && belongs(calls[length]) {
+		length++
+	}
+	return length
+}
+
+// withoutStartUp drops what lies outside main, or outside a thread's first function. The calls begin with an own frame.
+func (t textWriter) withoutStartUp(calls []call) (kept []call, reachesMain bool) {
+	for i, c := range calls {
+		if c.Short == "main" && t.Frames[c.frame].Kind != profile.Script {
+			calls, reachesMain = calls[:i+1], true
+			break
+		}
+		if strings.HasPrefix(c.Short, "std::rt::lang_start") { // it calls Rust's main, and a generated main calls it
+			calls, reachesMain = calls[:i], true
+			break
+		}
+	}
+	for len(calls) > 1 && calls[len(calls)-1].library {
+		calls = calls[:len(calls)-1]
+	}
+	return calls, reachesMain
+}
+
+func (t textWriter) ownDetails(own call, inside []call) (rows [][]span) {
+	if text := t.sourceOf(own); text != "" {
+		rows = append(rows, []span{{faint, fmt.Sprintf("%s%d | ", detailIndent, own.Line.Line)}, {green, text}})
+	}
+	if len(inside) > 0 {
+		rows = append(rows, t.foldedRow(inside))
+	}
+	return rows
+}
+
+// foldedRow names library calls from the outermost inwards, with as many of them as fit.
+func (t textWriter) foldedRow(calls []call) []span {
+	const prefix, arrow = detailIndent + "via ", " > "
+	var names []string
+	for _, c := range slices.Backward(calls) {
+		names = append(names, t.nameOf(c))
+	}
+	names = slices.Compact(names)
+	text := strings.Join(names, arrow)
+	if len(names) > 2 && !t.options.FullNames && len(prefix)+layout.Width(text) > t.width {
+		text = fmt.Sprintf("%s%s(%d more)%s%s", names[0], arrow, len(names)-2, arrow, names[len(names)-1])
+	}
+	return []span{{faint, prefix}, {faint, text}}
+}
+
+func (t textWriter) callRow(c call, repeats int, isOwn bool) []span {
+	row := []span{{plain, frameIndent}, {plain, t.nameOf(c)}}
+	if isOwn {
+		row[1].style = bold
+	}
+	if c.Source != "" {
+		row = append(row, span{cyan, "  " + fileAndLine(c)})
+	}
+	frame, module := t.Frames[c.frame], t.moduleOf(c.frame).Name()
+	switch {
+	case c.inlined:
+		row = append(row, span{faint, "  (inlined)"})
+	case frame.Module == 0 || frame.Kind == profile.Script || t.Function(c.frame) == "":
+	case c.Source == "" && frame.Address != 0: // the address is then all that tells two calls apart
+		row = append(row, span{faint, fmt.Sprintf("  (%s+%#x)", module, frame.Address)})
+	default:
+		row = append(row, span{faint, "  (" + module + ")"})
+	}
+	if repeats > 1 {
+		row = append(row, span{plain, fmt.Sprintf("  x%d", repeats)})
+	}
+	return row
+}
+
+func fileAndLine(c call) string { return fmt.Sprintf("%s:%d", path.Base(c.Source), c.Line.Line) }

@@ -3,9 +3,11 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"nativehook/internal/profile"
+	"nativehook/internal/text/words"
 )
 
 // subject says what was recorded.
@@ -27,58 +29,47 @@ func (r *Report) subject() string {
 	return strings.Join(parts, ", ")
 }
 
+// labelWidth is the room for the word that begins each line of the summary.
+const labelWidth = 9
+
 func (t textWriter) summary() {
-	t.linef("%s: %s", t.options.Title, t.subject())
+	t.linef(bold, "%s: %s", t.options.Title, t.subject())
 	for ledger, name := range ledgerNames {
-		totals := t.Totals(profile.Ledger(ledger))
+		totals := t.totals[ledger]
 		if t.Sampled || ledger > 0 && totals == (profile.Counters{}) {
 			continue
 		}
 		line := fmt.Sprintf("leaked %s in %s, peak %s, allocated %s in %s", t.bytes(totals.LeakedBytes), t.counted(totals.LeakedAllocations, "block"),
 			t.bytes(totals.PeakBytes), t.bytes(totals.AllocatedBytes), t.counted(totals.Allocations, "call"))
 		if totals.Temporaries != 0 {
-			line += fmt.Sprintf(" (%s%s temporary)", t.mark(totals.Temporaries), count(totals.Temporaries))
+			line += fmt.Sprintf(" (%s%s temporary)", t.mark(totals.Temporaries), words.Digits(totals.Temporaries))
 		}
-		t.linef("  %-9s %s", name, line)
+		t.linef(plain, "  %-*s %s", labelWidth, name, line)
 		if ledger == 0 && t.LeakChecked() {
-			t.linef("  %-9s %s", "leaks", strings.Join(t.reachability(totals, true), ", "))
+			t.linef(plain, "  %-*s %s", labelWidth, "leaks", strings.Join(t.reachability(totals, true), ", "))
 		}
 	}
-	if len(t.Processes) == 1 {
-		t.overTime(t.Processes[0])
-	} else if len(t.Processes) > 1 {
-		t.processTable()
-	}
+	t.overTime(t.timeline())
 }
 
-func (t textWriter) processTable() {
-	ledger := memories[t.memory][0].Ledger()
-	var groups []*group
-	for _, index := range t.rankedProcesses(ledger)[:min(len(t.Processes), listedProcesses)] {
-		groups = append(groups, &group{describe(t.Processes[index]), t.Processes[index].Totals[ledger]})
+// timeline returns the moments of all processes together.
+func (r *Report) timeline() []profile.Moment {
+	const mostMoments = 256
+	if len(r.Processes) == 1 {
+		return r.Processes[0].Timeline
 	}
-	t.linef("")
-	t.table("process", groups, t.by.value(new(t.Totals(ledger))))
-	if rest := len(t.Processes) - len(groups); rest > 0 {
-		t.linef("     and %d more; --format json lists all", rest)
-	}
+	return r.Together(r.Grid(mostMoments))
 }
 
-// overTime draws the heap above the resident size, and says when only the latter rises.
-func (t textWriter) overTime(process *profile.Process) {
-	moments := process.Timeline
+// overTime draws the heap above the resident size.
+func (t textWriter) overTime(moments []profile.Moment) {
 	if len(moments) < 2 {
 		return
 	}
-	ledger := memories[t.memory][0].Ledger()
+	ledger := t.ledger()
 	line, highest := sparkline(moments, func(m *profile.Moment) int64 { return m.Highest[ledger] })
-	t.linef("  %-9s %s  %s, up to %s", "over time", line, ledgerNames[ledger], t.bytes(highest))
-	var measured []profile.Moment
-	for _, m := range moments {
-		if m.RSS > 0 {
-			measured = append(measured, m)
-		}
-	}
+	t.linef(plain, "  %-*s %s  %s, up to %s", labelWidth, "over time", line, ledgerNames[ledger], t.bytes(highest))
+	measured := slices.DeleteFunc(slices.Clone(moments), func(m profile.Moment) bool { return m.RSS <= 0 })
 	if len(measured) == 0 {
 		return
 	}
@@ -88,13 +79,21 @@ func (t textWriter) overTime(process *profile.Process) {
 		return known
 	})
 	middle, last := measured[len(measured)/2], measured[len(measured)-1]
-	t.linef("  %-9s %s  resident (RSS), up to %s, last %s", "", line, size(highest), size(last.RSS))
+	t.linef(plain, "  %-*s %s  resident (RSS), up to %s, last %s", labelWidth, "", line, size(highest), size(last.RSS))
+	if len(t.Processes) == 1 {
+		t.noteResidentRise(middle, last)
+	}
+}
 
+// noteResidentRise says when the resident size rises and the heap does not.
+func (r *Report) noteResidentRise(middle, last profile.Moment) {
 	const leastWorthSaying = 8 << 20
-	rise, heapPeak := last.RSS-middle.RSS, process.Totals[profile.Heap].PeakBytes
-	if rise > leastWorthSaying && rise > 2*heapPeak || rise > max(leastWorthSaying, last.RSS/4) && heapPeak-middle.Live[profile.Heap] < rise/4 {
-		t.Notef("the resident size rose by %s after %s, far more than the heap; see --memory mappings, and else suspect fragmentation or first use of memory allocated earlier",
-			size(rise), duration(middle.Time))
+	rise, heapPeak := last.RSS-middle.RSS, r.totals[profile.Heap].PeakBytes
+	dwarfsHeap := rise > leastWorthSaying && rise > 2*heapPeak
+	heapIsLevel := rise > max(leastWorthSaying, last.RSS/4) && heapPeak-middle.Live[profile.Heap] < rise/4
+	if dwarfsHeap || heapIsLevel {
+		r.Notef("the resident size rose by %s after %s, far more than the heap; "+
+			"see --memory mappings, and else suspect fragmentation or first use of memory allocated earlier", size(rise), duration(middle.Time))
 	}
 }
 
@@ -116,7 +115,7 @@ func sparkline(moments []profile.Moment, value func(*profile.Moment) int64) (str
 	}
 	var line strings.Builder
 	for _, v := range columns {
-		line.WriteRune(levels[int(float64(v)/float64(max(highest, 1))*float64(len(levels)-1)+0.5)])
+		line.WriteRune(levels[int(float64(max(v, 0))/float64(max(highest, 1))*float64(len(levels)-1)+0.5)])
 	}
 	return line.String(), highest
 }

@@ -1,0 +1,124 @@
+package report
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"nativehook/internal/profile"
+	"nativehook/internal/text/names"
+)
+
+// A stack's own frame is its innermost one outside the allocator, the language's standard library
+// and --wrappers. That is where a person would look, so it gets the blame.
+
+// A call is one function of a stack: a frame, or a call that was inlined at it.
+type call struct {
+	profile.Line
+	frame   uint32
+	inlined bool
+	library bool // it cannot be a stack's own frame
+}
+
+var (
+	allocatorNames = regexp.MustCompile(`^(?:(?:__GI_)?_*(?:libc_)?` +
+		`(?:[mc]alloc|realloc(?:array)?|p?valloc|(?:posix_)?memalign|aligned_alloc|mmap(?:64)?|mremap|strn?dup)$|operator new|__(?:rust|rdl)_)`)
+	// startNames are the functions outside main or a thread's function.
+	startNames = regexp.MustCompile(`^(?:_start|_start_c|__libc_start_(?:call_)?main|start_thread|_*clone3?)$`)
+	// standardNamespaces are those of C++ and Rust. Rust's HashMap is the crate hashbrown.
+	standardNamespaces = []string{"std", "__gnu_cxx", "__cxxabiv1", "core", "alloc", "hashbrown", "__rustc"}
+	rustSources        = regexp.MustCompile(`^/rustc/[0-9a-f]+/|^/rust/deps/|/rustlib/src/rust/library/|^/usr/src/rustc-`)
+	standardHeaders    = regexp.MustCompile(`/include/(?:[\w-]+/)?(?:c\+\+|bits)/`)
+	runtimeLibraries   = regexp.MustCompile(`^(?:lib(?:c|pthread|dl|gcc_s|stdc\+\+|c\+\+(?:abi|_shared)?|jemalloc|tcmalloc\w*|mimalloc)(?:\.so|-[\d.]+so)` +
+		`|ld-(?:musl|linux|[\d.]+so)|libstd-[0-9a-f]+\.so)`)
+	// rustPaths finds the first part of each path in "<Type as Trait>".
+	rustPaths = regexp.MustCompile(`(\w+)(?:::\w+)+`)
+)
+
+// inStandardNamespace takes a short name. A Rust method is the user's if its type or its trait is.
+func inStandardNamespace(short string) bool {
+	if !strings.HasPrefix(short, "<") {
+		namespace, _, qualified := strings.Cut(short, "::")
+		return qualified && slices.Contains(standardNamespaces, namespace)
+	}
+	header, _, _ := strings.Cut(short, ">::")
+	for _, path := range rustPaths.FindAllStringSubmatch(header, -1) {
+		if !slices.Contains(standardNamespaces, path[1]) {
+			return false
+		}
+	}
+	return strings.Contains(short, ">::")
+}
+
+func (r *Report) isWrapper(line profile.Line) bool {
+	wrappers := r.options.Wrappers
+	return wrappers != nil && (wrappers.MatchString(line.Function) || wrappers.MatchString(line.Short))
+}
+
+func (r *Report) isLibrary(c call) bool {
+	// A function of the user's can have a header's line, if its inlined calls are not known.
+	standardSource := rustSources.MatchString(c.Source) || c.inlined && standardHeaders.MatchString(c.Source)
+	return standardSource || inStandardNamespace(c.Short) || allocatorNames.MatchString(c.Short) || startNames.MatchString(c.Short) || r.isWrapper(c.Line)
+}
+
+func (r *Report) moduleOf(frame uint32) profile.Module { return r.Modules[r.Frames[frame].Module] }
+
+// callsAt returns the calls at a frame, innermost first.
+func (r *Report) callsAt(frame uint32) []call {
+	if r.calls[frame] != nil {
+		return r.calls[frame]
+	}
+	inRuntime := runtimeLibraries.MatchString(r.moduleOf(frame).Name())
+	isScript := r.Frames[frame].Kind == profile.Script
+	var lines []profile.Line
+	if name := r.Function(frame); inRuntime && name != "" && r.options.Depth == 0 {
+		// Reading the C library's DWARF would take longer than all the rest.
+		lines = []profile.Line{{Function: name, Short: names.Short(name)}}
+	} else {
+		lines = r.Lines(frame)
+	}
+	for i, line := range lines {
+		c := call{Line: line, frame: frame, inlined: i < len(lines)-1}
+		c.library = inRuntime || r.isWrapper(line) || !isScript && r.isLibrary(c)
+		r.calls[frame] = append(r.calls[frame], c)
+	}
+	return r.calls[frame]
+}
+
+// callsOf returns the calls of a stack, innermost first.
+func (r *Report) callsOf(node uint32) (calls []call) {
+	for ; node != 0; node = r.Nodes[node].Caller {
+		calls = append(calls, r.callsAt(r.Nodes[node].Frame)...)
+	}
+	return calls
+}
+
+const noStack = "[no stack]"
+
+// innermostCall returns the call in which a stack ends.
+func (r *Report) innermostCall(node uint32) call {
+	if node == 0 {
+		return call{Line: profile.Line{Function: noStack, Short: noStack}}
+	}
+	return r.callsAt(r.Nodes[node].Frame)[0]
+}
+
+// ownCall returns a stack's own frame, or its innermost call if all of it is library code.
+func (r *Report) ownCall(node uint32) call {
+	for at := node; at != 0; at = r.Nodes[at].Caller {
+		for _, c := range r.callsAt(r.Nodes[at].Frame) {
+			if !c.library {
+				return c
+			}
+		}
+	}
+	return r.innermostCall(node)
+}
+
+// nameOf returns the name to show for a call.
+func (r *Report) nameOf(c call) string {
+	if r.options.FullNames {
+		return c.Function
+	}
+	return c.Short
+}
