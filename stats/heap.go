@@ -96,7 +96,8 @@ func NewHeap(options Options) *Heap {
 		exact:   options.SampleInterval <= 1 && !options.SizeClasses,
 		sites: siteTable{
 			states: newTable[siteState](64)[:1], raw: make([]Counters, 1), changed: make([]uint64, 1),
-			byKey: map[siteKey]SiteID{}, labels: newInterned[label](), tags: newInterned[string](),
+			identities: newTable[siteIdentity](512)[:1],
+			byKey:      map[siteKey]SiteID{}, labels: newInterned[label](), tags: newInterned[string](),
 		},
 		threads: threadTable{byTID: map[uint32]*Thread{}},
 		traced:  pool{kind: Traced},
@@ -113,6 +114,7 @@ func (h *Heap) Close() {
 	discard(&h.traced.slots)
 	h.Stacks.close()
 	discard(&h.sites.states)
+	discard(&h.sites.identities)
 }
 
 // Apply counts an event; stack matters only for an allocation. Events that are

@@ -30,6 +30,18 @@ type Site struct {
 // siteState fills one cache line.
 type siteState struct {
 	account
+	peakAllocations uint64 // the blocks of PeakBytes
+}
+
+// savePeak is account.savePeak, with the count of blocks.
+func (s *siteState) savePeak(peak uint64) {
+	if s.peakSeen != peak {
+		s.peakAllocations, s.PeakBytes, s.peakSeen = s.LiveAllocations, s.LiveBytes, peak
+	}
+}
+
+// siteIdentity is kept apart from siteState, since counting never reads it.
+type siteIdentity struct {
 	stack StackID
 	label uint32
 }
@@ -47,12 +59,13 @@ type siteKey struct {
 }
 
 type siteTable struct {
-	states  []siteState
-	raw     []Counters // unscaled, kept only when sampling
-	changed []uint64   // a bit for each site
-	byKey   map[siteKey]SiteID
-	labels  interned[label]
-	tags    interned[string]
+	states     []siteState
+	identities []siteIdentity
+	raw        []Counters // unscaled, kept only when sampling
+	changed    []uint64   // a bit for each site
+	byKey      map[siteKey]SiteID
+	labels     interned[label]
+	tags       interned[string]
 }
 
 // interned numbers distinct values; the zero value is 0.
@@ -102,7 +115,8 @@ func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
 func (h *Heap) newSite(stack StackID, label uint32) SiteID {
 	t := &h.sites
 	id := SiteID(len(t.states))
-	t.states = appendTo(t.states, siteState{stack: stack, label: label})
+	t.states = appendTo(t.states, siteState{})
+	t.identities = appendTo(t.identities, siteIdentity{stack, label})
 	if int(id/64) == len(t.changed) {
 		t.changed = append(t.changed, 0)
 	}
@@ -127,7 +141,7 @@ func (h *Heap) SiteCount() int { return len(h.sites.states) - 1 }
 
 // Site describes a site.
 func (h *Heap) Site(id SiteID) Site {
-	s := &h.sites.states[id]
+	s := h.sites.identities[id]
 	l := h.sites.labels.values[s.label]
 	return Site{s.stack, l.kind, h.sites.tags.values[l.tag], l.size}
 }
@@ -135,8 +149,14 @@ func (h *Heap) Site(id SiteID) Site {
 // Counters returns a site's totals, which are estimates when sampling.
 func (h *Heap) Counters(id SiteID) Counters {
 	s := &h.sites.states[id]
-	s.savePeak(h.ledger(h.sites.labels.values[s.label].kind).PeakBytes)
+	s.savePeak(h.ledger(h.sites.labels.values[h.sites.identities[id].label].kind).PeakBytes)
 	return h.whole(s.Counters)
+}
+
+// PeakAllocations returns how many blocks a site held at its ledger's peak.
+func (h *Heap) PeakAllocations(id SiteID) uint64 {
+	h.Counters(id) // brings the site's share of the peak up to date
+	return h.wholeCount(h.sites.states[id].peakAllocations)
 }
 
 // Observed returns the allocations and live blocks that were seen at a site, with no scaling.

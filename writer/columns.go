@@ -21,7 +21,7 @@ const (
 // columns is a message of parallel lists, encoded a row at a time. They are most of our
 // extension, and as generated messages would take several times the memory.
 type columns struct {
-	packed  [7][]byte // by field, from 1
+	packed  [8][]byte // by field, from 1
 	strings []byte    // whole fields
 }
 

@@ -31,6 +31,9 @@ func (t *Trace) Interval(p *Process, s Status) error {
 	t.interval = interval
 	t.flush()
 	w.restates = false
+	if s.Last {
+		t.departed++
+	}
 	if t.Full() {
 		t.EndPart()
 	}
@@ -66,7 +69,7 @@ func (t *Trace) addSiteRows(p *Process) {
 	previous := uint32(0)
 	for site := range sitesToWrite(p) {
 		id, c := p.written.sites[site-1], p.Heap.Counters(site)
-		t.siteRows.add(uint64(id-previous), c.Allocations, c.AllocatedBytes, c.LiveAllocations, c.LiveBytes, c.Temporaries, c.PeakBytes)
+		t.siteRows.add(uint64(id-previous), c.Allocations, c.AllocatedBytes, c.LiveAllocations, c.LiveBytes, c.Temporaries, c.PeakBytes, p.Heap.PeakAllocations(site))
 		previous = id
 	}
 }

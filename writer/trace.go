@@ -34,6 +34,7 @@ type Trace struct {
 	part      uint32
 	partBytes uint64
 	partEnded bool
+	departed  uint32 // how many processes have ended, or have been listed as unrecorded
 
 	batch                                   []byte
 	extension                               *pb.Extension // what is defined and not yet written
@@ -70,6 +71,7 @@ func (t *Trace) begin() {
 	t.extension = &pb.Extension{Recording: &pb.Recording{
 		FormatVersion: formatVersion, Part: t.part, RecorderVersion: t.options.Version, StartNs: uint64(t.options.Start),
 		EveryEvent: t.WantsChanges() && matchingWindow(config) == 0, SampleInterval: uint64(config.SampleInterval),
+		EarlierProcesses: proto.Uint32(t.departed),
 	}}
 	t.flush()
 }
@@ -103,6 +105,7 @@ func (t *Trace) write(name string, data []byte) {
 
 // flush writes the batch, with the extension after the stock names that it refers to.
 func (t *Trace) flush() {
+	t.departed += uint32(len(t.extension.GetUnrecorded()))
 	stock := len(t.batch)
 	b := append(protowire.AppendTag(t.batch, 1000, protowire.BytesType), 0)
 	start := len(b)

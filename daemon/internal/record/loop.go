@@ -94,6 +94,7 @@ func New(target Target, options *Options) *Loop {
 	target.Counting.PageSize = uint64(os.Getpagesize())
 	target.Info.Arch = target.Arch.Name
 	target.Info.SizeClasses = target.Counting.SizeClasses
+	target.Info.StartedNs = uint64(time.Since(options.Began))
 
 	l := &Loop{options: options, target: target, began: time.Now(), client: target.Client, traits: target.Client.Traits()}
 	l.heap = stats.NewHeap(target.Counting)
