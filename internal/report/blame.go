@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"nativehook/internal/linux/libraries"
 	"nativehook/internal/profile"
 	"nativehook/internal/text/names"
 )
@@ -29,8 +30,8 @@ var (
 	standardNamespaces = []string{"std", "__gnu_cxx", "__cxxabiv1", "core", "alloc", "hashbrown", "__rustc"}
 	rustSources        = regexp.MustCompile(`^/rustc/[0-9a-f]+/|^/rust/deps/|/rustlib/src/rust/library/|^/usr/src/rustc-`)
 	standardHeaders    = regexp.MustCompile(`/include/(?:[\w-]+/)?(?:c\+\+|bits)/`)
-	runtimeLibraries   = regexp.MustCompile(`^(?:lib(?:c|pthread|dl|gcc_s|stdc\+\+|c\+\+(?:abi|_shared)?|jemalloc|tcmalloc\w*|mimalloc)(?:\.so|-[\d.]+so)` +
-		`|ld-(?:musl|linux|[\d.]+so)|libstd-[0-9a-f]+\.so)`)
+	// supportLibraries are the allocators, Rust's standard library, and what C's once had in files of their own.
+	supportLibraries = regexp.MustCompile(`^lib(?:pthread|dl|gcc_s|jemalloc|tcmalloc\w*|mimalloc|std-[0-9a-f]+)(?:\.so|-[\d.]+so)`)
 	// rustPaths finds the first part of each path in "<Type as Trait>".
 	rustPaths = regexp.MustCompile(`(\w+)(?:::\w+)+`)
 )
@@ -61,6 +62,10 @@ func (r *Report) isLibrary(c call) bool {
 	return standardSource || inStandardNamespace(c.Short) || allocatorNames.MatchString(c.Short) || startNames.MatchString(c.Short) || r.isWrapper(c.Line)
 }
 
+func isRuntime(module profile.Module) bool {
+	return libraries.IsStandard(module.Path) || libraries.IsLoader(module.Path) || supportLibraries.MatchString(module.Name())
+}
+
 func (r *Report) moduleOf(frame uint32) profile.Module { return r.Modules[r.Frames[frame].Module] }
 
 // callsAt returns the calls at a frame, innermost first.
@@ -68,7 +73,7 @@ func (r *Report) callsAt(frame uint32) []call {
 	if r.calls[frame] != nil {
 		return r.calls[frame]
 	}
-	inRuntime := runtimeLibraries.MatchString(r.moduleOf(frame).Name())
+	inRuntime := isRuntime(r.moduleOf(frame))
 	isScript := r.Frames[frame].Kind == profile.Script
 	var lines []profile.Line
 	if name := r.Function(frame); inRuntime && name != "" && r.options.Depth == 0 {

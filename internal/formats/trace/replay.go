@@ -43,7 +43,6 @@ func (f *stockFile) startReplay(process *stockProcess) {
 			}
 		}
 	}
-	f.profile.Lacks.PeakBlocks = true
 	r.heap, process.replay = stats.NewHeap(options), r
 }
 
@@ -89,7 +88,9 @@ func (p *stockProcess) endInterval() {
 		p.open(key)
 	}
 	for id := range p.heap.ChangedSites() {
-		p.setSite(uint32(id-1), countersRow(p.heap.Counters(id)))
+		totals := countersRow(p.heap.Counters(id))
+		totals.peakAllocations = int64(p.heap.PeakAllocations(id))
+		p.setSite(uint32(id-1), totals)
 	}
 	p.commit(p.residentBytes())
 	p.heap.EndInterval(p.clock)
