@@ -21,7 +21,7 @@ func (f *File) debugFile() *File {
 }
 
 // findDebugFile looks by build id, then by .gnu_debuglink, then for an
-// unstripped copy in the symbol directories.
+// unstripped copy in the symbol directories, and at last fetches.
 func (f *File) findDebugFile() *File {
 	dirs := append(slices.Clone(f.opts.SymbolDirs), systemDebugDir)
 	var paths []string
@@ -41,7 +41,7 @@ func (f *File) findDebugFile() *File {
 			paths = append(paths, under(dir, f.name), filepath.Join(dir, baseName(f.name)))
 		}
 	}
-	for _, path := range paths {
+	for path := range f.opts.thenFetched(paths, f.buildID) {
 		if path == f.name {
 			continue
 		}

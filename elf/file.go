@@ -29,6 +29,25 @@ type Options struct {
 	Open func(path string) (*os.File, error)
 	// Warn hears of files that were found but could not be used. It may be nil.
 	Warn func(message string)
+	// Fetch is the last resort. It returns the path of the debug file with a build id, or "". It may be nil.
+	Fetch func(buildID []byte) string
+}
+
+// thenFetched yields the paths, and then that of a fetched file if none of them would do.
+func (o Options) thenFetched(paths []string, buildID []byte) func(func(string) bool) {
+	return func(yield func(string) bool) {
+		for _, path := range paths {
+			if !yield(path) {
+				return
+			}
+		}
+		if o.Fetch == nil || len(buildID) == 0 {
+			return
+		}
+		if path := o.Fetch(buildID); path != "" {
+			yield(path)
+		}
+	}
 }
 
 func (o Options) open(path string) (*os.File, error) {
@@ -107,18 +126,21 @@ func (f *File) mapImage(from *os.File, pick func(member) bool) error {
 	}
 	image := member{size: size}
 	if bytes.HasPrefix(magic[:], []byte("PK")) {
-		if image, err = findMember(from, size, pick); err != nil {
+		image, err = findMember(from, size, pick)
+		if err != nil {
 			return err
 		}
 	} else if string(magic[:]) != goelf.ELFMAG {
 		return errNotELF
 	}
-	if f.region, err = mapped.Map(from, image.offset, image.size); err != nil {
+	f.region, err = mapped.Map(from, image.offset, image.size)
+	if err != nil {
 		return err
 	}
 	f.base = uint64(image.offset)
 	fault := mapped.Guard(func() {
-		if err = f.parse(); err == nil && image.name != "" {
+		err = f.parse()
+		if err == nil && image.name != "" {
 			f.name += "!" + f.soname(image.name)
 		}
 	})
@@ -160,6 +182,7 @@ func (f *File) Close() {
 	if f == nil {
 		return
 	}
+	f.lines.close()
 	f.debug.Close()
 	f.region.Close()
 	f.headers, f.debug, f.symbols, f.lines = headers{}, nil, symbolIndex{}, nil
@@ -189,6 +212,21 @@ func (f *File) Code() (vaddr, fileOffset uint64) {
 		}
 	}
 	return 0, 0
+}
+
+// LoadShifts returns the ELF address less the file offset, for the first and for the last loaded segment.
+func (f *File) LoadShifts() (first, last uint64) {
+	seen := false
+	for _, s := range f.segments {
+		if s.kind != goelf.PT_LOAD {
+			continue
+		}
+		last = s.address - s.offset
+		if !seen {
+			first, seen = last, true
+		}
+	}
+	return first, last
 }
 
 // A Span is a run of bytes and the ELF address of the first. The bytes may be

@@ -40,7 +40,7 @@ func NewFinder(opts Options) *Finder {
 //
 // It tries each symbol directory by its .build-id layout, the module's path and
 // its base name; then every file below them; then the path itself and
-// /usr/lib/debug. A file whose build id differs is refused with a warning.
+// /usr/lib/debug; and then Options.Fetch. A file whose build id differs is refused with a warning.
 // Without a build id, names alone decide.
 func (s *Finder) Find(path string, buildID []byte) *File {
 	key := wanted{path, string(buildID)}
@@ -88,6 +88,8 @@ func (s *Finder) search(path string, id []byte) *File {
 		}
 	}
 	switch {
+	case code == nil && debug == nil:
+		return s.fetch(path, id)
 	case code == nil:
 		return debug
 	case debug != nil && debug.detail() > code.detail():
@@ -96,6 +98,18 @@ func (s *Finder) search(path string, id []byte) *File {
 		debug.Close()
 	}
 	return code
+}
+
+// fetch is for a module of which there is no file here. A file that is here fetches its own debug file, when it needs one.
+func (s *Finder) fetch(module string, id []byte) *File {
+	for path := range s.opts.thenFetched(nil, id) {
+		file := openCandidate(path, s.opts)
+		if file != nil && s.opts.vouch(file, module, id) {
+			return file
+		}
+		file.Close()
+	}
+	return nil
 }
 
 // hasCode is false for a debug file, whose segments have lost their contents and offsets.

@@ -2,12 +2,13 @@ package elf
 
 import (
 	"debug/dwarf"
+	"errors"
 	"fmt"
-	"slices"
 	"sort"
 	"sync"
 
 	"nativehook/internal/linux/mapped"
+	"nativehook/internal/text/names"
 )
 
 // A Line is a place in the source.
@@ -15,15 +16,21 @@ type Line struct {
 	Function string // demangled; empty when unknown
 	File     string
 	Line     int
+	Short    string // Function without its return type, template arguments and parameters
 }
 
 // lineIndex knows which compilation unit covers which code. A unit is read at
 // the first lookup inside it.
 type lineIndex struct {
 	sync.Mutex
-	file  *File
-	data  *dwarf.Data
-	units intervals[*unit]
+	file     *File
+	sections dwarfSections
+	info     *debugInfo
+	units    intervals[*unit]
+
+	opened     []*File       // the shared file and the package of split units
+	pack       *splitPackage // nil until it is looked for
+	lacksSplit bool          // a missing split unit has been reported
 }
 
 // Lines returns the source of the code at an ELF address: the innermost inlined
@@ -49,7 +56,8 @@ func (f *File) Lines(address uint64) (lines []Line) {
 	}
 	if len(lines) > 0 && lines[len(lines)-1].Function == "" {
 		symbol, _ := f.Symbol(address)
-		lines[len(lines)-1].Function = Demangle(symbol.Name)
+		last := &lines[len(lines)-1]
+		last.Function, last.Short = Demangle(symbol.Name), names.ShortOfSymbol(symbol.Name)
 	}
 	return lines
 }
@@ -73,45 +81,47 @@ func (f *File) readDWARF(read func() error) {
 func (f *File) indexLines() (*lineIndex, error) {
 	source := f
 	if f.detail() != withLines {
-		if source = f.debugFile(); source == nil || source.detail() != withLines {
+		source = f.debugFile()
+		if source == nil || source.detail() != withLines {
 			return nil, nil
 		}
 	}
 	defer source.Release()
-	section := func(name string) []byte { return source.Section(".debug_" + name).Bytes }
-	data, err := dwarf.New(section("abbrev"), nil, nil, section("info"), section("line"), nil, section("ranges"), section("str"))
+	x := &lineIndex{file: f, sections: source.dwarfSections()}
+	info, err := x.sections.open()
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range []string{"addr", "line_str", "str_offsets", "rnglists"} {
-		if err := data.AddSection(".debug_"+name, section(name)); err != nil {
-			return nil, err
-		}
-	}
-	x := &lineIndex{file: f, data: data}
+	x.info = info
+	info.shared, err = x.openShared(source)
+	return x, errors.Join(err, x.findUnits())
+}
+
+func (x *lineIndex) findUnits() error {
 	defer x.units.sort()
-	for r := data.Reader(); ; r.SkipChildren() {
+	for r := x.info.Reader(); ; r.SkipChildren() {
 		entry, err := r.Next()
 		if entry == nil {
-			return x, err
+			return err
 		}
-		if entry.Tag == dwarf.TagCompileUnit || entry.Tag == dwarf.TagSkeletonUnit {
-			x.units.add(x.codeRanges(entry), &unit{entry: entry})
+		if entry.Tag != dwarf.TagCompileUnit && entry.Tag != dwarf.TagSkeletonUnit {
+			continue
 		}
+		if dir := entry.AttrField(dwarf.AttrCompDir); dir != nil { // debug/dwarf reads it too, and not from a shared file
+			dir.Val = x.info.text(entry, dwarf.AttrCompDir)
+		}
+		x.units.add(x.codeRanges(x.info, entry), &unit{entry: entry})
 	}
 }
 
-// codeRanges returns an entry's ranges, without those of discarded functions,
-// which linkers move to address 0 or near it.
-func (x *lineIndex) codeRanges(entry *dwarf.Entry) [][2]uint64 {
-	ranges, _ := x.data.Ranges(entry) // an entry with damaged ranges covers nothing
-	for i := range ranges {
-		ranges[i][0] = x.file.codeAddress(ranges[i][0])
+func (x *lineIndex) close() {
+	if x == nil {
+		return
 	}
-	return slices.DeleteFunc(ranges, func(r [2]uint64) bool { return discarded(r[0]) })
+	for _, file := range x.opened {
+		file.Close()
+	}
 }
-
-func discarded(address uint64) bool { return address <= 1 }
 
 // intervals finds values by address, among ranges that may nest or overlap.
 type intervals[T any] []interval[T]

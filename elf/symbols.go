@@ -169,6 +169,24 @@ func (f *File) Symbol(address uint64) (symbol Symbol, ok bool) {
 	return symbol, symbol.Name != ""
 }
 
+// Aliases returns every name, mangled, of the function that holds an ELF address. Identical
+// functions that a linker has folded into one are among them.
+func (f *File) Aliases(address uint64) (aliases []string) {
+	symbol, ok := f.Symbol(address)
+	if !ok {
+		return nil
+	}
+	f.guard(func() {
+		f.symbols.downFrom(symbol.Address, func(e symbolEntry) bool {
+			if e.address == symbol.Address && uint64(e.size) == symbol.Size {
+				aliases = append(aliases, string(f.symbols.alias(e).name))
+			}
+			return e.address == symbol.Address && len(aliases) < maxNested
+		})
+	})
+	return aliases
+}
+
 // Symbols yields the functions in order of address, each under one name.
 func (f *File) Symbols() iter.Seq[Symbol] {
 	return func(yield func(Symbol) bool) {

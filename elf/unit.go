@@ -1,6 +1,7 @@
 package elf
 
 import (
+	"cmp"
 	"debug/dwarf"
 	"errors"
 	"io"
@@ -11,11 +12,12 @@ import (
 
 // A unit is a compilation unit: its line table and its functions.
 type unit struct {
-	entry     *dwarf.Entry
-	loaded    bool
-	files     []string
-	sequences intervals[[]lineRow]
-	scopes    intervals[*scope]
+	entry      *dwarf.Entry
+	loaded     bool
+	files      []string
+	sequences  intervals[[]lineRow]
+	scopes     intervals[*scope]
+	namespaces map[reference]*namespace // of the functions that have no linkage name
 }
 
 type lineRow struct {
@@ -24,25 +26,18 @@ type lineRow struct {
 	line    int
 }
 
-// A scope is a function, or a copy of one that was inlined into its parent.
-type scope struct {
-	offset             dwarf.Offset
-	parent             *scope // nil unless inlined
-	depth              int
-	callFile, callLine int64
-	name               string // filled at the first lookup
-}
-
 func (u *unit) read(x *lineIndex) error {
 	if u.loaded {
 		return nil
 	}
 	u.loaded = true
-	return errors.Join(u.readLines(x), u.readScopes(x))
+	split, err := x.openSplit(u.entry)
+	root := cmp.Or(split, reference{x.info, u.entry.Offset})
+	return errors.Join(err, u.readLines(x), u.readScopes(x, root))
 }
 
 func (u *unit) readLines(x *lineIndex) error {
-	r, err := x.data.LineReader(u.entry)
+	r, err := x.info.LineReader(u.entry)
 	if r == nil {
 		return err
 	}
@@ -81,46 +76,6 @@ func (u *unit) path(file *dwarf.LineFile) string {
 	return file.Name
 }
 
-func (u *unit) readScopes(x *lineIndex) error {
-	defer u.scopes.sort()
-	r := x.data.Reader()
-	r.Seek(u.entry.Offset)
-	var open []*scope // for each entry whose children are being read, the scope they lie in
-	for {
-		entry, err := r.Next()
-		if entry == nil {
-			return err
-		}
-		var inside *scope
-		if len(open) > 0 {
-			inside = open[len(open)-1]
-		}
-		switch entry.Tag {
-		case 0:
-			open = open[:max(0, len(open)-1)]
-		case dwarf.TagSubprogram, dwarf.TagInlinedSubroutine:
-			if ranges := x.codeRanges(entry); len(ranges) > 0 {
-				s := &scope{offset: entry.Offset, depth: len(open)}
-				if entry.Tag == dwarf.TagInlinedSubroutine {
-					s.parent = inside
-					s.callFile, _ = entry.Val(dwarf.AttrCallFile).(int64)
-					s.callLine, _ = entry.Val(dwarf.AttrCallLine).(int64)
-				}
-				if entry.Tag == dwarf.TagSubprogram || inside != nil {
-					u.scopes.add(ranges, s)
-					inside = s
-				}
-			}
-		}
-		if entry.Children {
-			open = append(open, inside)
-		}
-		if len(open) == 0 {
-			return nil
-		}
-	}
-}
-
 func (u *unit) lookup(x *lineIndex, address uint64) []Line {
 	var place Line
 	for rows := range u.sequences.covering(address) {
@@ -141,9 +96,9 @@ func (u *unit) lookup(x *lineIndex, address uint64) []Line {
 	var lines []Line
 	for s := innermost; s != nil; s = s.parent {
 		if s.name == "" {
-			s.name = x.functionName(s, address)
+			u.nameScope(x, s, address)
 		}
-		place.Function = s.name
+		place.Function, place.Short = s.name, s.short
 		lines = append(lines, place)
 		place = Line{Line: int(s.callLine)}
 		if uint64(s.callFile) < uint64(len(u.files)) {
@@ -151,38 +106,4 @@ func (u *unit) lookup(x *lineIndex, address uint64) []Line {
 		}
 	}
 	return lines
-}
-
-// functionName follows a scope to its declaration, and prefers the linkage
-// name, which has the namespaces and the parameters.
-func (x *lineIndex) functionName(s *scope, address uint64) string {
-	const attrMIPSLinkageName = dwarf.Attr(0x2007) // before DWARF 4
-	const maxHops = 8
-	name := ""
-	r := x.data.Reader()
-	for offset, more, hops := s.offset, true, 0; more && hops < maxHops; hops++ {
-		r.Seek(offset)
-		entry, _ := r.Next() // a damaged reference leaves the function unnamed
-		if entry == nil {
-			break
-		}
-		for _, attr := range []dwarf.Attr{dwarf.AttrLinkageName, attrMIPSLinkageName} {
-			if linkage, ok := entry.Val(attr).(string); ok {
-				return Demangle(linkage)
-			}
-		}
-		if name == "" {
-			name, _ = entry.Val(dwarf.AttrName).(string)
-		}
-		if offset, more = entry.Val(dwarf.AttrAbstractOrigin).(dwarf.Offset); !more {
-			offset, more = entry.Val(dwarf.AttrSpecification).(dwarf.Offset)
-		}
-	}
-	// gcc gives no linkage name to a C++ function that is local to its file.
-	if s.parent == nil {
-		if symbol, ok := x.file.Symbol(address); ok && Demangle(symbol.Name) != symbol.Name {
-			return Demangle(symbol.Name)
-		}
-	}
-	return name
 }
