@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"nativehook/elf"
+	"nativehook/internal/debuginfod"
 	"nativehook/internal/formats/trace"
 	"nativehook/internal/profile"
 	"nativehook/internal/report"
@@ -109,7 +110,7 @@ func (o *reading) with(paths []string, load profileLoader, use func(*report.Repo
 			suppressed = append(suppressed, pattern)
 		}
 	}
-	o.finder = elf.NewFinder(elf.Options{SymbolDirs: o.symbolDirs, Warn: func(message string) { notef("warning: %s", message) }})
+	o.finder = newFinder(o.symbolDirs)
 	defer o.finder.Close()
 	o.files = &profile.Files{Finder: o.finder, ByName: len(o.symbolDirs) > 0, NoLines: o.noLines}
 
@@ -137,6 +138,14 @@ func (o *reading) with(paths []string, load profileLoader, use func(*report.Repo
 		return err
 	}
 	return use(r)
+}
+
+// newFinder returns a Finder that turns to debuginfod for what is not on this machine.
+func newFinder(symbolDirs []string) *elf.Finder {
+	warn := func(message string) { notef("warning: %s", message) }
+	servers := debuginfod.FromEnvironment()
+	servers.Warn, servers.Progress = warn, showDownload
+	return elf.NewFinder(elf.Options{SymbolDirs: symbolDirs, Warn: warn, Fetch: servers.Find})
 }
 
 func (o *reading) check(paths []string) error {
@@ -214,23 +223,4 @@ func (o *reading) loadTraces(paths []string) (*profile.Profile, error) {
 	progress, done := showProgress("reading")
 	defer done()
 	return trace.Read(paths, trace.Options{From: o.from, To: o.to, Progress: progress, AddressOf: o.files.AddressOf})
-}
-
-// showProgress keeps a percentage on the terminal once work has taken half a second, until done is called.
-func showProgress(what string) (progress func(done, total int64), done func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
-		return func(int64, int64) {}, func() {}
-	}
-	next, shown := time.Now().Add(500*time.Millisecond), false
-	progress = func(done, total int64) {
-		if now := time.Now(); now.After(next) {
-			next, shown = now.Add(100*time.Millisecond), true
-			fmt.Fprintf(os.Stderr, "\r%s: %.0f%%", what, 100*float64(done)/float64(max(total, 1)))
-		}
-	}
-	return progress, func() {
-		if shown {
-			fmt.Fprint(os.Stderr, "\r\x1b[K")
-		}
-	}
 }

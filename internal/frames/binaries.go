@@ -2,6 +2,7 @@ package frames
 
 import (
 	"os"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -39,10 +40,11 @@ type fileKey struct {
 // open returns the binary behind a mapping, or nil if it has none.
 func (b *Binaries) open(process Process, arch *unwind.Arch, m unwind.Mapping) (*elf.File, error) {
 	isSharedAnonymous := m.Deleted && m.Path == "/dev/zero"
+	isMemfd := strings.HasPrefix(m.Path, "/memfd:") // a library that was never on disk, or generated code
 	switch {
 	case m.Path == "[vdso]":
 		return b.openVDSO(process, arch, m)
-	case !m.HasFile() || isSharedAnonymous:
+	case !m.HasFile() && !isMemfd || isSharedAnonymous:
 		return nil, nil
 	}
 	file, err := process.OpenMapped(m)

@@ -155,6 +155,7 @@ func (r *Resolver) codeIn(text []byte) (code []unwind.Mapping, readable bool) {
 		r.notef("the maps of process %d cannot be read, so its stacks may end early: %v", r.options.PID, err)
 		return nil, false
 	}
+	r.restoreMovedCode(mappings)
 	return slices.DeleteFunc(mappings, func(m unwind.Mapping) bool { return !m.Executable }), true
 }
 

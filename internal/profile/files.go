@@ -35,6 +35,14 @@ func (f *Files) Function(module Module, address uint64) string {
 	return ""
 }
 
+// Aliases implements Symbolizer.
+func (f *Files) Aliases(module Module, address uint64) []string {
+	if file := f.find(module); file != nil {
+		return file.Aliases(address)
+	}
+	return nil
+}
+
 // Lines implements Symbolizer.
 func (f *Files) Lines(module Module, address uint64) (lines []Line) {
 	if f.NoLines {
@@ -42,7 +50,7 @@ func (f *Files) Lines(module Module, address uint64) (lines []Line) {
 	}
 	if file := f.find(module); file != nil {
 		for _, line := range file.Lines(address) {
-			lines = append(lines, Line{Function: line.Function, Source: line.File, Line: line.Line})
+			lines = append(lines, Line{Function: line.Function, Short: line.Short, Source: line.File, Line: line.Line})
 		}
 	}
 	return lines

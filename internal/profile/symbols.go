@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,6 +23,8 @@ type Line struct {
 type Symbolizer interface {
 	// Function returns the name of the function that holds an ELF address, or "".
 	Function(module Module, address uint64) string
+	// Aliases returns all the names, mangled, of that function.
+	Aliases(module Module, address uint64) []string
 	// Lines returns the source lines of an ELF address, innermost inlined call first.
 	Lines(module Module, address uint64) []Line
 }
@@ -56,6 +59,35 @@ func (p *Profile) Function(id uint32) string {
 		return p.symbols.Function(module, address)
 	}
 	return ""
+}
+
+// Twins returns the short names of the other functions that have a frame's very code. A linker
+// that folds identical functions leaves one copy, so the call may have been to any of them.
+func (p *Profile) Twins(id uint32) (twins []string) {
+	frame := p.Frames[id]
+	address, ok := p.lookUp(frame)
+	if !ok {
+		return nil
+	}
+	aliases := p.symbols.Aliases(p.Modules[frame.Module], address)
+	if len(aliases) < 2 {
+		return nil
+	}
+	// Names such as __open and open.localalias are other spellings of one function.
+	plain := func(short string) string {
+		name, _, _ := strings.Cut(strings.TrimLeft(short, "_"), ".")
+		return name
+	}
+	seen := map[string]bool{plain(names.Short(p.Function(id))): true}
+	for _, alias := range aliases {
+		short := names.ShortOfSymbol(alias)
+		if !seen[plain(short)] {
+			seen[plain(short)] = true
+			twins = append(twins, short)
+		}
+	}
+	slices.Sort(twins)
+	return twins
 }
 
 var scriptPlace = regexp.MustCompile(`^(.*):(\d+):\d+$`)

@@ -90,6 +90,14 @@ func (r *Report) callsAt(frame uint32) []call {
 	return r.calls[frame]
 }
 
+// twinsOf is Profile.Twins for the frames that can be to blame.
+func (r *Report) twinsOf(frame uint32) []string {
+	if isRuntime(r.moduleOf(frame)) { // it has aliases on purpose
+		return nil
+	}
+	return slices.DeleteFunc(r.Twins(frame), inStandardNamespace)
+}
+
 // callsOf returns the calls of a stack, innermost first.
 func (r *Report) callsOf(node uint32) (calls []call) {
 	for ; node != 0; node = r.Nodes[node].Caller {

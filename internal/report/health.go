@@ -9,6 +9,7 @@ import (
 
 	"nativehook/internal/profile"
 	"nativehook/internal/text/layout"
+	"nativehook/internal/text/names"
 	"nativehook/internal/text/words"
 	"nativehook/unwind"
 )
@@ -44,7 +45,9 @@ func (r *Report) noteHealth() {
 	r.notePeak()
 	r.noteUncheckedProcesses()
 	r.noteCutStacks()
-	r.noteUnknownSymbols()
+	frames := r.usedFrames()
+	r.noteUnknownSymbols(frames)
+	r.noteFoldedCode(frames)
 }
 
 func describeUnrecorded(missed profile.Unrecorded) string {
@@ -169,8 +172,8 @@ func (r *Report) noteCutStacks() {
 	}
 }
 
-// unknownSymbols counts, by module, the frames in use that have no name.
-func (r *Report) unknownSymbols() (byModule map[string]int64, total int64) {
+// usedFrames returns the frames that are in some site's stack.
+func (r *Report) usedFrames() (used []uint32) {
 	nodes, frames := make([]bool, len(r.Nodes)), make([]bool, len(r.Frames))
 	for i := range r.Sites {
 		nodes[r.Sites[i].Node] = true
@@ -180,27 +183,47 @@ func (r *Report) unknownSymbols() (byModule map[string]int64, total int64) {
 			nodes[r.Nodes[id].Caller], frames[r.Nodes[id].Frame] = true, true
 		}
 	}
+	for id, isUsed := range frames {
+		if isUsed {
+			used = append(used, uint32(id))
+		}
+	}
+	return used
+}
+
+func (r *Report) noteFoldedCode(frames []uint32) {
+	for _, frame := range frames {
+		if twins := r.twinsOf(frame); len(twins) > 0 {
+			r.Notef("some functions have identical code at one address, such as %s and %s in %s, so a stack may name one where "+
+				"the other was called; a build without code folding (--icf) tells them apart", names.Short(r.Function(frame)), twins[0], r.moduleOf(frame).Name())
+			return
+		}
+	}
+}
+
+// unknownSymbols counts, by module, the frames that have no name.
+func (r *Report) unknownSymbols(frames []uint32) (byModule map[string]int64, total int64) {
 	byModule = map[string]int64{}
-	for id, used := range frames {
-		if used && r.Function(uint32(id)) == "" {
-			byModule[r.Modules[r.Frames[id].Module].Name()]++
+	for _, frame := range frames {
+		if r.Function(frame) == "" {
+			byModule[r.moduleOf(frame).Name()]++
 			total++
 		}
 	}
 	return byModule, total
 }
 
-func (r *Report) noteUnknownSymbols() {
-	byModule, total := r.unknownSymbols()
+func (r *Report) noteUnknownSymbols(frames []uint32) {
+	byModule, total := r.unknownSymbols(frames)
 	if total == 0 {
 		return
 	}
-	names := slices.SortedFunc(maps.Keys(byModule), func(a, b string) int { return cmp.Or(cmp.Compare(byModule[b], byModule[a]), cmp.Compare(a, b)) })
+	modules := slices.SortedFunc(maps.Keys(byModule), func(a, b string) int { return cmp.Or(cmp.Compare(byModule[b], byModule[a]), cmp.Compare(a, b)) })
 	var parts []string
-	for _, name := range names[:min(len(names), mostListed)] {
+	for _, name := range modules[:min(len(modules), mostListed)] {
 		parts = append(parts, fmt.Sprintf("%d in %s", byModule[name], name))
 	}
-	if len(names) > mostListed {
+	if len(modules) > mostListed {
 		parts = append(parts, "...")
 	}
 	r.Notef("no symbol for %s (%s); --symbols DIR takes names from unstripped files", words.Count(total, "frame"), strings.Join(parts, ", "))

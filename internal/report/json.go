@@ -14,14 +14,15 @@ import (
 // would not fit in memory as one value. A failed write shows when out is flushed.
 
 type jsonFrame struct {
-	Function string `json:"function"`
-	Short    string `json:"short"`
-	Module   string `json:"module"`
-	Address  uint64 `json:"address"`
-	Source   string `json:"source"`
-	Line     int    `json:"line"`
-	Inlined  bool   `json:"inlined,omitempty"`
-	Script   bool   `json:"script,omitempty"`
+	Function string   `json:"function"`
+	Short    string   `json:"short"`
+	Module   string   `json:"module"`
+	Address  uint64   `json:"address"`
+	Source   string   `json:"source"`
+	Line     int      `json:"line"`
+	Inlined  bool     `json:"inlined,omitempty"`
+	Script   bool     `json:"script,omitempty"`
+	Twins    []string `json:"folded_with,omitempty"`
 }
 
 type jsonMoment struct {
@@ -96,7 +97,7 @@ func (r *Report) withTotals(o object, totals [profile.Ledgers]profile.Counters, 
 }
 
 func (r *Report) writeJSON(out *bufio.Writer) error {
-	_, unknown := r.unknownSymbols()
+	_, unknown := r.unknownSymbols(r.usedFrames())
 	head := r.withTotals(nil, r.totals, r.Health(), r.LeakChecked())
 	if r.options.filtered() {
 		head = head.value("selected_totals", r.withCounters(nil, new(r.total(r.sitesOf(r.memory), r.ledger()))))
@@ -228,6 +229,7 @@ func (r *Report) encodeFrame(id uint32) []byte {
 			Source: line.Source, Line: line.Line, Inlined: i < len(lines)-1, Script: frame.Kind == profile.Script,
 		}
 	}
+	list[len(list)-1].Twins = r.twinsOf(id)
 	encoded := encode(list)
 	return encoded[1 : len(encoded)-1]
 }

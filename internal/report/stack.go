@@ -112,6 +112,9 @@ func (t textWriter) callRow(c call, repeats int, isOwn bool) []span {
 	if isOwn {
 		row[1].style = bold
 	}
+	if twins := t.twinsOf(c.frame); len(twins) > 0 && !c.inlined {
+		row = append(row, span{yellow, " or " + strings.Join(twins, " or ")})
+	}
 	if c.Source != "" {
 		row = append(row, span{cyan, "  " + fileAndLine(c)})
 	}
