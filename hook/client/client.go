@@ -59,6 +59,9 @@ func (u Unit) Compile(compiler []string, arch, output string) error {
 	}
 	cmd := exec.Command(compiler[0], compiler[1:]...)
 	cmd.Args = append(append(cmd.Args, commonFlags...), archFlags[arch]...)
+	if u == Demo {
+		cmd.Args = append(cmd.Args, debugFlags(filepath.Join(dir, "src"))...)
+	}
 	cmd.Args = append(cmd.Args, "-o", output, filepath.Join(dir, "src", string(u)+".c"), "-lgcc")
 	if messages, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("compiling the %s %s library with %s: %w: %s", arch, u, compiler[0], err, messages)

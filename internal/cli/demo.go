@@ -36,8 +36,8 @@ stays level, which is no fault. This is what nativehook finds:
 `
 
 const demoConclusion = `
-Each entry is a call stack, innermost function first. Leaked is what was never freed;
-Peak is who held the heap when it was largest; Growth is what kept rising all the way.
+Each entry is a call stack, from the line that allocated out to main. Leaked is what was
+never freed; Peak is who held the heap when it was largest; Growth is what kept rising.
 
 Now try your own program:
 
@@ -60,16 +60,16 @@ func (o *recordOptions) demo() error {
 	if err != nil {
 		return err
 	}
-	library, err := client.Demo.Library(runtime.GOARCH)
+	library, err := client.DemoProgram(runtime.GOARCH)
 	if err != nil {
 		return err
 	}
-	// The demo is a library that never returns from its constructor, so any program can carry it.
+	// The demo is a library that brings its own main, so any program can carry it.
 	host, err := daemon.FindProgram([]string{"sh"})
 	if err != nil {
 		return err
 	}
-	host.Argv[0], host.Preload = "demo", library
+	host.Argv[0], host.Preload = "server", library
 	fmt.Print(demoIntroduction)
 	if status, err := o.launch(options, host); err != nil {
 		return err

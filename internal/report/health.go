@@ -172,16 +172,20 @@ func (r *Report) noteCutStacks() {
 	}
 }
 
-// usedFrames returns the frames that are in some site's stack.
+// usedFrames returns the frames that are in some site's stack, except _start, whose name nobody misses.
 func (r *Report) usedFrames() (used []uint32) {
 	nodes, frames := make([]bool, len(r.Nodes)), make([]bool, len(r.Frames))
 	for i := range r.Sites {
 		nodes[r.Sites[i].Node] = true
 	}
 	for id := len(nodes) - 1; id > 0; id-- {
-		if nodes[id] {
-			nodes[r.Nodes[id].Caller], frames[r.Nodes[id].Frame] = true, true
+		if !nodes[id] {
+			continue
 		}
+		node := r.Nodes[id]
+		frames[node.Frame] = true
+		calledByStart := r.Nodes[node.Caller].Caller == 0 && r.Frames[node.Frame].Function == "__libc_start_main"
+		nodes[node.Caller] = nodes[node.Caller] || !calledByStart
 	}
 	for id, isUsed := range frames {
 		if isUsed {

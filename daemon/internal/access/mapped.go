@@ -26,10 +26,12 @@ func (p Process) IsInjected(m unwind.Mapping) bool {
 }
 
 // OpenMemory opens the process's memory for reading.
-func (p Process) OpenMemory() (*os.File, error) { return p.User.OpenMemory(p.PID) }
+func (p Process) OpenMemory() (*os.File, error) { return p.User.OpenMemory(procfs.WithMemory(p.PID)) }
 
 // ReadMaps returns the text of the process's maps file.
-func (p Process) ReadMaps() ([]byte, error) { return os.ReadFile(procfs.Path(p.PID, "maps")) }
+func (p Process) ReadMaps() ([]byte, error) {
+	return os.ReadFile(procfs.Path(procfs.WithMemory(p.PID), "maps"))
+}
 
 // Rights tells apart the users for whom a path may lead to different results.
 func (p Process) Rights() uint32 { return p.User.UID }
@@ -70,8 +72,9 @@ func (p Process) OpenMapped(m unwind.Mapping) (*os.File, error) {
 
 // waysToOpen lists the places where a mapped file may be found, the likeliest first.
 func (p Process) waysToOpen(m unwind.Mapping) []func() (*os.File, error) {
+	id := procfs.WithMemory(p.PID)
 	ways := []func() (*os.File, error){
-		func() (*os.File, error) { return p.User.openBelow(procfs.Path(p.PID, "root"), m.Path) },
+		func() (*os.File, error) { return p.User.openBelow(procfs.Path(id, "root"), m.Path) },
 		func() (*os.File, error) { return p.User.openBelow("/", m.Path) },
 	}
 	if m.Inode == 0 {
@@ -79,12 +82,12 @@ func (p Process) waysToOpen(m unwind.Mapping) []func() (*os.File, error) {
 	}
 	links := []string{fmt.Sprintf("map_files/%x-%x", m.Start, m.End), "exe"}
 	if m.Deleted { // perhaps a memfd, or unlinked while it is still open
-		for _, fd := range procfs.IDs(procfs.Path(p.PID, "fd")) {
+		for _, fd := range procfs.IDs(procfs.Path(id, "fd")) {
 			links = append(links, fmt.Sprintf("fd/%d", fd))
 		}
 	}
 	for _, link := range links {
-		ways = append(ways, func() (*os.File, error) { return p.User.openLink(procfs.Path(p.PID, link)) })
+		ways = append(ways, func() (*os.File, error) { return p.User.openLink(procfs.Path(id, link)) })
 	}
 	return ways
 }

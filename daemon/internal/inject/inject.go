@@ -18,8 +18,8 @@ import (
 	"nativehook/internal/linux/ptrace"
 )
 
-// injectedPrefix is INJECTED_PREFIX in the client's wire.h.
-const injectedPrefix = "/proc/self/fd/./././"
+// injectedPrefix is INJECTED_PREFIX in the client's wire.h. /proc/self would lead nowhere once the main thread has exited.
+const injectedPrefix = "/proc/thread-self/fd/./././"
 
 // Check says why Attach would fail, or returns nil. It stops a thread for a moment, and loads nothing.
 func Check(pid int) error { return inject(pid, func(*injection) error { return nil }) }

@@ -1,40 +1,37 @@
 // The program behind `nativehook demo`: a small server with one fault of each kind.
-// It is a library whose constructor does all the work, so that one build runs on any libc.
 #include <stddef.h>
 
 void *malloc(size_t size);
 void free(void *block);
 int usleep(unsigned microseconds);
-void _exit(int status);
+void *dlsym(void *library, const char *name);
 
-#define FUNCTION __attribute__((noinline, visibility("default")))
+#define FUNCTION __attribute__((noinline))
 #define REQUESTS 400
 #define CACHED 32
 
-static void *volatile newest;
-
-static inline __attribute__((always_inline)) void *allocate(size_t size) { return newest = malloc(size); }
-
 // The leak: nothing ever frees a session.
-FUNCTION void open_session(void) { allocate(4096); }
+FUNCTION void open_session(void) {
+    char *volatile session = malloc(4096);
+    session[0] = 1;
+}
 
 // Not a leak: it stops growing, and is emptied at the end.
 FUNCTION void cache_page(void **slot) {
     free(*slot);
-    *slot = allocate(16384);
+    *slot = malloc(16384);
 }
 
 // The peak: large, but soon given back.
 FUNCTION void export_report(void) {
-    void *table = allocate(8 << 20);
+    void *table = malloc(8 << 20);
     usleep(20000);
     free(table);
-    newest = NULL;
 }
 
 // The churn: many blocks that live for a moment.
 FUNCTION void format_log_line(void) {
-    for (int field = 0; field < 100; field++) free(allocate(48));
+    for (int field = 0; field < 100; field++) free(malloc(48));
 }
 
 FUNCTION void handle_request(int number, void **cache) {
@@ -42,15 +39,26 @@ FUNCTION void handle_request(int number, void **cache) {
     cache_page(&cache[number % CACHED]);
     format_log_line();
     if (number == REQUESTS / 2) export_report();
-    newest = NULL;
 }
 
-__attribute__((constructor)) FUNCTION void serve(void) {
+int main(void) {
     static void *cache[CACHED];
     for (int number = 0; number < REQUESTS; number++) {
         handle_request(number, cache);
         usleep(1500);
     }
     for (int i = 0; i < CACHED; i++) free(cache[i]);
-    _exit(0);
+    return 0;
+}
+
+// An executable is tied to one C library. So this is built as a library, is preloaded into any
+// program, and has that program's C library call our main in place of its own.
+typedef int start_function(int (*main)(void), int argc, char **argv, void *init, void *fini, void *loader_fini, void *stack_end);
+
+__attribute__((visibility("default"))) int __libc_start_main(int (*theirs)(void), int argc, char **argv, void *init, void *fini,
+                                                             void *loader_fini, void *stack_end) {
+    void *const next_library = (void *)-1; // RTLD_NEXT
+    start_function *start = (start_function *)dlsym(next_library, "__libc_start_main");
+    (void)theirs;
+    return start(main, argc, argv, init, fini, loader_fini, stack_end);
 }

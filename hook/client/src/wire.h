@@ -141,7 +141,7 @@ struct mark {
 #define MARK_MAGIC ((uintptr_t)0x9d3c6b1fe4a7c285)
 
 // How the name begins that the daemon gives to dlopen. No program would use it for a library of its own.
-#define INJECTED_PREFIX "/proc/self/fd/./././"
+#define INJECTED_PREFIX "/proc/thread-self/fd/./././"
 
 // What a client sends on connecting. The answer is the shared file and its size, as a u32.
 struct hello {

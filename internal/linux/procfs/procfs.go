@@ -36,7 +36,7 @@ func Numbers(pid int, key string) []int {
 
 // Command returns a process's arguments, or nil if it has gone.
 func Command(pid int) [][]byte {
-	text, _ := os.ReadFile(Path(pid, "cmdline"))
+	text, _ := os.ReadFile(Path(WithMemory(pid), "cmdline"))
 	if len(text) == 0 {
 		return nil
 	}
@@ -54,7 +54,7 @@ func Name(pid int) string {
 
 // Resident returns a process's resident size in bytes, or 0.
 func Resident(pid int) uint64 {
-	text, _ := os.ReadFile(Path(pid, "statm"))
+	text, _ := os.ReadFile(Path(WithMemory(pid), "statm"))
 	var size, pages uint64
 	_, _ = fmt.Sscan(string(text), &size, &pages)
 	return pages * uint64(os.Getpagesize())
