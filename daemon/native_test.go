@@ -26,7 +26,7 @@ type fakeNative struct {
 }
 
 const (
-	wireHead, wireTail, wireRing = 128, 384, 0x1120000
+	wireHead, wireTail, wireRing = 128, 384, 0x10000
 	wireRingWords                = 16 * 4096 / 8
 
 	wireFree, wireMalloc, wireMapsPart, wireMapsEnd, wireWantRule = 1, 2, 14, 15, 16
@@ -87,7 +87,7 @@ func (rig *nativeRig) connect(t testing.TB) *fakeNative {
 	}
 	defer conn.Close()
 	size, control := make([]byte, 4), make([]byte, unix.CmsgSpace(4))
-	_, _ = conn.Write([]byte{3, 0, 0, 0, 62, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0})
+	_, _ = conn.Write([]byte{4, 0, 0, 0, 62, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0})
 	if _, _, _, _, err := conn.ReadMsgUnix(size, control); err != nil {
 		t.Fatal(err)
 	}

@@ -1,16 +1,15 @@
 package hook
 
 import (
-	"runtime"
+	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// Neither call has an error: whatever ends a wait, the caller looks at the ring again.
+// No call here returns an error: whatever ends a wait, the caller looks at its words again.
 const (
 	opWait = 0
 	opWake = 1
@@ -22,48 +21,43 @@ func futexWake(word *atomic.Uint32, most uintptr) (woken uintptr) {
 	return woken
 }
 
-// Go's monitor thread polls about fifty times for each system call that blocks, which costs
-// more than a wait itself. So a wait is either hidden from the scheduler or announced to it.
-// A hidden one keeps a processor from other goroutines, so it is brief, and for one at a time.
-const longestHiddenWait = 20 * time.Millisecond
-
-var (
-	hiddenWait  atomic.Bool
-	spareToHide = runtime.GOMAXPROCS(0) > 1
-)
-
-// futexWait may end early.
-func futexWait(word *atomic.Uint32, value uintptr, timeout time.Duration, likelyShort bool) {
-	if likelyShort && spareToHide && hiddenWait.CompareAndSwap(false, true) {
-		limit := unix.NsecToTimespec(int64(min(timeout, longestHiddenWait)))
-		rawWait(word, value, &limit)
-		hiddenWait.Store(false)
-		return
-	}
+// futexWait sleeps while a word is 1. It holds an operating system thread.
+func futexWait(word *atomic.Uint32, timeout time.Duration) {
 	limit := unix.NsecToTimespec(int64(timeout))
-	announcedWait(word, value, &limit)
+	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, 1, uintptr(unsafe.Pointer(&limit)), 0, 0)
 }
 
-// The stack must not move between the two calls to the runtime.
-//
-//go:nosplit
-//go:norace
-func announcedWait(word *atomic.Uint32, value uintptr, limit *unix.Timespec) {
-	entersyscallblock()
-	rawWait(word, value, limit)
-	exitsyscall()
+// futexWaitHidden does the same unknown to Go's scheduler, so it holds a processor too.
+func futexWaitHidden(word *atomic.Uint32, timeout time.Duration) {
+	limit := unix.NsecToTimespec(int64(timeout))
+	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, 1, uintptr(unsafe.Pointer(&limit)), 0, 0)
 }
 
-//go:nosplit
-//go:norace
-func rawWait(word *atomic.Uint32, value uintptr, limit *unix.Timespec) {
-	_, _, _ = syscall.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, value, uintptr(unsafe.Pointer(limit)), 0, 0)
+// A futexWaiter is the kernel's struct futex_waitv.
+type futexWaiter struct {
+	value, address uint64
+	flags, _       uint32
 }
 
-// The runtime promises to keep these two; see go.dev/issue/67401.
+const mostFutexWaiters = 128
 
-//go:linkname entersyscallblock runtime.entersyscallblock
-func entersyscallblock()
+// waiterFor waits while a word is 1. The word must not be on a goroutine's stack, which can move.
+func waiterFor(word *atomic.Uint32) futexWaiter {
+	const size32 = 2
+	return futexWaiter{value: 1, address: uint64(uintptr(unsafe.Pointer(word))), flags: size32}
+}
 
-//go:linkname exitsyscall runtime.exitsyscall
-func exitsyscall()
+// futexWaitAny sleeps until one of the words is woken. It returns its index, or -1 if the wait ended otherwise.
+func futexWaitAny(waiters []futexWaiter) int {
+	index, _, errno := unix.Syscall6(unix.SYS_FUTEX_WAITV, uintptr(unsafe.Pointer(&waiters[0])), uintptr(len(waiters)), 0, 0, 0, 0)
+	if errno != 0 {
+		return -1
+	}
+	return int(index)
+}
+
+// canWaitForAny reports whether there is futex_waitv, which came with Linux 5.16. It refuses an empty list.
+var canWaitForAny = sync.OnceValue(func() bool {
+	_, _, errno := unix.Syscall6(unix.SYS_FUTEX_WAITV, 0, 0, 0, 0, 0, 0)
+	return errno == unix.EINVAL
+})

@@ -3,11 +3,14 @@ package hook
 import (
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
+	"strconv"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"nativehook/internal/event"
+	"nativehook/internal/linux/procfs"
 )
 
 // maxMapsBytes is several times what the kernel's default limit of 65,530 mappings can give.
@@ -15,7 +18,21 @@ const maxMapsBytes = 64 << 20
 
 // Drain implements Client.
 func (n *Native) Drain(handle func(*event.Event)) error {
-	head, size := n.header.head.Load(), n.settings.ringWords
+	gaveWay := n.header.gaveWay.Load() != 0 // it has written its last record by then
+	head := n.header.head.Load()
+	n.hasWritten = n.hasWritten || head != 0
+	if err := n.drainTo(head, handle); err != nil {
+		return err
+	}
+	neverMapped := n.gone && !n.hasWritten && n.stoppedAt.Load() == nil // a client begins by sending its maps
+	if gaveWay || neverMapped {
+		return ErrNoRoom
+	}
+	return nil
+}
+
+func (n *Native) drainTo(head uint32, handle func(*event.Event)) error {
+	size := n.settings.ringWords
 	if head-n.tail > size {
 		return fmt.Errorf("the ring claims %d unread words, and holds %d", head-n.tail, size)
 	}
@@ -37,7 +54,11 @@ func (n *Native) Drain(handle func(*event.Event)) error {
 
 // drainPart reads about so many words, and returns false if it met an unfinished record.
 func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool, error) {
-	ev, timed := &n.event, n.settings.options/optionTimes&1
+	ev := &n.event
+	var timed uint32 // how many words a record's time takes
+	if n.settings.options&optionTimes != 0 {
+		timed = 1
+	}
 	for start := n.tail; n.tail-start < words; {
 		if n.HandleRun != nil && n.decodeRun(head, timed) {
 			n.HandleRun(&n.run)
@@ -54,7 +75,8 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 			ev.Kind, ev.Addr, ev.Time = event.Free, record[1], int64(record[2])*int64(timed)
 		} else {
 			var err error
-			if length, err = n.decode(ev, uint8(first), record, timed); err != nil {
+			length, err = n.decode(ev, uint8(first), record, timed)
+			if err != nil {
 				return false, err
 			}
 		}
@@ -80,7 +102,8 @@ func (n *Native) decodeRun(head, timed uint32) bool {
 		if uint32(first>>32) != stamp(tail) {
 			break
 		}
-		if op.TID = uint32(first) >> 8; uint8(first) == recordFree {
+		op.TID = uint32(first) >> 8
+		if uint8(first) == recordFree {
 			if 2+timed > head-tail {
 				break
 			}
@@ -95,10 +118,13 @@ func (n *Native) decodeRun(head, timed uint32) bool {
 			break
 		}
 		if uint8(first) != mallocKind {
-			if uint8(first) != recordReleaseBegin || sizes != uint64(fixed) || op.Size != 0 || count+1 == len(n.ops) || !n.completesAt(tail+length, head, first) {
+			// With nothing in between, a realloc is a free and a malloc.
+			beginsRealloc := uint8(first) == recordReleaseBegin && sizes == uint64(fixed) && op.Size == 0
+			if !beginsRealloc || count+1 == len(n.ops) || !n.completesAt(tail+length, head, first) {
 				break
 			}
-			mallocKind, tail = recordMalloc|flagCompletes, tail+length // with nothing in between, a realloc is a free and a malloc
+			mallocKind = recordMalloc | flagCompletes
+			tail += length
 			continue
 		}
 		if kept == event.Remembered && length == fixed {
@@ -110,9 +136,13 @@ func (n *Native) decodeRun(head, timed uint32) bool {
 		} else {
 			break
 		}
-		mallocKind, tail = recordMalloc, tail+length
+		mallocKind = recordMalloc
+		tail += length
 	}
-	n.tail, n.run.Ops, n.run.Remembered, n.run.Walked = tail, n.ops[:count], n.remembered[:remembered], n.walked[:walked]
+	n.tail = tail
+	n.run.Ops = n.ops[:count]
+	n.run.Remembered = n.remembered[:remembered]
+	n.run.Walked = n.walked[:walked]
 	return count > 0
 }
 
@@ -144,6 +174,9 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	if len(ev.Text) != 0 || textBytes != 0 {
 		ev.Text = bytesOf(record[text:rest])[:textBytes]
 	}
+	if ev.Kind == event.MmapFile && textBytes > 0 && ev.Text[0] == '/' {
+		ev.Text = n.nameOfDescriptor(string(ev.Text[1:]))
+	}
 	if ev.Kind == event.LearnedFrame {
 		if err := n.adoptRule(ev, record[rest:length]); err != nil {
 			return 0, err
@@ -168,6 +201,19 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	ev.Regs, ev.Memory = n.regs, bytesOf(record[int(rest)+len(n.saved):length])
 	ev.Stack = max(ev.Stack, event.Snapshot)
 	return length, nil
+}
+
+// nameOfDescriptor looks up a file for a client that may not do so itself, and that waits meanwhile.
+func (n *Native) nameOfDescriptor(digits string) []byte {
+	descriptor, err := strconv.Atoi(digits)
+	if err != nil {
+		return nil
+	}
+	path, err := os.Readlink(procfs.Path(n.pid, fmt.Sprintf("fd/%d", descriptor)))
+	if err != nil {
+		return nil
+	}
+	return []byte(filepath.Base(path))
 }
 
 func bytesOf(words []uint64) []byte {
@@ -201,64 +247,21 @@ func (n *Native) publishTail() {
 	header, size := n.header, n.settings.ringWords
 	header.tail.Store(n.tail)
 	waiting := header.waiting.Load()
+	if waiting == 0 {
+		return
+	}
+	isShortOfWork := header.head.Load()-n.tail <= size/4
+	hasLapped := n.tail-n.wokeAt >= size
 	switch {
 	case waiting&waitsForAnswer != 0:
 		header.waiting.Store(0)
 		futexWake(&header.tail, math.MaxInt32)
-	case waiting != 0 && (header.head.Load()-n.tail <= size/4 || n.tail-n.wokeAt >= size):
+	case isShortOfWork || hasLapped:
 		n.wokeAt = n.tail
-		if header.waiting.And(^uint32(waitsForRoom)); futexWake(&header.tail, 1) == 1 {
+		header.waiting.And(^uint32(waitsForRoom))
+		woken := futexWake(&header.tail, 1)
+		if woken == 1 {
 			header.waiting.Or(waitsForRoom) // there may be more
 		}
 	}
-}
-
-// A hole is a record that is reserved and not whole. Its writer is nearly always
-// about to finish, but may have died, or jumped out of a signal handler.
-type hole struct {
-	open       bool
-	at, before uint32 // its position, and the head when it was found
-	age        time.Duration
-	checked    time.Time
-	activity   uint32
-	deadBefore uint32 // holes below this were already there when one was given up
-	anyDead    bool
-}
-
-const (
-	holePoll = 2 * time.Millisecond
-	// A hole is given up after this long, counting only time in which other threads
-	// of the process ran: one that is stopped as a whole loses nothing.
-	holeLife = 3 * time.Second
-	// The same, once a thread has told us that it left a record unfinished.
-	abandonedHoleLife = 200 * time.Millisecond
-)
-
-func isBefore(a, b uint32) bool { return int32(a-b) < 0 }
-
-// skipHole moves on to the next whole record if the one at the tail will never be.
-func (n *Native) skipHole(head uint32) bool {
-	h, now := &n.hole, time.Now()
-	activity := head + n.header.waitRounds.Load()
-	if !h.open || h.at != n.tail {
-		h.open, h.at, h.before, h.age, h.checked, h.activity = true, n.tail, head, 0, now, activity
-	} else if activity != h.activity {
-		h.age += min(now.Sub(h.checked), 40*time.Millisecond)
-		h.checked, h.activity = now, activity
-	}
-	h.anyDead = h.anyDead && isBefore(n.tail, h.deadBefore)
-	if h.age > holeLife || h.age > abandonedHoleLife && isBefore(n.tail, n.header.abandonedBefore.Load()) {
-		h.deadBefore, h.anyDead = h.before, true
-	}
-	if !n.gone && !h.anyDead {
-		return false
-	}
-	n.lost++
-	n.rules.announce() // the writer may believe that we have its stack
-	for n.tail++; n.tail != head; n.tail++ {
-		if uint32(atomic.LoadUint64(&n.ring[n.tail&(n.settings.ringWords-1)])>>32) == stamp(n.tail) {
-			break
-		}
-	}
-	return true
 }

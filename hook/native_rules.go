@@ -20,7 +20,7 @@ type publishedRule struct {
 
 // ruleTable writes the hash table from which the client walks its stacks. Slots are
 // only ever added: to grow or to drop rules, a new table is built in the other half
-// and then announced. We never read the shared copy, which the client could change.
+// and then announced. The largest fills both halves. We never read the shared copy, which the client could change.
 type ruleTable struct {
 	word   *atomic.Uint64
 	shared []ruleSlot
@@ -53,35 +53,47 @@ func (t *ruleTable) find(pc uint64) int {
 			return i
 		}
 	}
-	i, step := int(uint32(pc)*0x9e3779b1>>t.shift()), int(uint32(0x9e3779b1)>>t.shift()|1)
+	const golden uint32 = 0x9e3779b1
+	i := int(uint32(pc) * golden >> t.shift())
+	step := int(golden>>t.shift() | 1)
 	for t.pcs[i] != pc && t.pcs[i] != 0 {
 		i = (i + step) & (len(t.pcs) - 1)
 	}
 	return i
 }
 
+func (t *ruleTable) slots() []ruleSlot {
+	return t.shared[int(t.half)*len(t.shared)/2:][:len(t.pcs)]
+}
+
 func (t *ruleTable) store(rule publishedRule) {
 	i := t.find(rule.pc)
-	slot := &t.shared[int(t.half)*maxRuleSlots+i]
-	t.pcs[i], slot.ruleBody = rule.pc, rule.ruleBody
+	t.pcs[i] = rule.pc
+	slot := &t.slots()[i]
+	slot.ruleBody = rule.ruleBody
 	slot.pc.Store(rule.pc) // pairs with the client's find_rule
 }
 
 func (t *ruleTable) add(rule publishedRule) {
 	if 2*len(t.rules) >= len(t.pcs) {
-		if len(t.pcs) == maxRuleSlots {
+		if len(t.pcs) == len(t.shared) {
 			t.rules = t.rules[:0] // start over: the client asks again for what it still needs
 		}
-		t.rebuild(min(2*len(t.pcs), maxRuleSlots))
+		t.rebuild(min(2*len(t.pcs), len(t.shared)))
 	}
 	t.rules = append(t.rules, rule)
 	t.store(rule)
 }
 
 func (t *ruleTable) rebuild(slots int) {
-	t.half ^= 1
+	if slots < len(t.shared) {
+		t.half ^= 1
+	} else {
+		t.half = 0
+		t.word.Store(0) // it is built over the old one, so for now there is none
+	}
 	t.pcs = make([]uint64, slots)
-	clear(t.shared[t.half*maxRuleSlots:][:slots])
+	clear(t.slots())
 	for _, rule := range t.rules {
 		t.store(rule)
 	}
@@ -112,7 +124,9 @@ func (n *Native) adoptRule(ev *event.Event, words []uint64) error {
 		return fmt.Errorf("a rule has %d words, and needs %d", len(words), ruleWords)
 	}
 	rule := *(*publishedRule)(unsafe.Pointer(&words[0]))
-	if ev.Addr, ev.Size = rule.pc, uint64(rule.frame-event.FirstLearned); ev.Size >= event.MaxLearned {
+	ev.Addr = rule.pc
+	ev.Size = uint64(rule.frame - event.FirstLearned)
+	if ev.Size >= event.MaxLearned {
 		return fmt.Errorf("a rule has the frame id %#x, which is not the client's to give", rule.frame)
 	}
 	if !n.HasRule(rule.pc) {

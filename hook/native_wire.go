@@ -11,11 +11,22 @@ import (
 // This file mirrors client/src/wire.h, which explains the layouts.
 
 const (
-	nativeVersion = 3
+	nativeVersion = 4
 
-	rulesOffset  = 0x120000
-	ringOffset   = 0x1120000
-	maxRuleSlots = 1 << 18
+	largestPage = 0x10000
+	ringOffset  = 0x10000
+	filterBytes = 0x110000
+)
+
+type nativeHello struct {
+	Version         uint32
+	Machine, Traits uint16
+	OwnCode         uint64
+}
+
+const (
+	traitLocksMemory = 1 << iota
+	traitSanitized
 )
 
 const (
@@ -28,13 +39,22 @@ const (
 	optionMunmapStacks
 	optionCheckWalks
 	optionWaitAtExit
+	optionConfined
+	optionLimited
 )
 
 type nativeSettings struct {
-	options, ringWords, longestRecord, maxDepth, sampleInterval uint32
-	clock                                                       int32
-	patienceMS, _                                               uint32
-	minSize                                                     uint64
+	options        uint32
+	ringWords      uint32
+	longestRecord  uint32
+	maxDepth       uint32
+	sampleInterval uint32
+	clock          int32
+	patienceMS     uint32
+	pid            int32
+	minSize        uint64
+
+	rulesOffset, rulesBytes, filterOffset, _ uint32
 }
 
 const (
@@ -42,19 +62,26 @@ const (
 	waitsForAnswer = 2
 )
 
+// Each group fills 128 bytes.
 type nativeHeader struct {
-	settings                       nativeSettings
-	_                              [128 - 40]byte
-	head                           atomic.Uint32
-	_                              [128 - 4]byte
-	lost                           atomic.Uint64
-	waitRounds, abandonedBefore    atomic.Uint32
-	hasOlderBlocks                 atomic.Uint32
-	_                              [128 - 20]byte
-	tail, waiting, asleep, running atomic.Uint32
-	holding                        atomic.Uint32
-	_                              [128 - 20]byte
-	rules, codeMask                atomic.Uint64
+	settings nativeSettings
+	_        [128 - 56]byte
+
+	head atomic.Uint32
+	_    [128 - 4]byte
+
+	lost             atomic.Uint64
+	waitRounds       atomic.Uint32
+	abandonedBefore  atomic.Uint32
+	hasOlderBlocks   atomic.Uint32
+	abandonedRecords atomic.Uint32
+	gaveWay          atomic.Uint32
+	_                [128 - 28]byte
+
+	tail, waiting, asleep, running, holding atomic.Uint32
+	_                                       [128 - 20]byte
+
+	rules, codeMask atomic.Uint64
 }
 
 const (

@@ -60,6 +60,7 @@ func (in *injection) attach(options hook.NativeOptions, serve func(*hook.Native,
 	}
 	serve(client, access.Process{PID: in.pid, User: in.user, Injected: in.library})
 	generation, err = in.callClient("nativehook_attach_v1", file, bytes, daemon)
+	err = errors.Join(err, in.close(file))
 	if errors.Is(err, unix.EACCES) {
 		return 0, errors.New("it may not change the protection of its own memory, so its calls cannot be redirected")
 	}

@@ -85,6 +85,7 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
 // A function can name its caller's frame pointer, except on arm, which has two.
 #define STARTS_IN_HOOK (FRAME_POINTERS > 1)
 
+// Makes a system call with up to six arguments, and returns its result or a negative errno.
 #define SYSCALL_(n, a, b, c, d, e, f, ...) raw_syscall(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYSCALL(...) SYSCALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define FAILED(result) ((unsigned long)(result) > -4096ul)

@@ -1,49 +1,44 @@
-// What the daemon calls, through ptrace, in a process that it has loaded us into.
+// What the daemon calls, through ptrace, in a process that it has loaded us into. It has
+// made the calling thread take the loader's lock, so no library comes or goes meanwhile.
+//
 // There is no socket, so namespaces do not matter: the process makes the shared file,
 // and the daemon opens it through /proc. Each function returns a negative errno on failure.
 #include <sys/file.h>
 
 #include "client.h"
 
-static bool word_equals(const void *word, uint32_t value) {
-    long no_time[2] = {0, 0};
-    return SYSCALL(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, no_time) == -ETIMEDOUT;
+// A thread that went on counting down from an earlier recording would skip blocks that it has not sampled.
+static void countdowns_reset(void) {
+    for (struct walk_memory *memory = LOAD(all_memories); memory; memory = memory->next)
+        if (owner_lives(memory)) kernel_updates(&memory->owner->countdown, FUTEX_OP_SET);
 }
 
-// Readies the threads of an earlier recording for a new one, unless one is still logging.
-// They may end meanwhile, so only the kernel touches their thread-locals.
-static bool threads_reset(void) {
-    for (struct walk_memory *memory = LOAD(all_memories); memory; memory = memory->next) {
-        struct thread *thread = memory->owner;
-        if (SYSCALL(SYS_tgkill, session.pid, memory->tid, 0) || !word_equals(&thread->mark, (uintptr_t)thread ^ MARK_MAGIC)) continue;
-        if (!word_equals(&thread->busy, 0)) return false;
-        kernel_updates(&thread->countdown, FUTEX_OP_SET); // or it would skip blocks that it has not sampled
-    }
-    return true;
-}
+// A forked child has its parent's session, but not its mapping.
+static bool has_own_mapping(void) { return session.mapping && session.settings.pid == SYSCALL(SYS_getpid); }
 
 static void shared_file_release(void) {
-    if (session.header && session.pid == SYSCALL(SYS_getpid)) session_abandon(MAP_FIXED);
+    if (has_own_mapping()) session_abandon(MAP_FIXED);
 }
 
 // A child keeps the hooks, which pass calls on: it may have inherited the loader's lock taken.
 static void detach_if_orphaned(void) {
-    if (!session.injected || !PEEK(session.orphaned) || session.pid != SYSCALL(SYS_getpid) || PEEK(process.lock)) return;
+    if (!setup.injected || !PEEK(session.orphaned) || !has_own_mapping() || PEEK(process.lock)) return;
     uint64_t blocked = signals_block();
-    if (__atomic_exchange_n(&session.orphaned, false, __ATOMIC_SEQ_CST)) {
-        patch_all(true, false);
+    bool is_first = EXCHANGE(session.orphaned, false);
+    if (is_first) {
+        patch_all(TO_REAL, false);
         shared_file_release();
     }
     signals_restore(blocked);
 }
 
-// Returns a new shared file, locked as hook/native.go expects.
+// Returns a new shared file, locked as hook/native.go expects. The caller closes it.
 EXPORT long nativehook_prepare_v1(void) {
     if (LOAD(process.state) == RECORDING && daemon_is_there()) return -EBUSY;
-    patch_all(true, true);
-    if (!threads_reset()) return -EAGAIN;
-    dl_iterate_phdr(find_redirections, &(bool){true});
-    if (!redirections[0].real) return -ENOTSUP; // the program has its own malloc
+    patch_all(TO_REAL, true); // an earlier recording may have left its hooks
+    if (any_thread_is_logging()) return -EAGAIN;
+    countdowns_reset();
+    if (!find_redirections()) return -ENOTSUP; // the program has its own malloc
     operators_setup();
     setup.operators_stay = true; // a search would now find our own
     long file = SYSCALL(SYS_memfd_create, "nativehook", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -55,26 +50,33 @@ EXPORT long nativehook_prepare_v1(void) {
 EXPORT long nativehook_detach_v1(long generation) {
     if (generation != (long)session.generation) return 0;
     recording_stop();
-    bool restored = patch_all(true, true);
+    bool restored = patch_all(TO_REAL, true);
     shared_file_release();
     return restored ? 0 : -EACCES;
 }
 
-// Starts recording into the file, which it closes. daemon_pid is 0 in another pid namespace.
-EXPORT long nativehook_attach_v1(long file, long bytes, long daemon_pid) {
+static bool session_remap(int file, uint32_t bytes) {
     uint64_t blocked = process_lock();
     shared_file_release();
     // A hook of the last recording may still touch its mapping, so that is reused and never unmapped.
-    bool reusable = session.pid == SYSCALL(SYS_getpid) && session.mapped_bytes == (size_t)bytes;
-    bool open = session_map(file, bytes, reusable ? session.header : NULL);
+    bool is_reusable = has_own_mapping() && session.mapped_bytes == bytes;
+    bool mapped = session_map(file, bytes, is_reusable ? session.mapping : NULL);
     process_unlock(blocked);
-    if (!open) return -ENOMEM;
+    return mapped;
+}
+
+// Starts recording into the file. daemon_pid is 0 in another pid namespace.
+EXPORT long nativehook_attach_v1(long file, long bytes, long daemon_pid) {
+    if (!session_remap(file, bytes)) return -ENOMEM;
     session.header->has_older_blocks = true;
     session.daemon_pid = daemon_pid;
     // Logging starts only when every call is redirected, or a block's free could go unseen.
-    if (!patch_all(false, true)) return nativehook_detach_v1(session.generation), -EACCES;
+    if (!patch_all(TO_HOOKS, true)) {
+        nativehook_detach_v1(session.generation);
+        return -EACCES;
+    }
     exit_hook_install();
-    blocked = process_lock();
+    uint64_t blocked = process_lock();
     session_start();
     process_unlock(blocked);
     return session.generation;

@@ -1,14 +1,18 @@
 // The whole client as one unit, so that the hooks can inline the path of an event.
-// Each file uses those above it.
+// Each file uses those above it, and the few functions that client.h declares.
 #define _GNU_SOURCE
 
+// Joining the daemon
 #include "lookup.c"
+#include "next.c"
 #include "ring.c"
-#include "clear.c"
+#include "record.c"
 #include "process.c"
 #include "modules.c"
 #include "stack.c"
 #include "thread.c"
+
+// From a call to a stack
 #include "cfi.c"
 #include "learn.c"
 #include "walk.c"
@@ -16,8 +20,18 @@
 #include "log.c"
 #include "sample.c"
 #include "filter.c"
+
+// The hooks
+#include "room.c"
+#include "clear.c"
+#include "careful.c"
 #include "heap.c"
 #include "operators.c"
 #include "mappings.c"
+#include "jumps.c"
+#include "watch.c"
+
+// Starting, and attaching to a running process
+#include "start.c"
 #include "patch.c"
 #include "attach.c"

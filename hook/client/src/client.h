@@ -4,6 +4,9 @@
 // musl, and no hook can call back into itself or need a lock that its caller holds.
 // It has no thread, no signal handler and no open descriptor. The files are
 // compiled as one unit, client.c, so everything here is static.
+//
+// It makes only the system calls that docs/limits.md lists, unless it knows that the
+// program has no seccomp filter of its own: see setup.confined.
 #ifndef NATIVEHOOK_CLIENT_H
 #define NATIVEHOOK_CLIENT_H
 
@@ -12,6 +15,7 @@
 #include <stdbool.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/un.h>
 
 #include "arch.h"
 #include "wire.h"
@@ -28,63 +32,95 @@
 #define POKE(x, value) __atomic_store_n(&(x), value, __ATOMIC_RELAXED)
 #define ADD(x, n) __atomic_add_fetch(&(x), n, __ATOMIC_SEQ_CST)
 #define SWAP_IF(x, expected, value) __atomic_compare_exchange_n(&(x), expected, value, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
+#define EXCHANGE(x, value) __atomic_exchange_n(&(x), value, __ATOMIC_SEQ_CST)
+// Keeps the compiler from moving a store past this point, so that a signal handler sees them in order.
 #define BEFORE_SIGNALS() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 #define COUNT(array) (sizeof(array) / sizeof(array)[0])
 
 #define PAGE ((uintptr_t)4096) // the smallest there is
+#define LARGEST_PAGE 0x10000
+
+INLINE uintptr_t page_start(uintptr_t address) { return address & ~(PAGE - 1); }
+
+INLINE uintptr_t page_end(uintptr_t address) { return page_start(address) + PAGE; }
 
 enum state { UNCONNECTED, RECORDING, STOPPED };
 
-// What a child must not inherit. The kernel clears it on every kind of fork; it is
-// as large as the largest page.
+// What a child must not inherit. It has pages to itself, which the kernel clears on every kind of fork.
 static union {
     struct {
         uint32_t stamp; // changes whenever threads have to call thread_refresh
         uint32_t state;
-        uint32_t lock; // see process_lock
+        uint32_t lock;         // see process_lock
         struct filter *filter; // only when sampling
+
+        // How many threads are at work that must not overlap with the other of its pair.
+        _Alignas(64) uint32_t reading_tables, hiding_memory; // see learn.c
+        uint32_t forking, patching;                          // see start.c
     };
-    char pages[0x10000];
-} process __attribute__((aligned(0x10000)));
+    char pages[LARGEST_PAGE];
+} process __attribute__((aligned(LARGEST_PAGE)));
+
+// What is known of the program. A forked child inherits it.
+static struct {
+    bool done;
+    bool injected;       // the daemon loaded us into a running process; see attach.c
+    bool confined;       // the program may have a seccomp filter of its own
+    bool wipes_on_fork;  // the kernel has agreed to clear `process` in children
+    bool operators_stay; // the library that defines operator new cannot be unloaded
+    bool waits_at_exit;
+    uint16_t traits;             // see enum trait
+    struct thread *first_thread; // unless injected, the one that has the main stack
+    struct sockaddr_un daemon;
+    uint32_t daemon_length;
+    void *(*pthread_self)(void);
+    int (*pthread_getcpuclockid)(void *thread, int *clock);
+    int (*find_object)(uintptr_t address, void *result); // from glibc 2.35; it takes no lock
+} setup;
 
 // The connection. After a fork it is stale until the child connects.
 static struct {
     struct settings settings;
     struct header *header;
     uint64_t *ring;
+    const struct rule *rule_tables[2];
+    char *mapping; // of the shared file
     size_t mapped_bytes;
-    int pid, daemon_pid;
+    int daemon_pid;      // 0 if it is in another pid namespace
     uint32_t generation; // counts connections
-    uint32_t epoch; // counts changes to the maps
+    uint32_t epoch;      // counts changes to the maps
     bool maps_unsent;
-    bool injected; // see attach.c
-    bool orphaned; // the daemon has vanished without stopping us
+    bool kept_from_children; // the kernel leaves the mapping out of a fork
+    bool orphaned;           // the daemon has vanished without stopping us
+    bool gave_way;           // see room.c
+
     _Alignas(64) uint32_t limit; // writers may go this far without looking at the tail
-    uint32_t learned; // how many frames have been numbered; see learn.c
-    uint32_t held_ms; // see wait_if_held
-    uint32_t stalled_at; // the tail when a writer gave up, with its low bit set
+    uint32_t learned;            // how many frames have been numbered; see learn.c
+    uint32_t held_ms;            // see wait_if_held
+    uint32_t stalled_at;         // the tail when a writer gave up, with its low bit set
 } session;
 
-struct walk_memory;
-
-static void detach_if_orphaned(void);
+#define NO_STAMP UINT32_MAX // process.stamp never has this value
 
 static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     struct mark mark;
-    size_t countdown; // bytes that can be allocated with no more thought
+    size_t countdown;               // bytes that can be allocated before the next sample; see sample.c
     size_t inner_size, inner_slack; // see outer_call_begin
-    void *inner_free, *last_block;
-    uint32_t stamp, generation;
+    void *inner_free;               // the block that an outer call is freeing
+    void *last_block;               // the last one that a hook returned
+    uint32_t stamp, generation;     // of the process and the session, at the last thread_refresh
     uint32_t tid;
-    bool writing; // it holds a reserved record
-    uintptr_t busy; // an address in the frame that is logging
-    uintptr_t stack_floor, stack_low, stack_top; // see stack.c
-    struct walk_memory *memory;
-    uintptr_t rule_table, rule_mask; // at the previous walk; see rule_prefetch
-    uint64_t random, countdown_reserve;
-    uint64_t clock_cycles, clock_ns; // see event_time
-} self = {.stamp = UINT32_MAX};
+    bool writing;                                  // it holds a reserved record
+    bool reading_tables;                           // see learn.c
+    uintptr_t busy;                                // an address in the frame that is logging, or 0
+    uintptr_t stack_floor, stack_low, stack_top;   // see stack.c
+    struct walk_memory *memory;                    // see thread.c
+    uintptr_t rule_table, rule_mask;               // at the previous walk; see rule_prefetch
+    uint64_t random, countdown_reserve;            // see sample.c
+    uint64_t clock_cycles, clock_ns;               // see event_time
+} self = {.stamp = NO_STAMP};
 
 // One thing to log.
 struct entry {
@@ -94,6 +130,20 @@ struct entry {
     const char *text;
 };
 
+// A word that can always be read, for the entry that ends a list of words to compare.
+static const uintptr_t zero = 0;
+
 void capture_registers(struct registers *) __attribute__((visibility("hidden")));
+
+// The functions that are used before their file.
+#ifndef WITHOUT_OTHER_FILES
+static bool maps_send(void);
+static bool give_way(void);
+static bool interrupted_hook_lives(uintptr_t here);
+static void careful_calls_choose(void);
+static void operators_forget(void);
+static void process_setup(void);
+static void detach_if_orphaned(void);
+#endif
 
 #endif

@@ -14,7 +14,7 @@ struct filter {
     uint8_t counts[SPANS];
     uintptr_t lists[SPANS / SPANS_PER_LIST][8];
 };
-_Static_assert(sizeof(struct filter) <= RULES_OFFSET - FILTER_OFFSET, "wire layout");
+_Static_assert(sizeof(struct filter) <= FILTER_BYTES, "wire layout");
 
 INLINE uint32_t span_of(const void *block) { return ((uintptr_t)block >> SPAN_BITS) % SPANS; }
 
@@ -32,23 +32,29 @@ static uintptr_t *list_find(struct filter *filter, const void *block, uintptr_t 
 }
 
 static bool list_replace(struct filter *filter, const void *block, uintptr_t old, uintptr_t value) {
-    for (uintptr_t *place; (place = list_find(filter, block, old));)
-        if (SWAP_IF(*place, &(uintptr_t){old}, value)) return true;
-    return false;
+    for (;;) {
+        uintptr_t *place = list_find(filter, block, old);
+        if (!place) return false;
+        uintptr_t expected = old;
+        if (SWAP_IF(*place, &expected, value)) return true;
+    }
 }
 
 static void count_change(struct filter *filter, const void *block, int change) {
-    uint8_t *place = &filter->counts[span_of(block)], count = PEEK(*place);
+    uint8_t *place = &filter->counts[span_of(block)];
+    uint8_t count = PEEK(*place);
     while (count != UNLISTED && !SWAP_IF(*place, &count, count + change)) {}
 }
 
 RARE void filter_list(struct filter *filter, const void *block) {
-    if (list_replace(filter, block, 0, (uintptr_t)block)) count_change(filter, block, 1);
+    bool listed = list_replace(filter, block, 0, (uintptr_t)block);
+    if (listed) count_change(filter, block, 1);
     else STORE(filter->counts[span_of(block)], UNLISTED);
 }
 
 RARE bool filter_unlist(struct filter *filter, const void *block) {
-    if (!list_replace(filter, block, (uintptr_t)block, 0)) return PEEK(filter->counts[span_of(block)]) == UNLISTED;
+    bool was_listed = list_replace(filter, block, (uintptr_t)block, 0);
+    if (!was_listed) return PEEK(filter->counts[span_of(block)]) == UNLISTED;
     count_change(filter, block, -1);
     return true;
 }

@@ -2,11 +2,26 @@
 // over; for those there is nothing to walk or to send but a number.
 //
 // A walk is decided by where it starts and by the words that it reads. So a stack is the
-// remembered one exactly when it starts alike and all those words are unchanged.
+// remembered one exactly when it starts alike and all those words are unchanged. They are
+// compared innermost first, so that each is known to be in a live frame before it is read.
 #include "client.h"
 
+#define NOT_KNOWN (-1)
+
+// Returns the first of the KNOWN_WAYS numbers that a stack which starts here can have.
 INLINE uint32_t known_set(const struct start *start) {
-    return (uint32_t)(start->sp ^ start->pc << 7) * 0x9e3779b1u / (UINT32_MAX / (KNOWN_STACKS / KNOWN_WAYS) + 1) * KNOWN_WAYS;
+    const uint32_t sets = KNOWN_STACKS / KNOWN_WAYS;
+    uint32_t hash = (uint32_t)(start->sp ^ start->pc << 7) * 0x9e3779b1u;
+    return hash / (UINT32_MAX / sets + 1) * KNOWN_WAYS;
+}
+
+// Is true once in 2^bits, by the thread's current draw.
+INLINE bool wins_lottery(const struct walk_memory *memory, int bits) { return memory->lottery >> (32 - bits) == 0; }
+
+INLINE bool starts_alike(const struct known_stack *known, const struct start *start) {
+    bool same = known->start.pc == start->pc;
+    for (int i = 0; i < FRAME_POINTERS; i++) same &= !known->uses_start_fp[i] || known->start.fp[i] == start->fp[i];
+    return same;
 }
 
 INLINE bool words_unchanged(const struct word_check *check) {
@@ -16,58 +31,72 @@ INLINE bool words_unchanged(const struct word_check *check) {
             if (*check[i].slot != check[i].value) return check[i].slot == &zero;
 }
 
-// Returns the number of the stack that starts here, or -1.
+// Returns the number of the stack that starts here, or NOT_KNOWN.
 INLINE int known_find(struct walk_memory *memory, const struct start *start) {
+    if (UNLIKELY(PEEK(session.header->rules) != memory->rules)) return NOT_KNOWN;
     // Where stacks do not repeat, looking costs a fifth of a walk. So it is then done only now and then.
-    if (UNLIKELY(PEEK(session.header->rules) != memory->rules || (++memory->misses > 12 && memory->lottery >> 29))) return -1;
-    for (uint32_t number = known_set(start), end = number + KNOWN_WAYS; number < end; number++) {
+    memory->misses++;
+    if (UNLIKELY(memory->misses > 12 && !wins_lottery(memory, 3))) return NOT_KNOWN;
+
+    uint32_t first = known_set(start);
+    for (uint32_t number = first; number < first + KNOWN_WAYS; number++) {
         if (memory->known_sp[number] != start->sp) continue;
         const struct known_stack *known = &memory->known[number];
-        bool same = known->start.pc == start->pc;
-        for (int i = 0; i < FRAME_POINTERS; i++) same &= !known->uses_start_fp[i] || known->start.fp[i] == start->fp[i];
-        if (same && words_unchanged(known->checks)) return memory->misses = 0, number;
+        if (starts_alike(known, start) && words_unchanged(known->checks)) {
+            memory->misses = 0;
+            return number;
+        }
     }
-    return -1;
+    return NOT_KNOWN;
 }
 
-// Lists the words that the thread's previous stack was walked through, innermost first,
-// since that is where stacks differ. Fails if they are too many.
-static bool known_describe(const struct walk_memory *memory, uint32_t depth, const struct start *start, struct known_stack *known) {
-    struct word_check *check = known->checks, *last = check + COUNT(known->checks) - 1;
-    struct frame_pointers fp;
-    for (int i = 0; i < FRAME_POINTERS; i++) fp.slot[i] = &start->fp[i], known->uses_start_fp[i] = false;
-    for (const struct frame *frame = memory->frames + depth; frame-- > memory->frames && frame->ra_slot != &zero;) {
-        if (last - check < 2) return false;
-        uint32_t base = frame->rule->base;
-        if (base == BASE_FP || base == BASE_SECOND_FP) {
-            int which = FRAME_POINTERS > 1 && base == BASE_SECOND_FP;
-            if (fp.slot[which] == &start->fp[which]) known->uses_start_fp[which] = true;
-            else if (is_stack_word(fp.slot[which], start->sp, self.stack_top)) *check++ = (struct word_check){fp.slot[which], *fp.slot[which]};
+// Lists the words that the thread's previous stack was walked through. Fails if they are too many.
+static bool known_describe(const struct walk_memory *memory, const struct start *start, struct known_stack *known) {
+    uint32_t count = 0;
+    struct frame_pointers fp = frame_pointers_at(start);
+    for (int i = 0; i < FRAME_POINTERS; i++) known->uses_start_fp[i] = false;
+    for (const struct frame *frame = memory->frames + memory->depth - 1; frame->ra_slot != &zero; frame--) {
+        if (count + 2 >= COUNT(known->checks)) return false;
+        const struct rule *rule = frame->rule;
+        if (rule->base == BASE_FP || rule->base == BASE_SECOND_FP) {
+            int which = base_pointer(rule);
+            const uintptr_t *slot = fp.slot[which];
+            if (slot == &start->fp[which]) known->uses_start_fp[which] = true;
+            else if (is_stack_word(slot, start->sp, self.stack_top)) known->checks[count++] = (struct word_check){slot, *slot};
             else return false;
         }
-        *check++ = (struct word_check){frame->ra_slot, frame->ra};
-        follow_frame_pointers(&fp, frame->rule, (uintptr_t)frame->ra_slot - frame->rule->ra_offset + frame->rule->cfa_offset);
+        known->checks[count++] = (struct word_check){frame->ra_slot, frame->ra};
+        uintptr_t cfa = (uintptr_t)frame->ra_slot - rule->ra_offset + rule->cfa_offset;
+        follow_frame_pointers(&fp, rule, cfa);
     }
-    *check = (struct word_check){&zero, 1};
+    known->checks[count] = (struct word_check){&zero, 1};
     known->start = *start;
     return true;
 }
 
-// Remembers the stack that was just sent, in place of another chosen at random.
-RARE void known_add(struct walk_memory *memory, uint32_t depth, const struct start *start) {
-    uint32_t number = known_set(start), way = 0;
-    while (way < KNOWN_WAYS && memory->known_sp[number + way]) way++;
-    number += way < KNOWN_WAYS ? way : (memory->lottery >> 16) % KNOWN_WAYS;
-    memory->known_sp[number] = 0;
-    if (known_describe(memory, depth, start, &memory->known[number]) && LOAD(session.header->rules) == memory->rules &&
-        record_plain(&(struct entry){RECORD_REMEMBER, number, 0, NULL}, self.tid, 0, NULL))
-        memory->known_sp[number] = start->sp;
+// Returns a free number for a stack, or else one chosen at random.
+static uint32_t known_place(const struct walk_memory *memory, const struct start *start) {
+    uint32_t first = known_set(start);
+    for (uint32_t number = first; number < first + KNOWN_WAYS; number++)
+        if (!memory->known_sp[number]) return number;
+    return first + (memory->lottery >> 16) % KNOWN_WAYS;
 }
 
-// One walk in 32 is remembered, and far fewer while that has not helped: a stack in steady
+// Remembers the stack that was just sent.
+RARE void known_add(struct walk_memory *memory, const struct start *start) {
+    uint32_t number = known_place(memory, start);
+    memory->known_sp[number] = 0;
+    if (!known_describe(memory, start, &memory->known[number])) return;
+    if (LOAD(session.header->rules) != memory->rules) return;
+    if (!record_plain(&(struct entry){RECORD_REMEMBER, number, 0, NULL}, self.tid, 0, NULL)) return;
+    memory->known_sp[number] = start->sp;
+}
+
+// One walk in 32 is remembered, and one in 1,024 while that has not helped: a stack in steady
 // use soon is, and the rest cost little.
-// A walk that starts in the hook has dropped its first word, and cannot be.
 INLINE void known_consider(struct walk_memory *memory, const struct walk *walk, const struct start *start) {
+    if (STARTS_IN_HOOK) return; // the walk has dropped its first word
     memory->lottery = memory->lottery * 1664525 + 1013904223;
-    if (UNLIKELY(memory->lottery >> (memory->misses < 64 ? 27 : 22) == 0) && !walk->cut && !STARTS_IN_HOOK) known_add(memory, walk->kept + walk->fresh, start);
+    bool is_chosen = wins_lottery(memory, memory->misses < 64 ? 5 : 10);
+    if (UNLIKELY(is_chosen) && !walk->cut) known_add(memory, start);
 }

@@ -4,9 +4,11 @@
 
 // Above this, copying the stack costs more than waiting for the missing rule.
 #define COPY_RATHER_THAN_WAIT 0x10000
-// How much of a stack that is not the thread's own is copied.
+// How much of a stack that is not the thread's own is copied, where no other thread can unmap it.
 #define FOREIGN_COPY 0x10000
 #define REGISTER_COUNT (sizeof(struct registers) / sizeof(uintptr_t))
+
+extern char __libc_single_threaded __attribute__((weak)); // from glibc 2.32
 
 // Not memcpy, which the program may have replaced with one that checks or logs.
 static void copy_stack(uint64_t *to, uintptr_t from, uint32_t words) {
@@ -16,38 +18,53 @@ static void copy_stack(uint64_t *to, uintptr_t from, uint32_t words) {
     if (words % 2) to[words - 1] = ((const single *)from)[words - 1];
 }
 
+// Returns how many bytes from sp can be copied. The end of a stack that is not the thread's own
+// is unknown, and another thread may unmap what lies past it at any moment. So in a
+// process with threads, only the pages of frames that are known to be live are taken.
+static uintptr_t copyable_bytes(uintptr_t sp, uintptr_t live_end, uintptr_t most) {
+    bool is_alone = &__libc_single_threaded && __libc_single_threaded;
+    uintptr_t end;
+    if (on_own_stack(sp)) end = self.stack_top;
+    else if (is_alone && live_end < sp + FOREIGN_COPY) end = sp + FOREIGN_COPY;
+    else end = page_end(live_end - 1);
+    uintptr_t wanted = MIN(end - sp, most);
+    uintptr_t readable = readable_end(page_end(sp), sp + wanted) - sp;
+    return MIN(wanted, readable);
+}
+
 // Logs the registers and a copy of the stack, after a walk if that is to be checked.
-RARE bool record_snapshot(const struct entry *entry, const struct walk *walk) {
+RARE bool record_snapshot(const struct entry *entry, const struct walk *checked, uintptr_t live_end) {
     struct registers registers;
     capture_registers(&registers);
-    uint32_t text_bytes = text_length(entry->text, LONGEST_TEXT), kept = walk ? walk->kept : 0, fresh = walk ? walk->fresh : 0;
-    uint32_t before = (kept == KEPT_KNOWN ? 0 : (fresh + 1) / 2) + (text_bytes + 7) / 8;
-    uintptr_t sp = registers.sp, most = (session.settings.longest_record - 5 - before - REGISTER_COUNT) * 8;
-    bool own_stack = on_own_stack(sp);
-    uintptr_t end = own_stack ? self.stack_top : readable_end(page_end(sp), sp + FOREIGN_COPY);
-    uint32_t stack_words = (end - sp < most ? end - sp : most) / 8;
+    uint32_t text_bytes = text_length(entry->text, LONGEST_TEXT);
+    uint32_t kept = checked ? checked->kept : 0;
+    uint32_t fresh = checked ? checked->fresh : 0;
+    uint32_t words_before = words_for_frames(kept, fresh) + words_for_text(text_bytes);
+    uintptr_t most_words = session.settings.longest_record - 5 - words_before - REGISTER_COUNT;
+    uint32_t stack_words = copyable_bytes(registers.sp, live_end, most_words * 8) / 8;
+
     uint64_t *body;
-    struct reservation r = record_begin(entry, kept, fresh, text_bytes, REGISTER_COUNT + stack_words, &body);
-    if (!r.words) return false;
-    if (walk && kept != KEPT_KNOWN) walk_adopt(self.memory, walk, own_stack, (uint32_t *)body);
-    body += before;
-    for (size_t i = 0; i < REGISTER_COUNT; i++) *body++ = ((const uintptr_t *)&registers)[i];
-    copy_stack(body, sp, stack_words);
-    ring_commit(r, self.tid, entry->kind | FLAG_SNAPSHOT | (walk && walk->cut ? FLAG_CUT : 0));
+    struct reservation record = record_begin(entry, kept, fresh, text_bytes, REGISTER_COUNT + stack_words, &body);
+    if (!record.words) return false;
+    if (checked && kept != KEPT_KNOWN) walk_adopt(self.memory, checked, on_own_stack(registers.sp), (uint32_t *)body);
+    uint64_t *saved = body + words_before;
+    for (size_t i = 0; i < REGISTER_COUNT; i++) saved[i] = ((const uintptr_t *)&registers)[i];
+    copy_stack(saved + REGISTER_COUNT, registers.sp, stack_words);
+    ring_commit(record, self.tid, entry->kind | FLAG_SNAPSHOT | (checked && checked->cut ? FLAG_CUT : 0));
     return true;
 }
 
 // Returns whether the record was written. In checking mode it has a snapshot too.
 INLINE bool record_walk(const struct entry *entry, uint32_t text_bytes, const struct walk *walk, bool own_stack) {
     if (UNLIKELY(has_option(OPTION_CHECK_WALKS))) {
-        struct walk copy = *walk; // so that the original can stay in registers
-        return record_snapshot(entry, &copy);
+        struct walk copy = {.kept = walk->kept, .fresh = walk->fresh, .last_base = walk->last_base, .cut = walk->cut}; // so that the original can stay in registers
+        return record_snapshot(entry, &copy, own_stack ? self.stack_top : walk->live_end);
     }
     uint64_t *body;
-    struct reservation r = record_begin(entry, walk->kept, walk->fresh, text_bytes, 0, &body);
-    if (UNLIKELY(!r.words)) return false;
+    struct reservation record = record_begin(entry, walk->kept, walk->fresh, text_bytes, 0, &body);
+    if (UNLIKELY(!record.words)) return false;
     if (walk->kept != KEPT_KNOWN) walk_adopt(self.memory, walk, own_stack, (uint32_t *)body);
-    ring_commit(r, self.tid, entry->kind | (walk->cut ? FLAG_CUT : 0));
+    ring_commit(record, self.tid, entry->kind | (walk->cut ? FLAG_CUT : 0));
     return true;
 }
 
@@ -58,65 +75,88 @@ INLINE bool record_walk(const struct entry *entry, uint32_t text_bytes, const st
 #define MISSES_TO_WAIT 8
 
 // Returns how often the thread has lately lacked this rule.
-static uint32_t count_miss(uintptr_t missing) {
-    struct missed_rule *missed = &self.memory->missed[missing % COUNT(self.memory->missed)];
-    if (missed->pc != (uint32_t)missing) missed->pc = missing, missed->count = 0;
-    return ++missed->count;
+static uint32_t count_miss(uintptr_t pc) {
+    struct missed_rule *missed = &self.memory->missed[pc % COUNT(self.memory->missed)];
+    if (missed->pc != (uint32_t)pc) *missed = (struct missed_rule){pc, 0};
+    missed->count++;
+    return missed->count;
+}
+
+// Whether a copy of the stack is a cheap and sure way to give the daemon a missing rule's frame.
+static bool copy_will_do(uintptr_t missing, const struct start *start, bool own_stack) {
+    bool is_hook = STARTS_IN_HOOK && missing == code_address(start->pc); // it has moved on by the time of the copy
+    uintptr_t bytes = self.stack_top - start->sp;
+    bool fits = bytes <= COPY_RATHER_THAN_WAIT && bytes < session.settings.longest_record * 6;
+    return own_stack && fits && !is_hook;
+}
+
+// Returns whether the daemon may have published a missing rule now.
+static bool obtain_rule(uintptr_t missing, const struct start *start, bool own_stack) {
+    uint32_t misses = count_miss(missing);
+    if (misses % MISSES_TO_WAIT == 0 && has_option(OPTION_BLOCKED)) return wait_for_daemon();
+    if (misses >= MISSES_TO_WAKE) wake_daemon();
+    if (copy_will_do(missing, start, own_stack)) return false;
+    return record_and_wait(&(struct entry){RECORD_WANT_RULE, missing, 0, NULL});
 }
 
 // Returns whether a walk that failed is worth another try.
-static bool obtain_rules(enum walk_outcome outcome, const struct walk *walk, const struct start *start, bool own_stack) {
+static bool prepare_retry(enum walk_outcome outcome, const struct walk *walk, const struct start *start, bool own_stack) {
     if (maps_may_be_stale() && maps_refresh()) return true;
-    if (outcome == NEEDS_UNWINDER) { // perhaps only because the table changed meanwhile
-        uint64_t rules = LOAD(session.header->rules);
-        return rules != self.memory->rules && RULES_EPOCH(rules) == PEEK(session.epoch);
-    }
-    uint32_t misses = count_miss(walk->missing);
-    if (misses % MISSES_TO_WAIT == 0 && has_option(OPTION_BLOCKED)) return wait_for_tail(LOAD(session.header->head), FOR_ANSWER);
-    if (misses >= MISSES_TO_WAKE) wake_daemon();
-    uintptr_t bytes = self.stack_top - start->sp;
-    bool in_a_copy = !STARTS_IN_HOOK || walk->missing != code_address(start->pc); // the hook has moved on by then
-    if (in_a_copy && own_stack && bytes <= COPY_RATHER_THAN_WAIT && bytes < session.settings.longest_record * 6) return false;
-    return record_and_wait(&(struct entry){RECORD_WANT_RULE, walk->missing, 0, NULL});
+    if (outcome == RULE_MISSING) return obtain_rule(walk->missing, start, own_stack);
+    // It may have failed only because the table changed meanwhile, or is about to.
+    bool has_stale_rules = RULES_EPOCH(LOAD(session.header->rules)) != PEEK(session.epoch);
+    if (has_stale_rules && !own_stack) wait_for_daemon(); // a copy would be cut short
+    uint64_t rules = LOAD(session.header->rules);
+    return rules != self.memory->rules && RULES_EPOCH(rules) == PEEK(session.epoch);
 }
+
+INLINE bool has_own_memory(void) { return self.memory && self.memory->owner == &self; }
 
 // All that the usual path of log_from leaves out.
 RARE void record_with_care(const struct entry *entry, const struct start *start) {
-    struct walk_memory *memory = self.memory;
-    struct walk walk = {0};
+    struct walk walk = {.live_end = start->sp};
     bool own_stack = on_own_stack(start->sp);
-    enum walk_outcome outcome = NEEDS_UNWINDER;
-    for (uint32_t tries = session.settings.max_depth + 8; memory && memory->owner == &self && tries; tries--) {
-        if ((outcome = walk_stack(memory, start, own_stack, &walk)) == WALKED) break;
-        enum lesson lesson = outcome == RULE_MISSING ? learn_rule(memory, walk.missing) : LEFT_TO_DAEMON;
+    for (uint32_t tries = session.settings.max_depth + 8; tries && has_own_memory(); tries--) {
+        enum walk_outcome outcome = walk_stack(self.memory, start, own_stack, &walk);
+        if (outcome == WALKED) {
+            record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, own_stack);
+            return;
+        }
+        enum lesson lesson = outcome == RULE_MISSING ? learn_rule(self.memory, walk.missing) : LEFT_TO_DAEMON;
         if (lesson == DROPPED) return; // which has been counted as this event's loss
-        if (lesson == LEFT_TO_DAEMON && !obtain_rules(outcome, &walk, start, own_stack)) break;
+        if (lesson == LEFT_TO_DAEMON && !prepare_retry(outcome, &walk, start, own_stack)) break;
     }
-    if (outcome == WALKED) record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, own_stack);
-    else record_snapshot(entry, NULL);
+    record_snapshot(entry, NULL, walk.live_end);
 }
 
 NOINLINE void record_unknown_stack(struct walk_memory *memory, const struct entry *entry, const struct start *start) {
     struct walk walk;
-    if (UNLIKELY(start->sp - self.stack_low >= self.stack_top - self.stack_low || walk_stack(memory, start, true, &walk) != WALKED))
+    bool walked = LIKELY(on_probed_stack(start->sp)) && walk_stack(memory, start, true, &walk) == WALKED;
+    if (UNLIKELY(!walked)) {
         record_with_care(entry, start);
-    else if (LIKELY(record_walk(entry, 0, &walk, true)))
-        known_consider(memory, &walk, start);
+        return;
+    }
+    bool written = record_walk(entry, 0, &walk, true);
+    if (LIKELY(written)) known_consider(memory, &walk, start);
 }
 
 INLINE void log_from(const struct entry *entry, const struct start *start) {
-    if (UNLIKELY(!logging_begin())) {
-        record_snapshot(entry, NULL);
+    bool outermost = logging_begin();
+    if (UNLIKELY(!outermost)) {
+        record_snapshot(entry, NULL, start->sp + SLOW_FRAME_BYTES); // a signal's frame lies above
         return;
     }
-    struct walk_memory *memory = self.memory;
-    int known;
-    if (UNLIKELY(!memory || memory->owner != &self || entry->text)) record_with_care(entry, start);
-    else if ((known = known_find(memory, start)) < 0) record_unknown_stack(memory, entry, start);
-    else record_walk(entry, 0, &(struct walk){.kept = KEPT_KNOWN, .fresh = known}, true);
+    if (UNLIKELY(!has_own_memory() || entry->text)) {
+        record_with_care(entry, start);
+    } else {
+        int known = known_find(self.memory, start);
+        if (known == NOT_KNOWN) record_unknown_stack(self.memory, entry, start);
+        else record_walk(entry, 0, &(struct walk){.kept = KEPT_KNOWN, .fresh = known}, true);
+    }
     logging_end();
 }
 
+// One copy of log_from, for all the calls that are too rare to be worth their own.
 NOINLINE void log_from_anywhere(const struct entry *entry, const struct start *start) { log_from(entry, start); }
 
 // Logs an entry with the stack of whoever called the function that this is inlined into.
@@ -126,7 +166,8 @@ INLINE void log_with_stack(uint32_t kind, const void *addr, size_t size, const c
     capture_registers(&registers);
     struct start start = {registers.pc, registers.sp, {registers.fp[0], registers.fp[1]}};
 #else
-    struct start start = {CALLER, (uintptr_t)__builtin_dwarf_cfa(), {*(uintptr_t *)__builtin_frame_address(0)}};
+    uintptr_t callers_fp = *(uintptr_t *)__builtin_frame_address(0);
+    struct start start = {CALLER, (uintptr_t)__builtin_dwarf_cfa(), {callers_fp}};
 #endif
     struct entry entry = {kind, (uintptr_t)addr, size, text};
     if (__builtin_constant_p(kind) && kind == RECORD_MALLOC) log_from(&entry, &start);

@@ -1,8 +1,9 @@
-// Finding the definitions that our hooks stand in front of. dlsym would allocate,
-// change what dlerror says, and miss libraries that were opened with RTLD_LOCAL.
+// Looking up symbols in the loaded modules. dlsym would allocate, change what dlerror
+// says, and miss libraries that were opened with RTLD_LOCAL.
 #include "client.h"
 
 extern ElfW(Dyn) _DYNAMIC[] __attribute__((visibility("hidden")));
+extern struct r_debug _r_debug __attribute__((weak)); // glibc's list of modules
 
 static size_t text_length(const char *text, size_t most) {
     size_t length = 0;
@@ -12,8 +13,8 @@ static size_t text_length(const char *text, size_t most) {
 
 // Returns what follows the prefix, or null if text does not start with it.
 static const char *after_prefix(const char *text, const char *prefix) {
-    while (*prefix)
-        if (*text++ != *prefix++) return NULL;
+    for (; *prefix; prefix++, text++)
+        if (*text != *prefix) return NULL;
     return text;
 }
 
@@ -34,71 +35,131 @@ static const ElfW(Dyn) *dynamic_section(const struct dl_phdr_info *module) {
 }
 
 static uintptr_t dynamic_value(const struct dl_phdr_info *module, long tag) {
-    for (const ElfW(Dyn) *d = dynamic_section(module); d && d->d_tag != DT_NULL; d++)
-        if (d->d_tag == tag) return d->d_un.d_val;
+    for (const ElfW(Dyn) *entry = dynamic_section(module); entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag) return entry->d_un.d_val;
     return 0;
 }
 
-// glibc adds the load bias to these in place; musl and the vdso do not.
 static const void *dynamic_table(const struct dl_phdr_info *module, long tag) {
-    uintptr_t value = dynamic_value(module, tag);
-    return (const void *)(value && value < module->dlpi_addr ? value + module->dlpi_addr : value);
+    uintptr_t address = dynamic_value(module, tag);
+    // glibc adds the load bias to these in place; musl and the vdso do not.
+    bool lacks_bias = address && address < module->dlpi_addr;
+    return (const void *)(lacks_bias ? address + module->dlpi_addr : address);
 }
 
-// Sets [first, end) to the symbols that the module's hash table leaves in question.
-static void candidate_symbols(const struct dl_phdr_info *module, const char *name, uint32_t *first, uint32_t *end) {
-    const uint32_t *table = dynamic_table(module, DT_GNU_HASH);
-    *first = *end = 0;
+struct symbol_range {
+    uint32_t first, end;
+};
+
+// The start of a DT_GNU_HASH table. A Bloom filter, the buckets and the chains follow.
+struct gnu_hash {
+    uint32_t bucket_count, first_hashed, bloom_words, bloom_shift;
+};
+
+// Returns the symbols among which a module defines a name, if it does.
+static struct symbol_range candidate_symbols(const struct dl_phdr_info *module, const char *name) {
+    const struct symbol_range none = {0, 0};
+    const struct gnu_hash *table = dynamic_table(module, DT_GNU_HASH);
     if (!table) {
-        if ((table = dynamic_table(module, DT_HASH))) *end = table[1];
-        return;
+        const uint32_t *old_table = dynamic_table(module, DT_HASH); // its second word counts the symbols
+        return old_table ? (struct symbol_range){0, old_table[1]} : none;
     }
-    uint32_t hash = 5381, bucket_count = table[0], first_hashed = table[1];
-    while (*name) hash = hash * 33 + (unsigned char)*name++;
-    const uint32_t *buckets = table + 4 + table[2] * (sizeof(uintptr_t) / 4), *chain = buckets + bucket_count;
-    if (!bucket_count || buckets[hash % bucket_count] < first_hashed || !buckets[hash % bucket_count]) return;
-    *first = *end = buckets[hash % bucket_count];
-    while (!(chain[(*end)++ - first_hashed] & 1)) {}
+    if (!table->bucket_count) return none;
+
+    uint32_t hash = 5381;
+    for (; *name; name++) hash = hash * 33 + (unsigned char)*name;
+    const uint32_t *buckets = (const uint32_t *)((const uintptr_t *)(table + 1) + table->bloom_words);
+    const uint32_t *chains = buckets + table->bucket_count;
+    uint32_t first = buckets[hash % table->bucket_count];
+    if (!first || first < table->first_hashed) return none;
+
+    uint32_t last = first;
+    while (!(chains[last - table->first_hashed] & 1)) last++; // the low bit ends a chain
+    return (struct symbol_range){first, last + 1};
 }
 
+// Returns a module's own definition of a name, or null.
 static void *module_symbol(const struct dl_phdr_info *module, const char *name) {
-    const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB), *found = NULL;
+    const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
     const char *strings = dynamic_table(module, DT_STRTAB);
     const uint16_t *versions = dynamic_table(module, DT_VERSYM);
-    uint32_t i, end;
-    for (candidate_symbols(module, name, &i, &end); i < end; i++) {
-        bool old_version = versions && versions[i] & 0x8000;
-        if (symbols[i].st_shndx != SHN_UNDEF && same_text(strings + symbols[i].st_name, name) && !(found && old_version))
-            found = &symbols[i];
+    const ElfW(Sym) *found = NULL;
+    struct symbol_range range = candidate_symbols(module, name);
+    for (uint32_t i = range.first; i < range.end; i++) {
+        if (symbols[i].st_shndx == SHN_UNDEF || !same_text(strings + symbols[i].st_name, name)) continue;
+        bool is_old_version = versions && versions[i] & 0x8000;
+        if (!found || !is_old_version) found = &symbols[i];
     }
     if (!found) return NULL;
+
     void *address = (void *)(module->dlpi_addr + found->st_value);
-    if (ELF32_ST_TYPE(found->st_info) == STT_GNU_IFUNC) return ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
-    return address;
+    if (ELF32_ST_TYPE(found->st_info) != STT_GNU_IFUNC) return address;
+    void *(*resolver)(unsigned long) = address;
+    return resolver(getauxval(AT_HWCAP));
 }
+
+// Whether a module uses a name that it does not define. The linker puts such symbols before the hashed ones.
+static bool module_imports(const struct dl_phdr_info *module, const char *name) {
+    const struct gnu_hash *table = dynamic_table(module, DT_GNU_HASH);
+    const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
+    const char *strings = dynamic_table(module, DT_STRTAB);
+    for (uint32_t i = 1; table && i < table->first_hashed; i++)
+        if (same_text(strings + symbols[i].st_name, name)) return true;
+    return false;
+}
+
+typedef int module_visitor(struct dl_phdr_info *module, size_t size, void *data);
+typedef int module_iterator(module_visitor *visit, void *data);
+
+// Returns libc's own dl_iterate_phdr. A sanitizer replaces it with one that crashes
+// when it is called as early as we need it.
+static module_iterator *find_iterator(void) {
+    for (const struct link_map *map = &_r_debug ? _r_debug.r_map : NULL; map; map = map->l_next) {
+        if (!map->l_ld) continue;
+        ElfW(Phdr) dynamic;
+        dynamic.p_type = PT_DYNAMIC;
+        dynamic.p_vaddr = (uintptr_t)map->l_ld - map->l_addr;
+        struct dl_phdr_info module;
+        module.dlpi_addr = map->l_addr;
+        module.dlpi_phdr = &dynamic;
+        module.dlpi_phnum = 1;
+        if (module_symbol(&module, "gnu_get_libc_version")) return module_symbol(&module, "dl_iterate_phdr");
+    }
+    return dl_iterate_phdr;
+}
+
+// Visits the modules in load order, until the visitor returns true.
+static bool each_module(module_visitor *visit, void *data) {
+    static module_iterator *iterate;
+    if (!PEEK(iterate)) POKE(iterate, find_iterator());
+    return PEEK(iterate)(visit, data);
+}
+
+// Begins the definition of a visitor.
+#define VISITOR(name, module, data) \
+    static int name(struct dl_phdr_info *module, __attribute__((unused)) size_t size, __attribute__((unused)) void *data)
 
 static bool is_own(const struct dl_phdr_info *module) { return dynamic_section(module) == _DYNAMIC; }
 
-static int check_injected(struct dl_phdr_info *module, size_t size, void *unused) {
-    (void)size, (void)unused;
-    if (!is_own(module) || !after_prefix(module->dlpi_name, INJECTED_PREFIX)) return 0;
+VISITOR(check_injected, module, unused) {
+    if (!is_own(module) || !after_prefix(module->dlpi_name, INJECTED_PREFIX)) return false;
     // Under that name, a debugger would open a descriptor of its own and could wait on it for ever.
     ((char *)module->dlpi_name)[1] = '-';
-    return session.injected = true;
+    setup.injected = true;
+    return true;
 }
 
 // Whether the daemon loaded us into a running process, behind every other library.
-static bool is_injected(void) { return session.injected || dl_iterate_phdr(check_injected, NULL); }
+static bool is_injected(void) { return setup.injected || each_module(check_injected, NULL); }
 
 struct search {
     const char *name;
-    bool begun;
+    bool begun; // until then, modules are passed over
     void *found;
 };
 
-static int search_module(struct dl_phdr_info *module, size_t size, void *data) {
+VISITOR(search_module, module, data) {
     struct search *search = data;
-    (void)size;
     if (is_own(module)) search->begun = true;
     else if (search->begun) search->found = module_symbol(module, search->name);
     return search->found != NULL;
@@ -107,36 +168,13 @@ static int search_module(struct dl_phdr_info *module, size_t size, void *data) {
 // Returns the first definition in load order that is not ours.
 static void *find_symbol(const char *name) {
     struct search search = {name, true, NULL};
-    dl_iterate_phdr(search_module, &search);
+    each_module(search_module, &search);
     return search.found;
 }
 
 // Returns the definition that a call would have reached without us.
 static void *find_next(const char *name) {
     struct search search = {name, is_injected(), NULL};
-    dl_iterate_phdr(search_module, &search);
+    each_module(search_module, &search);
     return search.found;
 }
-
-// The C functions that we wrap. The wrappers have the same names.
-#define WRAPPED(X) \
-    X(malloc) X(calloc) X(realloc) X(reallocarray) X(free) X(free_sized) X(free_aligned_sized) \
-    X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) \
-    X(mmap) X(mmap64) X(munmap) X(mremap) X(prctl) X(pthread_setname_np)
-
-#define DECLARE(name) void *name;
-static struct { WRAPPED(DECLARE) bool found; } next;
-
-RARE void find_wrapped(void) {
-#define FIND(name) STORE(next.name, find_next(#name));
-    if (LOAD(next.found)) return;
-    WRAPPED(FIND)
-    STORE(next.found, true);
-}
-
-INLINE void *next_definition(void **slot) {
-    if (UNLIKELY(!PEEK(*slot))) find_wrapped();
-    return PEEK(*slot);
-}
-
-#define NEXT(name) ((__typeof__(&name))next_definition(&next.name))

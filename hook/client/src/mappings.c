@@ -1,5 +1,4 @@
 // mmap, munmap and mremap. The calls that libc makes to itself do not come through here.
-// Each is declared under another name, since libc's headers redirect or vary the real ones.
 #include <fcntl.h>
 
 #include "client.h"
@@ -14,61 +13,98 @@
 #define OFFSET_ARGUMENTS offset
 #endif
 
+#define KEEP_OLD_MAPPING 4 // MREMAP_DONTUNMAP
+
 typedef void *mmap_function(void *hint, size_t length, int protection, int flags, int file, OFFSET_PARAMETERS);
 
-NOINLINE void log_file_mapping(void *start, size_t length, int file) {
-    char link[32], path[512], *digits = link + sizeof link - 1;
-    *digits = '\0';
-    for (unsigned rest = file; !*digits || rest; rest /= 10) *--digits = '0' + rest % 10;
-    static const char directory[] = "/proc/self/fd/";
-    for (size_t i = sizeof directory - 1; i; i--) *--digits = directory[i - 1];
-    long name = SYSCALL(SYS_readlinkat, AT_FDCWD, digits, path, sizeof path - 1);
-    if (name < 0) name = 0;
-    path[name] = '\0';
-    while (name && path[name - 1] != '/') name--;
-    log_with_stack(RECORD_MMAP_FILE, start, length, path + name);
+// The program is about to change a range of its memory. If that is in the thread's own
+// stack, it is carving other stacks out of it, and what was probed there no longer holds.
+static void notice_change(uintptr_t start, size_t length) {
+    uintptr_t probed_from = self.stack_floor ? self.stack_floor : self.stack_low;
+    if (start >= self.stack_top || start + length <= probed_from) return;
+    stack_forget_probes();
+    thread_forget_stacks();
 }
 
-INLINE void *log_mapping(void *start, size_t length, int flags, int file) {
-    if (start == MAP_FAILED || !thread_ready() || has_option(OPTION_NO_MAPPINGS)) return start;
+// Writes a prefix and a number at the end of a buffer, and returns where they begin.
+static char *numbered_name(char *end, const char *prefix, unsigned number) {
+    char *name = end - 1;
+    *name = '\0';
+    do {
+        *--name = '0' + number % 10;
+        number /= 10;
+    } while (number);
+    for (size_t i = text_length(prefix, SIZE_MAX); i > 0; i--) *--name = prefix[i - 1];
+    return name;
+}
+
+// Returns the last part of the path of an open file, in the buffer.
+static const char *file_name(int file, char *buffer, size_t size) {
+    char link[32];
+    long length = SYSCALL(SYS_readlinkat, AT_FDCWD, numbered_name(link + sizeof link, "/proc/self/fd/", file), buffer, size - 1);
+    if (length < 0) length = 0;
+    char *name = buffer + length;
+    *name = '\0';
+    while (name > buffer && name[-1] != '/') name--;
+    return name;
+}
+
+// Under a seccomp filter the daemon looks the name up, while we wait with the file still open.
+NOINLINE void log_file_mapping(void *start, size_t length, int file) {
+    char buffer[512];
+    bool asks_daemon = PEEK(setup.confined);
+    const char *name = asks_daemon ? numbered_name(buffer + sizeof buffer, "/", file) : file_name(file, buffer, sizeof buffer);
+    log_with_stack(RECORD_MMAP_FILE, start, length, name);
+    if (asks_daemon) wait_for_daemon();
+}
+
+INLINE bool logs_mappings(void) { return thread_ready() && !has_option(OPTION_NO_MAPPINGS); }
+
+INLINE void *map_and_log(mmap_function *real, void *hint, size_t length, int protection, int flags, int file, OFFSET_PARAMETERS) {
+    if (is_stopped()) return real(hint, length, protection, flags, file, OFFSET_ARGUMENTS);
+    if (flags & MAP_FIXED) notice_change((uintptr_t)hint, length);
+    void *start = real(hint, length, protection, flags, file, OFFSET_ARGUMENTS);
+    if (start == MAP_FAILED && give_way_for(length)) start = real(hint, length, protection, flags, file, OFFSET_ARGUMENTS);
+    if (start == MAP_FAILED || !logs_mappings()) return start;
     if (flags & MAP_ANONYMOUS) log_with_stack(RECORD_MMAP, start, length, NULL);
     else log_file_mapping(start, length, file);
     return start;
 }
 
-#define DEFINE_MMAP(name) \
-    EXPORT mmap_function hooked_##name __asm__(#name); \
-    void *hooked_##name(void *hint, size_t length, int protection, int flags, int file, OFFSET_PARAMETERS) { \
-        mmap_function *real = next_definition(&next.name) ? next.name : next.mmap; \
-        return log_mapping(real(hint, length, protection, flags, file, OFFSET_ARGUMENTS), length, flags, file); \
-    }
-DEFINE_MMAP(mmap)
-DEFINE_MMAP(mmap64)
+HOOK(void *, mmap, void *hint, size_t length, int protection, int flags, int file, OFFSET_PARAMETERS) {
+    return map_and_log(NEXT(mmap), hint, length, protection, flags, file, OFFSET_ARGUMENTS);
+}
+
+HOOK(void *, mmap64, void *hint, size_t length, int protection, int flags, int file, OFFSET_PARAMETERS) {
+    mmap_function *real = NEXT(mmap64) ? NEXT(mmap64) : NEXT(mmap); // musl has only the latter
+    return map_and_log(real, hint, length, protection, flags, file, OFFSET_ARGUMENTS);
+}
 
 // As for realloc: the range is free for others before the call returns, and the call can fail.
 static bool announce_release(void *start, size_t length) {
+    notice_change((uintptr_t)start, length);
     if (!length || !thread_ready_to_release() || has_option(OPTION_NO_MAPPINGS)) return false;
-    log_plain(&(struct entry){RECORD_RELEASE_BEGIN, (uintptr_t)start, length, NULL});
+    log_plain(RECORD_RELEASE_BEGIN, start, length);
     return true;
 }
 
-EXPORT int hooked_munmap(void *start, size_t length) __asm__("munmap");
-int hooked_munmap(void *start, size_t length) {
+HOOK(int, munmap, void *start, size_t length) {
     bool announced = announce_release(start, length);
     int result = NEXT(munmap)(start, length);
     if (!announced || !thread_ready_to_release()) return result;
-    if (result == 0 && has_option(OPTION_MUNMAP_STACKS)) log_with_stack(RECORD_RELEASE_DONE, NULL, 0, NULL);
-    else log_plain(&(struct entry){result == 0 ? RECORD_RELEASE_DONE : RECORD_RELEASE_FAILED, 0, 0, NULL});
+    if (result != 0) log_plain(RECORD_RELEASE_FAILED, NULL, 0);
+    else if (has_option(OPTION_MUNMAP_STACKS)) log_with_stack(RECORD_RELEASE_DONE, NULL, 0, NULL);
+    else log_plain(RECORD_RELEASE_DONE, NULL, 0);
     return result;
 }
 
-EXPORT void *hooked_mremap(void *old, size_t old_length, size_t length, int flags, void *target) __asm__("mremap");
-void *hooked_mremap(void *old, size_t old_length, size_t length, int flags, void *target) {
-    const int keep_old = 4; // MREMAP_DONTUNMAP
-    bool announced = !(flags & keep_old) && announce_release(old, old_length);
+HOOK(void *, mremap, void *old, size_t old_length, size_t length, int flags, void *target) {
+    bool announced = !(flags & KEEP_OLD_MAPPING) && announce_release(old, old_length);
     void *start = NEXT(mremap)(old, old_length, length, flags, target);
-    if (!thread_ready() || has_option(OPTION_NO_MAPPINGS)) return start;
+    bool failed_to_grow = start == MAP_FAILED && length > old_length;
+    if (failed_to_grow && give_way_for(length - old_length)) start = NEXT(mremap)(old, old_length, length, flags, target);
+    if (!logs_mappings()) return start;
     if (start != MAP_FAILED) log_with_stack(RECORD_MMAP | (announced ? FLAG_COMPLETES : 0), start, length, NULL);
-    else if (announced) log_plain(&(struct entry){RECORD_RELEASE_FAILED, 0, 0, NULL});
+    else if (announced) log_plain(RECORD_RELEASE_FAILED, NULL, 0);
     return start;
 }

@@ -10,6 +10,7 @@
 #define NOTHROW "RKSt9nothrow_t"
 #define ALIGNED "St11align_val_t"
 
+// Each form gives X a name for it in C, its symbol, and whether it takes an alignment.
 #define NEW_FORMS(X, name, prefix) \
     X(name, prefix SIZE, false) X(name##_nothrow, prefix SIZE NOTHROW, false) \
     X(name##_aligned, prefix SIZE ALIGNED, true) X(name##_aligned_nothrow, prefix SIZE ALIGNED NOTHROW, true)
@@ -30,13 +31,15 @@ static struct { NEWS(DECLARE_OPERATOR) DELETES(DECLARE_OPERATOR) } next_operator
 // The library that defined one may be gone. Those of the libraries that the program
 // started with stay, which spares most programs a search under the loader's lock.
 static void operators_forget(void) {
-#define FORGET(name, symbol, aligned) if (!setup.operators_stay) POKE(next_operator.name, NULL);
+    if (setup.operators_stay) return;
+#define FORGET(name, symbol, aligned) POKE(next_operator.name, NULL);
     NEWS(FORGET) DELETES(FORGET)
 }
 
 static void operators_setup(void) {
+    setup.operators_stay = find_next("_Znw" SIZE) != NULL;
+    if (!setup.operators_stay) return;
 #define FIND_OPERATOR(name, symbol, aligned) POKE(next_operator.name, find_next(symbol));
-    if (!(setup.operators_stay = find_next("_Znw" SIZE))) return;
     NEWS(FIND_OPERATOR) DELETES(FIND_OPERATOR)
 }
 
@@ -76,14 +79,18 @@ RARE void first_delete(void *block, uintptr_t second, uintptr_t third, void **sl
 
 // Plain new calls at most malloc, with the same size. If the countdown has room for both, neither
 // is sampled. Inside another form, that test would bias the outer call's own.
-INLINE bool plain_new_passes(size_t size) { return size + !size < self.countdown / 2 && !self.inner_slack && countdown_passes(size); }
+INLINE bool plain_new_passes(size_t size) {
+    bool has_room_for_both = sampled_size(size) < self.countdown / 2;
+    return has_room_for_both && !self.inner_slack && countdown_passes(size);
+}
 
 #define DEFINE_NEW(name, symbol, aligned) \
     EXPORT new_operator name __asm__(symbol); \
     void *name(size_t size, uintptr_t second, uintptr_t third) { \
         new_operator *real = PEEK(next_operator.name); \
         if (UNLIKELY(!real)) return first_new(size, second, third, &next_operator.name, symbol, aligned ? second : 0); \
-        if (&next_operator.name == &next_operator.new_object && plain_new_passes(size)) return real(size, second, third); \
+        bool is_plain = &next_operator.name == &next_operator.new_object; \
+        if (is_plain && plain_new_passes(size)) return real(size, second, third); \
         return hooked_new(size, second, third, real, aligned ? second : 0); \
     }
 NEWS(DEFINE_NEW)

@@ -15,131 +15,174 @@
 
 #define NAME_OF(name) {#name, NULL, NULL},
 #define SYMBOL_OF(name, symbol, aligned) {symbol, NULL, NULL},
+
+// The first is malloc's.
 static struct redirection {
     const char *name;
-    void *real, *hook; // real is null for one that is left alone
+    void *real; // null for one that is left alone
+    void *hook;
 } redirections[] = {WRAPPED(NAME_OF) NEWS(SYMBOL_OF) DELETES(SYMBOL_OF)};
 
 #define EACH_REDIRECTION(r) for (struct redirection *r = redirections; r < redirections + COUNT(redirections); r++)
 
+enum direction { TO_HOOKS, TO_REAL };
+
 struct patching {
-    bool undo;
+    enum direction direction;
     bool settled; // no library that was bound before the symbols changed is still being loaded
     bool failed;
 };
 
-static uintptr_t address_before(const struct redirection *r, const struct patching *p) { return (uintptr_t)(p->undo ? r->hook : r->real); }
-static uintptr_t address_after(const struct redirection *r, const struct patching *p) { return (uintptr_t)(p->undo ? r->real : r->hook); }
+static uintptr_t address_before(const struct redirection *r, const struct patching *patching) {
+    return (uintptr_t)(patching->direction == TO_HOOKS ? r->real : r->hook);
+}
 
-// Has the kernel apply an operation to a word, so that a bad address is an error and not a signal.
+static uintptr_t address_after(const struct redirection *r, const struct patching *patching) {
+    return (uintptr_t)(patching->direction == TO_HOOKS ? r->hook : r->real);
+}
+
+// Has the kernel apply an operation with 0 to a word, so that a bad address is an error and not a signal.
 static bool kernel_updates(void *word, int operation) {
     uint32_t nobody = 0;
     return SYSCALL(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, word, FUTEX_OP(operation, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
 }
 
+static bool is_writable(void *word) { return kernel_updates(word, FUTEX_OP_OR); }
+
 // Returns the protection that the loader leaves on a page of a module.
 static int final_protection(const struct dl_phdr_info *module, uintptr_t address, uintptr_t page) {
     int protection = PROT_READ;
-    bool relro = false;
-    for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
-        uintptr_t start = module->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
-        if (segment->p_type == PT_GNU_RELRO) relro = address >= (start & -page) && address < (end & -page);
-        if (segment->p_type == PT_LOAD && address >= start && address < end)
-            protection |= (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    bool is_relro = false;
+    for (int i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+        uintptr_t start = module->dlpi_addr + segment->p_vaddr;
+        uintptr_t end = start + segment->p_memsz;
+        if (segment->p_type == PT_GNU_RELRO) is_relro = address >= (start & -page) && address < (end & -page);
+        if (segment->p_type != PT_LOAD || address < start || address >= end) continue;
+        if (segment->p_flags & PF_W) protection |= PROT_WRITE;
+        if (segment->p_flags & PF_X) protection |= PROT_EXEC;
     }
-    return relro ? protection & ~PROT_WRITE : protection;
+    return is_relro ? protection & ~PROT_WRITE : protection;
 }
 
-static void replace_word(const struct dl_phdr_info *module, uintptr_t *word, uintptr_t old, uintptr_t new, struct patching *p) {
-    uintptr_t page = getauxval(AT_PAGESZ), start = (uintptr_t)word & -page;
+static void replace_word(const struct dl_phdr_info *module, uintptr_t *word, uintptr_t old, uintptr_t new, struct patching *patching) {
+    uintptr_t page = getauxval(AT_PAGESZ);
+    uintptr_t start = (uintptr_t)word & -page;
     int protection = final_protection(module, (uintptr_t)word, page);
-    if (kernel_updates(word, FUTEX_OP_OR)) {
-        // Otherwise the loader is at work here, and may protect the page at any moment.
-        if (protection & PROT_WRITE || p->settled) SWAP_IF(*word, &old, new);
-    } else if (SYSCALL(SYS_mprotect, start, page, protection | PROT_WRITE) == 0) {
-        SWAP_IF(*word, &old, new);
-        SYSCALL(SYS_mprotect, start, page, protection & ~PROT_WRITE);
-    } else {
-        p->failed = true;
+    if (is_writable(word)) {
+        // If it is not meant to stay so, the loader is at work here, and may protect the page at any moment.
+        bool stays_writable = protection & PROT_WRITE || patching->settled;
+        if (stays_writable) SWAP_IF(*word, &old, new);
+        return;
     }
+    if (SYSCALL(SYS_mprotect, start, page, protection | PROT_WRITE) != 0) {
+        patching->failed = true;
+        return;
+    }
+    SWAP_IF(*word, &old, new);
+    SYSCALL(SYS_mprotect, start, page, protection & ~PROT_WRITE);
 }
 
-static int patch_symbols(struct dl_phdr_info *module, size_t size, void *patching) {
-    (void)size;
-    if (is_own(module)) return 0;
+VISITOR(patch_symbols, module, patching) {
+    if (is_own(module)) return false;
     ElfW(Sym) *symbols = (ElfW(Sym) *)dynamic_table(module, DT_SYMTAB);
     const char *strings = dynamic_table(module, DT_STRTAB);
     EACH_REDIRECTION(r) {
-        uintptr_t old = address_before(r, patching) - module->dlpi_addr, new = address_after(r, patching) - module->dlpi_addr;
-        uint32_t i, end;
-        for (candidate_symbols(module, r->name, &i, &end); r->real && i < end; i++)
-            if (symbols[i].st_value == old && symbols[i].st_shndx != SHN_UNDEF && same_text(strings + symbols[i].st_name, r->name))
-                replace_word(module, (uintptr_t *)&symbols[i].st_value, old, new, patching);
+        if (!r->real) continue;
+        uintptr_t old = address_before(r, patching) - module->dlpi_addr;
+        uintptr_t new = address_after(r, patching) - module->dlpi_addr;
+        struct symbol_range range = candidate_symbols(module, r->name);
+        for (uint32_t i = range.first; i < range.end; i++) {
+            ElfW(Sym) *symbol = &symbols[i];
+            bool defines_it = symbol->st_value == old && symbol->st_shndx != SHN_UNDEF && same_text(strings + symbol->st_name, r->name);
+            if (defines_it) replace_word(module, (uintptr_t *)&symbol->st_value, old, new, patching);
+        }
     }
-    return 0;
+    return false;
 }
 
 // Rewrites a word if it holds one of the functions. Two names can share an address, so a name is compared if there is one.
-static void patch_slot(const struct dl_phdr_info *module, uintptr_t *slot, const char *name, struct patching *p) {
+static void patch_slot(const struct dl_phdr_info *module, uintptr_t *slot, const char *name, struct patching *patching) {
     if ((uintptr_t)slot % sizeof *slot) return;
     uintptr_t value = PEEK(*slot);
-    EACH_REDIRECTION(r)
-        if (r->real && value == address_before(r, p) && (!name || same_text(name, r->name)))
-            replace_word(module, slot, value, address_after(r, p), p);
+    EACH_REDIRECTION(r) {
+        bool holds_it = r->real && value == address_before(r, patching) && (!name || same_text(name, r->name));
+        if (holds_it) replace_word(module, slot, value, address_after(r, patching), patching);
+    }
 }
 
 static bool is_redirected(const char *name) {
-    EACH_REDIRECTION(r)
+    EACH_REDIRECTION(r) {
         if (same_text(name, r->name)) return true;
+    }
     return false;
 }
 
 // The kind of a relocation does not matter: jump slots, the GOT and pointers in data all name their symbol.
-static void patch_table(const struct dl_phdr_info *module, long tag, long size_tag, size_t entry_size, struct patching *p) {
+static void patch_table(const struct dl_phdr_info *module, long tag, long size_tag, size_t entry_size, struct patching *patching) {
     const ElfW(Sym) *symbols = dynamic_table(module, DT_SYMTAB);
-    const char *strings = dynamic_table(module, DT_STRTAB), *table = dynamic_table(module, tag);
-    for (size_t offset = 0, size = dynamic_value(module, size_tag); table && offset < size; offset += entry_size) {
+    const char *strings = dynamic_table(module, DT_STRTAB);
+    const char *table = dynamic_table(module, tag);
+    size_t size = table ? dynamic_value(module, size_tag) : 0;
+    for (size_t offset = 0; offset < size; offset += entry_size) {
         const ElfW(Rel) *relocation = (const ElfW(Rel) *)(table + offset);
-        if (!RELOCATION_SYMBOL(relocation->r_info)) continue;
-        const char *name = strings + symbols[RELOCATION_SYMBOL(relocation->r_info)].st_name;
-        if (is_redirected(name)) patch_slot(module, (uintptr_t *)(module->dlpi_addr + relocation->r_offset), name, p);
+        size_t symbol = RELOCATION_SYMBOL(relocation->r_info);
+        if (!symbol) continue;
+        const char *name = strings + symbols[symbol].st_name;
+        if (is_redirected(name)) patch_slot(module, (uintptr_t *)(module->dlpi_addr + relocation->r_offset), name, patching);
     }
+}
+
+// glibc's loader looks its allocator up by hand, and keeps the pointers with its read-only data.
+static void patch_loader(const struct dl_phdr_info *module, struct patching *patching) {
+    const ElfW(Phdr) *segment = find_segment(module, PT_GNU_RELRO);
+    if (!segment) return;
+    uintptr_t *words = (uintptr_t *)(module->dlpi_addr + segment->p_vaddr);
+    for (size_t i = 0; i < segment->p_memsz / sizeof *words; i++) patch_slot(module, &words[i], NULL, patching);
 }
 
 // The vdso has no relocations and defines none of our names, so it is never written to.
-static int patch_relocations(struct dl_phdr_info *module, size_t size, void *patching) {
-    (void)size;
-    if (is_own(module)) return 0;
+VISITOR(patch_relocations, module, patching) {
+    if (is_own(module)) return false;
+    size_t jump_slot_size = dynamic_value(module, DT_PLTREL) == DT_RELA ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel));
     patch_table(module, DT_RELA, DT_RELASZ, sizeof(ElfW(Rela)), patching);
     patch_table(module, DT_REL, DT_RELSZ, sizeof(ElfW(Rel)), patching);
-    patch_table(module, DT_JMPREL, DT_PLTRELSZ, dynamic_value(module, DT_PLTREL) == DT_RELA ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel)), patching);
-    // glibc's loader looks its allocator up by hand, and keeps the pointers with its read-only data.
-    const ElfW(Phdr) *data = module_symbol(module, "_rtld_global") ? find_segment(module, PT_GNU_RELRO) : NULL;
-    for (size_t offset = 0; data && offset + sizeof offset <= data->p_memsz; offset += sizeof offset)
-        patch_slot(module, (uintptr_t *)(module->dlpi_addr + data->p_vaddr + offset), NULL, patching);
-    return 0;
+    patch_table(module, DT_JMPREL, DT_PLTRELSZ, jump_slot_size, patching);
+    if (is_glibc_loader(module)) patch_loader(module, patching);
+    return false;
 }
 
-// Finds the two ends of each redirection. The program comes first, and what it defines is
-// left alone, since its own calls to that cannot be redirected.
-static int find_redirections(struct dl_phdr_info *module, size_t size, void *is_program) {
-    (void)size;
+// The program is the first module. What it defines is left alone, since its own calls to that cannot be redirected.
+VISITOR(find_real_functions, program, unused) {
     EACH_REDIRECTION(r) {
-        if (*(bool *)is_program) r->real = module_symbol(module, r->name) ? NULL : find_symbol(r->name);
-        if (is_own(module)) r->hook = module_symbol(module, r->name);
+        r->real = module_symbol(program, r->name) ? NULL : find_symbol(r->name);
     }
-    return *(bool *)is_program = false;
+    return true;
 }
 
-// The loader's lock, which dl_iterate_phdr holds, keeps two threads from changing protections at once.
-// may_wait says that the thread is at a safe point, where it can wait for a dlopen to finish.
-static bool patch_all(bool undo, bool may_wait) {
-    struct patching patching = {undo, false, false};
-    dl_iterate_phdr(patch_symbols, &patching);
-    // dladdr is called only for the lock that it takes, which dlopen holds throughout.
-    int (*describe)(void *, void *) = may_wait ? find_symbol("dladdr") : NULL;
-    void *description[4];
-    if ((patching.settled = describe)) describe(redirections, description);
-    dl_iterate_phdr(patch_relocations, &patching);
+VISITOR(find_hooks, module, unused) {
+    if (!is_own(module)) return false;
+    EACH_REDIRECTION(r) {
+        r->hook = module_symbol(module, r->name);
+    }
+    return true;
+}
+
+// Finds the two ends of each redirection. Returns whether malloc has both.
+static bool find_redirections(void) {
+    each_module(find_real_functions, NULL);
+    each_module(find_hooks, NULL);
+    return redirections[0].real;
+}
+
+// Returns whether every call was redirected. The lock that each_module holds keeps two threads
+// from changing protections at once. `settled` says that no other thread can be inside dlopen.
+static bool patch_all(enum direction direction, bool settled) {
+    struct patching patching = {direction, settled, false};
+    ADD(process.patching, 1);
+    wait_for_zero(&process.forking); // see before_fork
+    each_module(patch_symbols, &patching);
+    each_module(patch_relocations, &patching);
+    ADD(process.patching, -1);
     return !patching.failed;
 }

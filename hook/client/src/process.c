@@ -1,7 +1,6 @@
 // Joining the daemon: once at start, and again in each child that allocates.
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include "client.h"
 
@@ -9,23 +8,14 @@
 #define MADV_WIPEONFORK 18
 #endif
 
-extern char **environ;
+// The old numbers of SO_RCVTIMEO and SO_SNDTIMEO, which take two longs on every word size.
+#define RECEIVE_TIMEOUT 20
+#define SEND_TIMEOUT 21
 
-static struct {
-    bool done, wipes_on_fork, operators_stay, waits_at_exit;
-    int pid; // of the process that loaded us, whose first thread has the main stack
-    struct sockaddr_un daemon;
-    socklen_t daemon_length;
-    void *(*pthread_self)(void);
-    int (*find_object)(uintptr_t address, void *result); // from glibc 2.35; it takes no lock
-} setup;
-
-static void modules_setup(void);
-static void operators_setup(void);
-static bool maps_send(void);
-
+// Blocks every signal, and returns those that were blocked before.
 static uint64_t signals_block(void) {
-    uint64_t all = UINT64_MAX, blocked = 0;
+    uint64_t all = UINT64_MAX;
+    uint64_t blocked = 0;
     SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &all, &blocked, sizeof all);
     return blocked;
 }
@@ -36,10 +26,7 @@ static void signals_restore(uint64_t blocked) { SYSCALL(SYS_rt_sigprocmask, SIG_
 // Signals are blocked meanwhile, since a handler might need it too.
 static uint64_t process_lock(void) {
     uint64_t blocked = signals_block();
-    while (__atomic_exchange_n(&process.lock, 1, __ATOMIC_ACQUIRE) != 0) {
-        long nap[2] = {0, 50000};
-        SYSCALL(SYS_ppoll, 0, 0, nap); // nanosleep would make the kernel forget a sleep that an attach interrupted
-    }
+    while (EXCHANGE(process.lock, 1)) nap(MILLISECOND / 20);
     return blocked;
 }
 
@@ -49,98 +36,107 @@ static void process_unlock(uint64_t blocked) {
     signals_restore(blocked);
 }
 
-// The daemon listens in the abstract namespace, which outlasts chdir and chroot.
-static void set_daemon_name(const char *name) {
-    size_t length = text_length(name, sizeof setup.daemon.sun_path - 1);
-    setup.daemon.sun_family = AF_UNIX;
-    for (size_t i = 0; i < length; i++) setup.daemon.sun_path[1 + i] = name[i];
-    setup.daemon_length = offsetof(struct sockaddr_un, sun_path) + 1 + length;
-}
-
-static char **first_environment(void) {
-    if (environ) return environ;
-    // A preinit function can allocate before glibc sets environ.
-    uintptr_t **stack_end = find_symbol("__libc_stack_end");
-    return stack_end ? (char **)(*stack_end + **stack_end + 2) : NULL;
-}
-
-static void process_setup(void) {
-    setup.done = true;
-    find_wrapped();
-    clearing_setup();
-    setup.pid = SYSCALL(SYS_getpid);
-    setup.pthread_self = find_symbol("pthread_self");
-    setup.find_object = find_symbol("_dl_find_object");
-    setup.wipes_on_fork = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
-    vdso_clock = find_symbol(VDSO_CLOCK);
-    for (char **variable = first_environment(); variable && *variable; variable++) {
-        const char *name = after_prefix(*variable, "NATIVEHOOK_SOCKET=");
-        if (name && !is_injected()) set_daemon_name(name);
-    }
-    modules_setup();
-    operators_setup();
-}
-
 // Says hello and returns the shared file, or a negative number.
 static int receive_shared_file(int socket, uint32_t *bytes) {
     long patience[2] = {5, 0};
-    // The old option numbers take two longs on every word size.
-    SYSCALL(SYS_setsockopt, socket, SOL_SOCKET, 20 /* SO_RCVTIMEO */, patience, sizeof patience);
-    SYSCALL(SYS_setsockopt, socket, SOL_SOCKET, 21 /* SO_SNDTIMEO */, patience, sizeof patience);
-    if (SYSCALL(SYS_connect, socket, &setup.daemon, setup.daemon_length)) return -1;
+    SYSCALL(SYS_setsockopt, socket, SOL_SOCKET, RECEIVE_TIMEOUT, patience, sizeof patience);
+    SYSCALL(SYS_setsockopt, socket, SOL_SOCKET, SEND_TIMEOUT, patience, sizeof patience);
+    if (SYSCALL(SYS_connect, socket, &setup.daemon, setup.daemon_length) != 0) return -1;
+
     struct ucred daemon = {0, 0, 0};
     socklen_t length = sizeof daemon;
     SYSCALL(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &daemon, &length);
     session.daemon_pid = daemon.pid;
 
-    struct hello hello = {WIRE_VERSION, MACHINE, (uintptr_t)receive_shared_file};
+    struct hello hello = {WIRE_VERSION, MACHINE, setup.traits, (uintptr_t)receive_shared_file};
     if (SYSCALL(SYS_sendto, socket, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello) return -1;
-    struct { size_t length; int level, type, descriptor; } control = {.descriptor = -1};
+
+    struct {
+        size_t length;
+        int level, type, descriptor;
+    } control = {.descriptor = -1};
     struct iovec answer = {bytes, sizeof *bytes};
     struct msghdr message = {.msg_iov = &answer, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
-    while (SYSCALL(SYS_recvmsg, socket, &message, MSG_CMSG_CLOEXEC) == -EINTR) {}
+    long result;
+    do {
+        result = SYSCALL(SYS_recvmsg, socket, &message, MSG_CMSG_CLOEXEC);
+    } while (result == -EINTR);
     return control.descriptor;
 }
 
-// Maps the shared file, at an address of ours if one is given, and closes it.
-static bool session_map(int file, uint32_t bytes, void *address) {
-    char *shared = (char *)SYSCALL(NR_MMAP, address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (address ? MAP_FIXED : 0), file, 0);
-    SYSCALL(SYS_close, file);
-    if (FAILED(shared)) return false;
-    // The daemon learns that this address space is gone when the mapping is.
-    if (setup.wipes_on_fork) SYSCALL(SYS_madvise, shared, bytes, MADV_DONTFORK);
+// Asks the kernel to give a child neither our state nor our mapping, whose end tells the
+// daemon that this address space is gone. Without that, after_fork_in_child does it by hand.
+static void keep_from_children(void) {
+    session.kept_from_children = false;
+    if (setup.confined) return;
+    if (!setup.wipes_on_fork) setup.wipes_on_fork = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
+    if (!setup.wipes_on_fork) return;
+    session.kept_from_children = SYSCALL(SYS_madvise, session.mapping, session.mapped_bytes, MADV_DONTFORK) == 0;
+}
 
-    session.header = (struct header *)shared;
-    session.settings = session.header->settings;
-    session.ring = (uint64_t *)(shared + RING_OFFSET);
+// Maps the shared file, at an address of ours if one is given.
+static bool session_map(int file, uint32_t bytes, void *address) {
+    int flags = address ? MAP_SHARED | MAP_FIXED : MAP_SHARED;
+    char *mapping = (char *)SYSCALL(NR_MMAP, address, bytes, PROT_READ | PROT_WRITE, flags, file, 0);
+    if (FAILED(mapping)) return false;
+
+    session.mapping = mapping;
     session.mapped_bytes = bytes;
-    session.pid = SYSCALL(SYS_getpid);
-    session.header->has_older_blocks = session.generation++ > 0;
-    clearing_set(has_option(OPTION_WAIT_AT_EXIT));
-    session.limit = session.stalled_at = session.held_ms = session.learned = 0;
+    session.header = (struct header *)mapping;
+    session.settings = session.header->settings;
+    session.ring = (uint64_t *)(mapping + RING_OFFSET);
+    char *rules = mapping + session.settings.rules_offset;
+    session.rule_tables[0] = (const struct rule *)rules;
+    session.rule_tables[1] = (const struct rule *)(rules + session.settings.rules_bytes / 2);
+
+    session.header->has_older_blocks = session.generation > 0; // those of the parent, or of an earlier attach
+    session.generation++;
+    session.limit = 0;
+    session.stalled_at = 0;
+    session.held_ms = 0;
+    session.learned = 0;
     session.orphaned = false;
+    session.gave_way = false;
+
+    if (has_option(OPTION_CONFINED)) setup.confined = true;
+    keep_from_children();
+    careful_calls_choose();
     return true;
 }
 
 static bool session_open(void) {
-    int socket = setup.daemon_length ? SYSCALL(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
+    if (!setup.daemon_length) return false;
+    int socket = SYSCALL(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (socket < 0) return false;
     uint32_t bytes = 0;
     int file = receive_shared_file(socket, &bytes);
     SYSCALL(SYS_close, socket);
-    return file >= 0 && session_map(file, bytes, NULL);
-}
-
-// Makes every thread call thread_refresh before its next event.
-static void restamp(void) {
-    static uint32_t stamps;
-    STORE(process.stamp, ADD(stamps, 1));
+    if (file < 0) return false;
+    bool mapped = session_map(file, bytes, NULL);
+    SYSCALL(SYS_close, file);
+    return mapped;
 }
 
 static void session_start(void) {
     maps_send();
-    if (session.settings.sample_interval) STORE(process.filter, (void *)((char *)session.header + FILTER_OFFSET));
+    if (session.settings.sample_interval) STORE(process.filter, (void *)(session.mapping + session.settings.filter_offset));
     STORE(process.state, RECORDING);
+    restamp();
+}
+
+// Puts private zeros, which read as a stopped daemon, where the shared file was: a
+// hook that is under way can then finish.
+static void session_abandon(int flags) {
+    flags |= MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    SYSCALL(NR_MMAP, session.mapping, session.mapped_bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+}
+
+static void connect_or_stop(void) {
+    if (session_open()) {
+        session_start();
+        return;
+    }
+    STORE(process.state, STOPPED);
     restamp();
 }
 
@@ -149,54 +145,12 @@ static bool process_connect(void) {
     if (LOAD(process.state) == UNCONNECTED) {
         uint64_t blocked = process_lock();
         if (!setup.done) process_setup();
-        if (process.state == UNCONNECTED) {
-            if (session_open()) session_start();
-            else STORE(process.state, STOPPED), restamp();
-        }
+        if (process.state == UNCONNECTED) connect_or_stop();
         process_unlock(blocked);
     }
     return LOAD(process.state) == RECORDING;
 }
 
-// Puts private zeros, which read as a stopped daemon, where the shared file was: a
-// hook that is under way can then finish.
-static void session_abandon(int flags) {
-    SYSCALL(NR_MMAP, session.header, session.mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
-}
-
-// Does by hand what old kernels and emulators do not, and covers a fork from a signal
-// handler that interrupted a hook.
-static void after_fork_in_child(void) {
-    if (!session.header || session.pid == SYSCALL(SYS_getpid)) return;
-    if (process.state != UNCONNECTED) session_abandon(MAP_FIXED);
-    else if (self.busy) session_abandon(0); // the address is free, so the hint is taken
-    process.stamp = process.state = process.lock = 0;
-    process.filter = NULL;
-}
-
-// Lets the daemon scan memory while it is still whole. It stops this thread to do so, and
-// that time counts as one round, so only a daemon that does nothing is given up on.
-static void wait_at_exit(void *unused) {
-    (void)unused;
-    struct registers registers;
-    capture_registers(&registers);
-    if (LOAD(process.state) != RECORDING || !has_option(OPTION_WAIT_AT_EXIT)) return;
-    // Unlike an event, this one is worth waiting for room.
-    if (!wait_for_tail(LOAD(session.header->head), FOR_ANSWER) || !record_and_wait(&(struct entry){RECORD_EXITING, (uintptr_t)&registers, 0, NULL})) return;
-    for (uint32_t waited = 0; waited < session.settings.patience_ms && daemon_is_there(); waited += WAIT_ROUND_MS)
-        futex_wait(&session.header->running, 1, WAIT_ROUND_MS);
-}
-
-// Registered at start, and for no library, it runs after every destructor.
-static void exit_hook_install(void) {
-    int (*at_exit)(void (*)(void *), void *, void *) = find_symbol("__cxa_atexit");
-    if (at_exit && has_option(OPTION_WAIT_AT_EXIT) && !setup.waits_at_exit) setup.waits_at_exit = at_exit(wait_at_exit, NULL, NULL) == 0;
-}
-
-__attribute__((constructor)) static void client_start(void) {
-    if (!process_connect() && !session.injected) return;
-    int (*at_fork)(void *, void *, void (*)(void), void *) = find_symbol("__register_atfork");
-    if (!at_fork) at_fork = find_symbol("pthread_atfork");
-    if (at_fork) at_fork(NULL, NULL, after_fork_in_child, NULL);
-    exit_hook_install();
-}
+// A hook that finds this true only passes its call on, as its last act. So it leaves no
+// frame on the stack, where a sanitizer would take it for the caller.
+INLINE bool is_stopped(void) { return UNLIKELY(PEEK(process.state) == STOPPED); }

@@ -1,8 +1,16 @@
-// Which stack memory can be read. Asking libc for a thread's bounds would allocate
-// and lock, so we find them out: a thread's own stack ends at its thread-locals (or
-// for the main thread at the auxiliary vector), and reaches down as far as every page
-// between can be read. Any other stack, such as a coroutine's, can vanish at any time,
-// and is probed again for each event.
+// Which stack memory can be read.
+//
+// Asking libc for a thread's bounds would allocate and lock, so we find them out. A thread's
+// own stack ends at its thread-locals, or for the main thread at the auxiliary vector, and
+// reaches down as far as every page between can be read:
+//
+//   stack_top    the end of the own stack
+//   stack_low    down to here, every page could be read when it was probed
+//   stack_floor  a page that could not, so that nothing below it is worth probing
+//
+// The program can make holes in that range at any time, as it does when it carves coroutines'
+// stacks out of it. So the bounds only say where a walk may follow live frames without a probe.
+// Whatever else is read, such as a copy of the stack or any other stack, is probed each time.
 #include "client.h"
 
 __asm__(".pushsection .text\n.p2align 4\n.type capture_registers, %function\ncapture_registers:\n"
@@ -20,21 +28,29 @@ static uintptr_t readable_end(uintptr_t known, uintptr_t wanted) {
     return known;
 }
 
-static void stack_setup(void) {
-    uintptr_t top = (int)self.tid == setup.pid ? getauxval(AT_RANDOM) : (uintptr_t)&self;
+static void stack_forget_probes(void) {
+    self.stack_low = page_start(self.stack_top);
+    self.stack_floor = 0;
+}
+
+static void stack_setup(bool is_main) {
+    uintptr_t top = is_main ? getauxval(AT_RANDOM) : (uintptr_t)&self;
     self.stack_top = top & ~(uintptr_t)7;
-    self.stack_low = top & ~(PAGE - 1);
+    stack_forget_probes();
 }
 
+// Returns whether the own stack reaches down to sp.
 RARE bool own_stack_grow(uintptr_t sp) {
-    uintptr_t page = sp & ~(PAGE - 1);
     if (sp < self.stack_floor || self.stack_low - sp > LONGEST_STRIDE) return false;
-    uintptr_t end = readable_end(page + PAGE, self.stack_low);
-    if (end < self.stack_low) self.stack_floor = end;
-    else self.stack_low = page;
-    return self.stack_low == page;
+    uintptr_t end = readable_end(page_end(sp), self.stack_low);
+    if (end < self.stack_low) {
+        self.stack_floor = end;
+        return false;
+    }
+    self.stack_low = page_start(sp);
+    return true;
 }
 
-INLINE bool on_own_stack(uintptr_t sp) { return sp < self.stack_top && (sp >= self.stack_low || own_stack_grow(sp)); }
+INLINE bool on_probed_stack(uintptr_t sp) { return sp - self.stack_low < self.stack_top - self.stack_low; }
 
-INLINE uintptr_t page_end(uintptr_t address) { return (address | (PAGE - 1)) + 1; }
+INLINE bool on_own_stack(uintptr_t sp) { return on_probed_stack(sp) || (sp < self.stack_low && own_stack_grow(sp)); }

@@ -15,6 +15,7 @@ struct frame {
 #define NO_RULES UINT64_MAX // not 0, which is what an abandoned session reads
 #define KNOWN_WAYS 4
 #define LEARNED_SLOTS 1024
+#define LONGEST_THREAD_NAME 15
 
 // See known.c.
 struct known_stack {
@@ -26,78 +27,149 @@ struct known_stack {
     } checks[66]; // ended by one that fails
 };
 
+// What a thread keeps between walks. It begins a mapping, whose rest holds its arrays.
 struct walk_memory {
     struct mark mark;
     struct walk_memory *next;
     uint32_t tid, max_depth;
-    void *owner, *pthread;
-    uint64_t rules; // header.rules at the previous walk
-    uint32_t first_base; // the outermost frame that is found through a frame pointer, or NO_BASE
+    struct thread *owner;
+    void *pthread;
+
+    // See walk.c.
+    uint64_t rules;      // header.rules at the previous walk
+    uint32_t depth;      // how many frames of the previous stack can be reused
+    uint32_t first_base; // the outermost of them that is found through a frame pointer, or NO_BASE
     // A walk puts its new frames and their ids before these, so that they end up outermost first.
     struct frame *back;
     uint32_t *ids_end;
+
+    // See known.c.
     struct known_stack *known;
-    uint32_t lottery, misses; // see known.c
-    struct rule *learned; // see learn.c
-    uint32_t learned_count;
-    struct missed_rule { uint32_t pc, count; } missed[61]; // see count_miss
+    uint32_t lottery, misses;
     uintptr_t known_sp[KNOWN_STACKS]; // 0 where there is none
-    struct frame outside; // has the highest sp, which ends any search
-    struct frame frames[]; // the previous stack, outermost first, and then one that is never intact
+
+    // See learn.c and count_miss.
+    struct rule *learned;
+    uint32_t learned_count;
+    struct missed_rule {
+        uint32_t pc, count;
+    } missed[61];
+
+    struct frame outside;  // ends any search: it has the highest sp, and is never unchanged
+    struct frame frames[]; // the previous stack, outermost first
 };
 
-static struct walk_memory *all_memories, *next_to_check;
+static struct walk_memory *all_memories;
+static bool has_unlisted_thread; // one that got no memory
 
+static bool is_deep_enough(const struct walk_memory *memory) { return memory->max_depth >= session.settings.max_depth; }
+
+// Looks at a few memories, in turn, and takes over the first whose thread has ended.
 static struct walk_memory *memory_of_dead_thread(void) {
-    struct walk_memory *memory = LOAD(next_to_check);
-    for (int tries = 0; tries < 4 && (memory || (memory = LOAD(all_memories))); tries++, memory = memory->next) {
-        uint32_t tid = LOAD(memory->tid);
+    static struct walk_memory *next_to_check;
+    for (int tries = 0; tries < 4; tries++) {
+        struct walk_memory *memory = LOAD(next_to_check);
+        if (!memory) memory = LOAD(all_memories);
+        if (!memory) return NULL;
         STORE(next_to_check, memory->next);
-        bool dead = tid == self.tid || SYSCALL(SYS_tgkill, session.pid, tid, 0) == -ESRCH;
-        if (dead && memory->max_depth >= session.settings.max_depth && SWAP_IF(memory->tid, &tid, self.tid)) return memory;
+
+        uint32_t tid = LOAD(memory->tid);
+        bool is_free = tid == self.tid || thread_is_gone(session.settings.pid, tid);
+        if (is_free && is_deep_enough(memory) && SWAP_IF(memory->tid, &tid, self.tid)) return memory;
     }
     return NULL;
 }
 
 static struct walk_memory *memory_new(void) {
     uint32_t depth = session.settings.max_depth;
-    size_t bytes = sizeof(struct walk_memory) + (2 * depth + 1) * sizeof(struct frame) + depth * sizeof(uint32_t) +
-                   KNOWN_STACKS * sizeof(struct known_stack) + LEARNED_SLOTS * sizeof(struct rule);
+    size_t bytes = sizeof(struct walk_memory);
+    bytes += 2 * depth * sizeof(struct frame) + depth * sizeof(uint32_t);
+    bytes += KNOWN_STACKS * sizeof(struct known_stack) + LEARNED_SLOTS * sizeof(struct rule);
     bytes = page_end(bytes); // which aligns what is at the end
     struct walk_memory *memory = (void *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (FAILED(memory)) return NULL; // the thread then sends copies of its stack
+    if (FAILED(memory)) return NULL;
+
     memory->mark = (struct mark){(uintptr_t)memory ^ MARK_MAGIC, bytes, NULL};
     memory->tid = self.tid;
     memory->max_depth = depth;
-    memory->back = memory->frames + 2 * depth + 1;
+    memory->back = memory->frames + 2 * depth;
     memory->ids_end = (uint32_t *)memory->back + depth;
     memory->learned = (struct rule *)((char *)memory + bytes) - LEARNED_SLOTS;
     memory->known = (struct known_stack *)memory->learned - KNOWN_STACKS;
-    memory->outside.sp = UINTPTR_MAX;
+    memory->outside = (struct frame){.ra_slot = &zero, .ra = 1, .sp = UINTPTR_MAX};
     memory->next = LOAD(all_memories);
     while (!SWAP_IF(all_memories, &memory->next, memory)) {}
     return memory;
 }
 
-static void thread_name_send(uint32_t tid, const char *name) {
-    record_plain(&(struct entry){RECORD_THREAD_NAME, 0, 0, name}, tid, text_length(name, 15), NULL);
-}
-
-static void thread_begin(void) {
-    self.tid = SYSCALL(SYS_gettid);
-    if (!self.stack_top) stack_setup();
-    self.random = (clock_ns(1) ^ (uint64_t)self.tid << 40) * 0x9e3779b97f4a7c15 | 1;
-    self.countdown = self.countdown_reserve = 0;
-    void *pthread = setup.pthread_self ? setup.pthread_self() : NULL;
-    self.mark = (struct mark){(uintptr_t)&self ^ MARK_MAGIC, sizeof self, (int)self.tid == setup.pid ? NULL : pthread};
-    bool has_memory = self.memory && self.memory->tid == self.tid && self.memory->max_depth >= session.settings.max_depth;
-    if (has_memory || (self.memory = memory_of_dead_thread()) || (self.memory = memory_new())) {
+static void memory_acquire(void *pthread) {
+    bool is_usable = self.memory && self.memory->tid == self.tid && is_deep_enough(self.memory);
+    if (!is_usable) self.memory = memory_of_dead_thread();
+    if (!self.memory) self.memory = memory_new();
+    if (self.memory) {
         self.memory->owner = &self;
         self.memory->pthread = pthread;
+    } else if (!give_way()) {
+        STORE(has_unlisted_thread, true); // it sends copies of its stack
     }
-    char name[16] = "";
+}
+
+// Makes the thread's next walk start afresh.
+static void thread_forget_stacks(void) {
+    if (self.memory) self.memory->rules = NO_RULES;
+}
+
+static bool word_equals(const void *word, uint32_t value) {
+    long no_time[2] = {0, 0};
+    return SYSCALL(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, no_time) == -ETIMEDOUT;
+}
+
+// Another thread may end at any moment, so only the kernel reads its thread-locals.
+static bool owner_lives(const struct walk_memory *memory) {
+    if (thread_is_gone(session.settings.pid, memory->tid)) return false;
+    return word_equals(&memory->owner->mark, (uintptr_t)memory->owner ^ MARK_MAGIC);
+}
+
+static bool any_thread_is_logging(void) {
+    for (const struct walk_memory *memory = LOAD(all_memories); memory; memory = memory->next)
+        if (owner_lives(memory) && !word_equals(&memory->owner->busy, 0)) return true;
+    return false;
+}
+
+// Returns the id that libc has noted for this thread, which takes no system call.
+static uint32_t libc_thread_id(void) {
+    if (!setup.pthread_getcpuclockid) return SYSCALL(SYS_gettid);
+    int clock = 0;
+    int error = setup.pthread_getcpuclockid(setup.pthread_self(), &clock);
+    if (error) return SYSCALL(SYS_gettid);
+    return ~(clock >> 3); // the kernel's numbering of threads' clocks
+}
+
+static uint32_t thread_id(void) {
+    uint32_t tid = libc_thread_id();
+    // A child that was cloned behind libc's back still has its parent's id noted.
+    return thread_is_gone(session.settings.pid, tid) ? (uint32_t)session.settings.pid : tid;
+}
+
+static void thread_name_send(uint32_t tid, const char *name) {
+    log_plain_for(tid, &(struct entry){RECORD_THREAD_NAME, 0, 0, name}, LONGEST_THREAD_NAME);
+}
+
+// Readies the thread for its first event in a session.
+static void thread_begin(void) {
+    self.tid = thread_id();
+    bool is_main = setup.injected ? (int)self.tid == session.settings.pid : &self == setup.first_thread;
+    if (!self.stack_top) stack_setup(is_main);
+    self.random = (clock_ns(MONOTONIC) ^ (uint64_t)self.tid << 40) * 0x9e3779b97f4a7c15 | 1;
+    self.countdown = 0;
+    self.countdown_reserve = 0;
+    void *pthread = setup.pthread_self ? setup.pthread_self() : NULL;
+    self.mark = (struct mark){(uintptr_t)&self ^ MARK_MAGIC, sizeof self, is_main ? NULL : pthread};
+    memory_acquire(pthread);
+
+    char name[LONGEST_THREAD_NAME + 1] = "";
     SYSCALL(SYS_prctl, PR_GET_NAME, name);
-    record_plain(&(struct entry){RECORD_THREAD_START, 0, 0, NULL}, self.tid, 0, NULL);
+    log_plain(RECORD_THREAD_START, NULL, 0);
     thread_name_send(self.tid, name);
     self.generation = session.generation;
 }
@@ -105,77 +177,25 @@ static void thread_begin(void) {
 // Catches up with a new connection or new maps. Returns whether there is a recording.
 RARE bool thread_refresh(void) {
     if (!process_connect()) return false;
-    self.stamp = LOAD(process.stamp);
+    uint32_t stamp = LOAD(process.stamp);
     if (self.generation != session.generation) {
         uint64_t blocked = signals_block();
         thread_begin();
         signals_restore(blocked);
     }
-    if (self.memory) self.memory->rules = NO_RULES;
-    if (LOAD(process.state) == RECORDING) return true;
-    self.stamp = UINT32_MAX;
-    return false;
+    thread_forget_stacks();
+    bool is_recording = LOAD(process.state) == RECORDING;
+    self.stamp = is_recording ? stamp : NO_STAMP;
+    return is_recording;
 }
 
 INLINE bool thread_ready(void) {
-    return LIKELY(self.stamp == PEEK(process.stamp)) || (PEEK(process.state) != STOPPED && thread_refresh());
+    if (LIKELY(self.stamp == PEEK(process.stamp))) return true;
+    return PEEK(process.state) != STOPPED && thread_refresh();
 }
 
 // For a release. A child that has not allocated yet has nothing of its own to release.
 INLINE bool thread_ready_to_release(void) {
-    return LIKELY(self.stamp == PEEK(process.stamp)) || (PEEK(process.state) == RECORDING && thread_refresh());
-}
-
-// A hook was entered while the thread was logging. Either a signal handler runs on
-// top of that, or one jumped out of it and it will never finish.
-RARE bool interrupted_hook_lives(uintptr_t here) {
-    stack_t alternate = {.ss_flags = 0};
-    SYSCALL(SYS_sigaltstack, 0, &alternate);
-    if (here < self.busy || alternate.ss_flags & SS_ONSTACK) return true;
-    ADD(session.header->lost, 1);
-    STORE(session.header->abandoned_before, LOAD(session.header->head));
-    self.writing = false;
-    if (self.memory) self.memory->rules = NO_RULES;
-    return false;
-}
-
-// Marks the thread as logging. Returns false inside a signal handler that interrupted
-// its logging; the previous stack is then in use, and logging_end is not to be called.
-INLINE bool logging_begin(void) {
-    uintptr_t here = (uintptr_t)__builtin_dwarf_cfa();
-    if (UNLIKELY(self.busy) && interrupted_hook_lives(here)) return false;
-    self.busy = here;
-    BEFORE_SIGNALS();
-    return true;
-}
-
-INLINE void logging_end(void) {
-    BEFORE_SIGNALS();
-    self.busy = 0;
-}
-
-static void log_plain(const struct entry *entry) {
-    bool outermost = logging_begin();
-    record_plain(entry, self.tid, text_length(entry->text, LONGEST_TEXT), NULL);
-    if (outermost) logging_end();
-}
-
-EXPORT int pthread_setname_np(void *thread, const char *name) {
-    int error = NEXT(pthread_setname_np)(thread, name);
-    if (error || !thread_ready()) return error;
-    // A thread that has no memory yet will read its name at its first event.
-    for (struct walk_memory *memory = LOAD(all_memories); memory; memory = memory->next)
-        if (memory->pthread == thread && SYSCALL(SYS_tgkill, session.pid, memory->tid, 0) == 0) thread_name_send(memory->tid, name);
-    return 0;
-}
-
-// Declared under another name, since libc's declaration is variadic.
-EXPORT int hooked_prctl(int option, unsigned long a, unsigned long b, unsigned long c, unsigned long d) __asm__("prctl");
-int hooked_prctl(int option, unsigned long a, unsigned long b, unsigned long c, unsigned long d) {
-    const int set_vma = 0x53564d41;
-    int result = NEXT(prctl)(option, a, b, c, d);
-    if (result == 0 && option == PR_SET_NAME && thread_ready()) thread_name_send(self.tid, (const char *)a);
-    if (result == 0 && option == set_vma && thread_ready() && !has_option(OPTION_NO_MAPPINGS))
-        log_plain(&(struct entry){RECORD_NAME_MAPPING, b, c, (const char *)d});
-    return result;
+    if (LIKELY(self.stamp == PEEK(process.stamp))) return true;
+    return PEEK(process.state) == RECORDING && thread_refresh();
 }

@@ -6,13 +6,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WIRE_VERSION 3
+#define WIRE_VERSION 4
 
-// Offsets in the shared file. The ring comes last, followed by room for the
-// longest record, so that none has to wrap.
-#define FILTER_OFFSET 0x10000 // the client's own, but new with each connection
-#define RULES_OFFSET 0x120000
-#define RING_OFFSET 0x1120000
+// The shared file holds, in this order:
+//
+//   the header
+//   the ring, followed by room for the longest record, so that none has to wrap
+//   the rules
+//   when sampling, the client's own filter, which is thus new with each connection
+//
+// Each part begins on a page of its own. The settings say where the last two do.
+#define RING_OFFSET 0x10000
+#define FILTER_BYTES 0x110000
 
 enum option {
     OPTION_BLOCKED = 1 << 0,
@@ -24,6 +29,8 @@ enum option {
     OPTION_MUNMAP_STACKS = 1 << 6,
     OPTION_CHECK_WALKS = 1 << 7,
     OPTION_WAIT_AT_EXIT = 1 << 8,
+    OPTION_CONFINED = 1 << 9, // the process has a seccomp filter that the daemon has not
+    OPTION_LIMITED = 1 << 10, // its address space is limited
 };
 
 struct settings {
@@ -34,8 +41,9 @@ struct settings {
     uint32_t sample_interval;
     int32_t clock;
     uint32_t patience_ms; // how long to wait for a daemon that makes no progress
-    uint32_t padding;
+    int32_t pid;          // as the process itself knows it
     uint64_t min_size;
+    uint32_t rules_offset, rules_bytes, filter_offset, padding;
 };
 
 enum waiter { FOR_ROOM = 1, FOR_ANSWER = 2 };
@@ -49,7 +57,9 @@ struct header {
     _Alignas(128) uint64_t lost;
     uint32_t wait_rounds; // rises while a writer waits, to show that the process runs
     uint32_t abandoned_before; // a thread jumped out of a record below this position
-    uint32_t has_older_blocks; // the process allocated before it connected
+    uint32_t has_older_blocks; // the process has memory that holds blocks which were never logged
+    uint32_t abandoned_records; // how many times a thread jumped out of a record
+    uint32_t gave_way; // the client has stopped, since the program needed its address space
 
     // Written by the daemon. tail and asleep are futexes.
     _Alignas(128) uint32_t tail;
@@ -64,9 +74,8 @@ struct header {
 };
 
 #define RULES_SHIFT(word) ((uint32_t)(word) & 31) // the table has 2^(32 - shift) slots
-#define RULES_HALF(word) ((uint32_t)(word) >> 5 & 1) // tables take turns in two halves
+#define RULES_HALF(word) ((uint32_t)(word) >> 5 & 1) // tables take turns in two halves; the largest fills both
 #define RULES_EPOCH(word) ((uint32_t)((word) >> 32)) // of the maps that they were made from
-#define MAX_RULE_SLOTS (1u << 18)
 
 // What the CFA is computed from, or why it is not.
 enum base { BASE_SP, BASE_FP, BASE_SECOND_FP, BASE_STOP, BASE_SLOW };
@@ -90,7 +99,7 @@ enum record_kind {
     RECORD_MALLOC,
     RECORD_FREE_WITH_STACK,
     RECORD_MMAP,
-    RECORD_MMAP_FILE,
+    RECORD_MMAP_FILE, // the text is the file's name, or a slash and a descriptor that the daemon is to look up
     RECORD_POOL_ALLOC,
     RECORD_POOL_FREE,
     RECORD_RELEASE_BEGIN,
@@ -143,10 +152,17 @@ struct mark {
 // How the name begins that the daemon gives to dlopen. No program would use it for a library of its own.
 #define INJECTED_PREFIX "/proc/thread-self/fd/./././"
 
+// What the daemon has to know of a program before it makes the shared file.
+enum trait {
+    TRAIT_LOCKS_MEMORY = 1 << 0, // it may call mlockall, which counts our memory against its limit
+    TRAIT_SANITIZED = 1 << 1,    // it is not to be recorded
+};
+
 // What a client sends on connecting. The answer is the shared file and its size, as a u32.
 struct hello {
     uint32_t version;
-    uint32_t machine; // as in an ELF header
+    uint16_t machine; // as in an ELF header
+    uint16_t traits;
     uint64_t own_code; // an address in the client, whose frames are to be hidden
 };
 
@@ -154,6 +170,6 @@ _Static_assert(offsetof(struct header, head) == 128, "wire layout");
 _Static_assert(offsetof(struct header, tail) == 384, "wire layout");
 _Static_assert(offsetof(struct header, rules) == 512, "wire layout");
 _Static_assert(sizeof(struct rule) == 32, "wire layout");
-_Static_assert(RING_OFFSET == RULES_OFFSET + 2 * MAX_RULE_SLOTS * sizeof(struct rule), "wire layout");
+_Static_assert(sizeof(struct settings) == 56, "wire layout");
 
 #endif

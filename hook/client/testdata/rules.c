@@ -3,6 +3,7 @@
 // Usage: rules FILE ADDRESS HEADER FIRST_PC END_PC STRIDE
 // FILE holds the bytes from the ELF address ADDRESS on. Prints each pc that has a rule, and the rule.
 #define _GNU_SOURCE
+#define WITHOUT_OTHER_FILES
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,0 +1,43 @@
+// The definitions that our hooks stand in front of.
+#include "client.h"
+
+// The C functions that we wrap. Each hook is exported under the same name.
+#define WRAPPED(X) \
+    /* heap.c */ \
+    X(malloc) X(calloc) X(realloc) X(reallocarray) X(free) X(free_sized) X(free_aligned_sized) \
+    X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) \
+    /* mappings.c */ \
+    X(mmap) X(mmap64) X(munmap) X(mremap) \
+    /* jumps.c */ \
+    X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk) \
+    /* watch.c */ \
+    X(prctl) X(pthread_setname_np) X(syscall) X(mprotect) X(madvise) X(sbrk) \
+    X(mlockall) X(pthread_create) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64)
+
+#define DECLARE_SLOT(name) void *name;
+
+static struct {
+    WRAPPED(DECLARE_SLOT)
+    bool found;
+} next;
+
+RARE void find_wrapped(void) {
+    if (LOAD(next.found)) return;
+#define FIND(name) STORE(next.name, find_next(#name));
+    WRAPPED(FIND)
+    STORE(next.found, true);
+}
+
+INLINE void *next_definition(void **slot) {
+    if (UNLIKELY(!PEEK(*slot))) find_wrapped();
+    return PEEK(*slot);
+}
+
+// Begins the definition of a hook. In C it is called hooked_NAME, since libc's headers
+// declare many of these functions in ways of their own.
+#define HOOK(result, name, ...) \
+    EXPORT result hooked_##name(__VA_ARGS__) __asm__(#name); \
+    result hooked_##name(__VA_ARGS__)
+
+// The function that a hook passes its call on to. It is null if libc has none.
+#define NEXT(name) ((__typeof__(&hooked_##name))next_definition(&next.name))

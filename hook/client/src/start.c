@@ -1,0 +1,142 @@
+// What the client does once when it is loaded, and around fork and exit.
+#include <sys/socket.h>
+
+#include "client.h"
+
+extern char **environ;
+
+static char **first_environment(void) {
+    if (environ) return environ;
+    // A preinit function can allocate before glibc sets environ. The first stack then
+    // still holds argc, the arguments, a null, and the environment.
+    uintptr_t **stack_end = find_symbol("__libc_stack_end");
+    if (!stack_end) return NULL;
+    uintptr_t *argc = *stack_end;
+    return (char **)(argc + 1 + *argc + 1);
+}
+
+// The daemon listens in the abstract namespace, which outlasts chdir and chroot.
+static void set_daemon_name(const char *name) {
+    size_t length = text_length(name, sizeof setup.daemon.sun_path - 1);
+    setup.daemon.sun_family = AF_UNIX;
+    for (size_t i = 0; i < length; i++) setup.daemon.sun_path[1 + i] = name[i];
+    setup.daemon_length = offsetof(struct sockaddr_un, sun_path) + 1 + length;
+}
+
+static void find_daemon(void) {
+    for (char **variable = first_environment(); variable && *variable; variable++) {
+        const char *name = after_prefix(*variable, "NATIVEHOOK_SOCKET=");
+        if (name) set_daemon_name(name);
+    }
+}
+
+VISITOR(find_traits, module, unused) {
+    static const char *const sanitizers[] = {"__asan_init", "__hwasan_init", "__lsan_init", "__msan_init", "__tsan_init"};
+    for (size_t i = 0; i < COUNT(sanitizers); i++)
+        if (module_symbol(module, sanitizers[i])) setup.traits |= TRAIT_SANITIZED;
+    if (module_imports(module, "mlockall")) setup.traits |= TRAIT_LOCKS_MEMORY;
+    return false;
+}
+
+// AddressSanitizer refuses to start behind another library, which might take its calls.
+// In such a program our hooks pass every call straight on.
+EXPORT const char *__asan_default_options(void) {
+    process_connect();
+    const char *(*others)(void) = find_next("__asan_default_options");
+    const char *theirs = others ? others() : "";
+    static char options[1024] = "verify_asan_link_order=0:";
+    size_t at = sizeof "verify_asan_link_order=0:" - 1;
+    for (size_t i = 0; theirs[i] && at + i < sizeof options - 1; i++) options[at + i] = theirs[i];
+    return options;
+}
+
+static void process_setup(void) {
+    setup.done = true;
+    find_wrapped();
+    careful_calls_setup();
+    operators_setup();
+    setup.first_thread = &self;
+    setup.pthread_self = find_symbol("pthread_self");
+    setup.find_object = find_symbol("_dl_find_object");
+    vdso_clock = find_symbol(VDSO_CLOCK);
+    each_module(find_traits, NULL);
+    if (!is_injected()) find_daemon();
+    if (setup.traits & TRAIT_SANITIZED) return;
+    setup.pthread_getcpuclockid = find_symbol("pthread_getcpuclockid");
+    each_module(find_loader, NULL);
+}
+
+// Patching holds a lock of the loader, which a child that is forked meanwhile would inherit taken.
+static void before_fork(void) {
+    ADD(process.forking, 1);
+    for (int tries = 0; tries < 3 && LOAD(process.patching); tries++) {
+        ADD(process.forking, -1);
+        wait_for_zero(&process.patching);
+        ADD(process.forking, 1);
+    }
+}
+
+static void after_fork_in_parent(void) { ADD(process.forking, -1); }
+
+// Does by hand what keep_from_children could not have the kernel do, and covers a fork from
+// a signal handler that interrupted a hook.
+static void after_fork_in_child(void) {
+    // An earlier handler may have allocated. A child's only thread has the id of the process.
+    bool has_connected = session.mapping && (uint32_t)session.settings.pid == libc_thread_id();
+    if (has_connected) return;
+    bool was_wiped = process.state == UNCONNECTED;
+    bool has_parents_mapping = session.mapping && (!was_wiped || !session.kept_from_children);
+    if (has_parents_mapping) session_abandon(MAP_FIXED);
+    else if (self.busy) session_abandon(0); // the address is free, so the hint is taken
+
+    process.stamp = 0;
+    process.state = UNCONNECTED;
+    process.lock = 0;
+    process.filter = NULL;
+    process.reading_tables = self.reading_tables;
+    process.hiding_memory = 0;
+    process.forking = 0;
+    process.patching = 0;
+}
+
+static void fork_hooks_install(void) {
+    // pthread_atfork takes the same arguments, less the last.
+    int (*at_fork)(void (*)(void), void (*)(void), void (*)(void), void *) = find_symbol("__register_atfork");
+    if (!at_fork) at_fork = find_symbol("pthread_atfork");
+    if (!at_fork) return;
+    if (setup.injected) at_fork(before_fork, after_fork_in_parent, after_fork_in_child, NULL);
+    else at_fork(NULL, NULL, after_fork_in_child, NULL);
+}
+
+// Tells the daemon where the registers are saved. Unlike an event, this is worth waiting for room.
+static bool announce_exit(const struct registers *registers) {
+    bool outermost = logging_begin();
+    bool announced = wait_for_daemon() && record_and_wait(&(struct entry){RECORD_EXITING, (uintptr_t)registers, 0, NULL});
+    if (outermost) logging_end();
+    return announced;
+}
+
+// Lets the daemon scan memory while it is still whole. It stops this thread to do so, and
+// that time counts as one round, so only a daemon that does nothing is given up on.
+static void wait_at_exit(__attribute__((unused)) void *argument) {
+    struct registers registers;
+    capture_registers(&registers);
+    if (LOAD(process.state) != RECORDING || !has_option(OPTION_WAIT_AT_EXIT)) return;
+    if (!announce_exit(&registers)) return;
+    for (uint32_t waited = 0; waited < session.settings.patience_ms && daemon_is_there(); waited += WAIT_ROUND_MS)
+        futex_wait(&session.header->running, 1, WAIT_ROUND_MS * MILLISECOND);
+}
+
+// Registered at start, and for no library, it runs after every destructor.
+static void exit_hook_install(void) {
+    if (!has_option(OPTION_WAIT_AT_EXIT) || setup.waits_at_exit) return;
+    int (*at_exit)(void (*)(void *), void *, void *) = find_symbol("__cxa_atexit");
+    if (at_exit) setup.waits_at_exit = at_exit(wait_at_exit, NULL, NULL) == 0;
+}
+
+__attribute__((constructor)) static void client_start(void) {
+    process_connect();
+    if (setup.traits & TRAIT_SANITIZED) return;
+    fork_hooks_install();
+    exit_hook_install();
+}

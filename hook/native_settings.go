@@ -1,0 +1,156 @@
+package hook
+
+import (
+	"debug/elf"
+	"math"
+	"math/bits"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/seccomp"
+)
+
+// NativeOptions say what our own client is to do.
+type NativeOptions struct {
+	Config     *pb.NativeHookConfig // resolved, with a depth and a ring size
+	Clock      int32
+	Times      bool // time every event
+	CheckWalks bool // send a copy of the stack with every fast walk
+	WaitAtExit bool
+}
+
+const (
+	// patience is how long a client waits for a daemon that lives but reads nothing.
+	patience = 5 * time.Second
+
+	smallestRing, largestRing   = 64 << 10, 1 << 30
+	smallestRules, largestRules = 128 << 10, 8 << 20
+	longestRecord               = math.MaxUint16 // words
+
+	// Under a limit on its memory, the shared file takes at most this part of what a process has left.
+	shareOfRoom = 8
+	unlimited   = math.MaxUint64
+)
+
+// A nativeProcess is what is known of a client before it has a ring.
+type nativeProcess struct {
+	pid         int
+	machine     elf.Machine
+	locksMemory bool
+}
+
+func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
+	config := o.Config
+	s := nativeSettings{
+		maxDepth:   uint32(config.MaxStackDepth),
+		clock:      o.Clock,
+		patienceMS: uint32(patience.Milliseconds()),
+		pid:        int32(process.innerPID()),
+		minSize:    uint64(config.FilterSize),
+	}
+	if config.SampleInterval > 1 {
+		s.sampleInterval = config.SampleInterval
+	}
+	room := process.room()
+	s.layOut(uint64(config.SmbPages)*4096, room/shareOfRoom)
+
+	for option, isOn := range map[uint32]bool{
+		optionBlocked:      config.Blocked,
+		optionTimes:        o.Times,
+		optionNoHeap:       config.MallocDisable || config.FilterSize < 0,
+		optionNoMappings:   config.MmapDisable,
+		optionNoPools:      !config.MemtraceEnable,
+		optionFreeStacks:   config.FreeStackReport && o.Times,
+		optionMunmapStacks: config.MunmapStackReport && o.Times,
+		optionCheckWalks:   o.CheckWalks,
+		optionWaitAtExit:   o.WaitAtExit,
+		optionConfined:     seccomp.HasOwnFilter(process.pid),
+		optionLimited:      room != unlimited,
+	} {
+		if isOn {
+			s.options |= option
+		}
+	}
+	return s
+}
+
+// layOut sizes the ring and the rules, and halves the larger until the file fits the budget or both are at their smallest.
+func (s *nativeSettings) layOut(wantedRing, budget uint64) {
+	wantedRing = min(max(wantedRing, smallestRing), largestRing)
+	ring := uint32(1) << (bits.Len64(wantedRing) - 1)
+	rules := uint32(largestRules)
+	for {
+		s.ringWords = ring / 8
+		s.longestRecord = min(s.ringWords/2, longestRecord)
+		s.rulesOffset = (ringOffset + ring + 8*s.longestRecord + largestPage - 1) &^ (largestPage - 1)
+		s.rulesBytes = rules
+		s.filterOffset = s.rulesOffset + rules
+
+		isSmallest := ring == smallestRing && rules == smallestRules
+		switch {
+		case uint64(s.sharedBytes()) <= budget, isSmallest:
+			return
+		case rules > ring && rules > smallestRules:
+			rules /= 2
+		default:
+			ring /= 2
+		}
+	}
+}
+
+func (s *nativeSettings) sharedBytes() uint32 {
+	if s.sampleInterval != 0 {
+		return s.filterOffset + filterBytes
+	}
+	return s.filterOffset
+}
+
+// innerPID returns the process's number in its own pid namespace.
+func (p nativeProcess) innerPID() int {
+	numbers := procfs.Numbers(p.pid, "NStgid")
+	if len(numbers) == 0 {
+		return p.pid
+	}
+	return numbers[len(numbers)-1]
+}
+
+// room returns how much more the process can map before it meets a limit.
+func (p nativeProcess) room() uint64 {
+	limit := p.limit(unix.RLIMIT_AS)
+	if limit == unlimited && !p.locksMemory {
+		return unlimited
+	}
+	var used uint64
+	if size := procfs.Numbers(p.pid, "VmSize"); len(size) > 0 {
+		used = uint64(size[0]) << 10
+	}
+	// A process that is past the limit on locked memory already cannot lock it all, with us or without.
+	if lockable := p.limit(unix.RLIMIT_MEMLOCK); p.locksMemory && used < lockable && !p.locksWithoutLimit() {
+		limit = min(limit, lockable)
+	}
+	if limit == unlimited {
+		return unlimited
+	}
+	return limit - min(used, limit)
+}
+
+func (p nativeProcess) limit(resource int) uint64 {
+	var limit unix.Rlimit
+	if err := unix.Prlimit(p.pid, resource, nil, &limit); err != nil {
+		return unlimited // it is another user's; the client can still give way
+	}
+	return limit.Cur
+}
+
+func (p nativeProcess) locksWithoutLimit() bool {
+	words := procfs.Status(p.pid, "CapEff")
+	if len(words) == 0 {
+		return false
+	}
+	capabilities, _ := strconv.ParseUint(words[0], 16, 64)
+	return capabilities&(1<<unix.CAP_IPC_LOCK) != 0
+}
