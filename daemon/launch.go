@@ -84,6 +84,12 @@ func (l *Launch) reap(s *Session, exited chan<- syscall.WaitStatus, allExited ch
 // Signal passes a signal on to the program, if it still runs.
 func (l *Launch) Signal(signal syscall.Signal) {
 	l.mutex.Lock()
+	pid := l.pid
+	l.mutex.Unlock()
+	if pid != 0 {
+		l.listener.session.checkLeaksBefore(signal, pid)
+	}
+	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.pid != 0 {
 		_ = syscall.Kill(l.pid, signal) // it may have just exited

@@ -118,8 +118,14 @@ func (n *Native) Wake() {
 	n.bell.ring()
 }
 
-// HoldResizes makes threads pause before a realloc, from now until the recording stops.
+// HoldResizes makes threads pause before a realloc, until ReleaseResizes or the end of the recording.
 func (n *Native) HoldResizes() { n.header.holding.Store(1) }
+
+// ReleaseResizes lets them go on.
+func (n *Native) ReleaseResizes() {
+	n.header.holding.Store(0)
+	futexWake(&n.header.holding, math.MaxInt32)
+}
 
 // Drained reports that every record which was begun has been read.
 func (n *Native) Drained() bool { return n.header.head.Load() == n.tail }

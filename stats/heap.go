@@ -8,6 +8,7 @@ package stats
 import (
 	"cmp"
 	"iter"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -339,7 +340,7 @@ func (h *Heap) Live() iter.Seq[Block] {
 				}
 			}
 		}
-		for _, p := range h.mappings.pieces {
+		for p := range h.mappings.within(0, math.MaxUint64) {
 			if !yield(p.block()) {
 				return
 			}

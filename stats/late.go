@@ -74,10 +74,7 @@ func (h *Heap) lapseDebts(now int64) {
 
 // oweMunmaps notes the live mappings that a new one lies over.
 func (h *Heap) oweMunmaps(ev *event.Event) {
-	for _, p := range h.mappings.pieces[h.mappings.overlapping(ev.Addr):] {
-		if p.start >= ev.Addr+ev.Size {
-			break
-		}
+	for p := range h.mappings.within(ev.Addr, ev.Addr+ev.Size) {
 		if len(h.debts.mappings) == maxMappingDebts {
 			h.debts.mappings = slices.Delete(h.debts.mappings, 0, 1)
 		}

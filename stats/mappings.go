@@ -1,10 +1,12 @@
 package stats
 
 import (
+	"iter"
 	"math"
 	"math/bits"
 	"slices"
-	"sort"
+
+	"github.com/google/btree"
 
 	"nativehook/internal/event"
 )
@@ -26,13 +28,26 @@ type piece struct {
 }
 
 type mappingTable struct {
-	pieces []piece // ascending and disjoint
+	pieces *btree.BTreeG[piece] // disjoint, by their ends; nil until the first
 	made   uint64
 }
 
-// overlapping returns the index of the first piece that ends above addr.
-func (t *mappingTable) overlapping(addr uint64) int {
-	return sort.Search(len(t.pieces), func(i int) bool { return t.pieces[i].end > addr })
+func (t *mappingTable) put(p piece) {
+	if t.pieces == nil {
+		const degree = 16
+		t.pieces = btree.NewG(degree, func(a, b piece) bool { return a.end < b.end })
+	}
+	t.pieces.ReplaceOrInsert(p)
+}
+
+// within yields the pieces that overlap a range, in ascending order. The table must not change meanwhile.
+func (t *mappingTable) within(start, end uint64) iter.Seq[piece] {
+	return func(yield func(piece) bool) {
+		if t.pieces == nil || start >= end {
+			return
+		}
+		t.pieces.AscendGreaterOrEqual(piece{end: start + 1}, func(p piece) bool { return p.start < end && yield(p) })
+	}
 }
 
 // pagesEnd returns where the kernel ends a range: at a page boundary.
@@ -48,8 +63,8 @@ func (h *Heap) mmap(kind Type, ev *event.Event, stack StackID) {
 	table, tag := &h.mappings, ev.Text
 	if ev.Completes { // mremap, whose result is of the same type
 		t := h.Thread(ev.TID)
-		if i := table.overlapping(t.releasing.addr); i < len(table.pieces) && table.pieces[i].start <= t.releasing.addr {
-			old := h.Site(table.pieces[i].of.site)
+		for p := range table.within(t.releasing.addr, t.releasing.addr+1) {
+			old := h.Site(p.of.site)
 			kind, tag = old.Type, []byte(old.Tag)
 		}
 		h.completeRelease(t)
@@ -63,7 +78,7 @@ func (h *Heap) mmap(kind Type, ev *event.Event, stack StackID) {
 	}
 	h.releaseRange(release{ev.Addr, ev.Size, table.made})
 	m := &mapping{kind, h.site(stack, kind, tag, ev.Size), table.made, ev.Addr, ev.Size, ev.Size}
-	table.pieces = slices.Insert(table.pieces, table.overlapping(m.addr), piece{m.addr, m.addr + m.size, m})
+	table.put(piece{m.addr, m.addr + m.size, m})
 
 	w := h.charge(kind, m.size)
 	h.sites.touch(m.site, h.mapped.PeakBytes).add(w)
@@ -83,10 +98,8 @@ func (h *Heap) munmap(ev *event.Event) {
 // releaseRange releases what lies in the range, of the mappings older than r.before.
 func (h *Heap) releaseRange(r release) {
 	table, end := &h.mappings, h.pagesEnd(r.addr, r.size)
-	for i := table.overlapping(r.addr); r.size != 0 && i < len(table.pieces) && table.pieces[i].start < end; {
-		p := table.pieces[i]
+	for _, p := range slices.Collect(table.within(r.addr, end)) {
 		if p.of.serial >= r.before {
-			i++
 			continue
 		}
 		gone := piece{max(p.start, r.addr), min(p.end, end), p.of}
@@ -97,8 +110,10 @@ func (h *Heap) releaseRange(r release) {
 		if gone.end < p.end {
 			left = append(left, piece{gone.end, p.end, p.of})
 		}
-		table.pieces = slices.Replace(table.pieces, i, i+1, left...)
-		i += len(left)
+		table.pieces.Delete(p)
+		for _, rest := range left {
+			table.put(rest)
+		}
 		h.shrink(p.of, gone.end-gone.start)
 		if h.Observe != nil {
 			h.tellUnmapped(p, gone, left)

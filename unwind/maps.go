@@ -19,6 +19,9 @@ func (m Mapping) HasFile() bool {
 	if strings.HasPrefix(m.Path, "/memfd:libnativehook-") { // our client, as an attach loads it
 		return true
 	}
+	if strings.HasPrefix(m.Path, "/dev/nativehook/") { // and as root preloads it on a read-only system
+		return true
+	}
 	for _, prefix := range []string{"//anon", "/memfd:", "/dev/", "/anon_hugepage", "/SYSV"} {
 		if strings.HasPrefix(m.Path, prefix) {
 			return false

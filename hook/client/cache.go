@@ -4,41 +4,135 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"nativehook/internal/linux/procfs"
 )
+
+// A program loads the library again at each exec, perhaps days later. So its path must be
+// one that no other user can ever create or change, even after a temporary directory is cleaned.
 
 // deviceTemp is where OpenHarmony, which has no home directories, keeps what is pushed to it.
 const deviceTemp = "/data/local/tmp"
 
 // cacheDir returns a directory for the libraries.
-func cacheDir() (string, error) {
-	own := fmt.Sprintf("nativehook-%d", os.Geteuid())
-	choices := []string{filepath.Join(os.TempDir(), own)}
-	if cache, err := os.UserCacheDir(); err == nil {
-		choices = slices.Insert(choices, 0, filepath.Join(cache, "nativehook"))
+var cacheDir = sync.OnceValues(func() (string, error) {
+	private := privateChoices()
+	for _, choice := range private {
+		if dir, ok := makePrivate(choice); ok {
+			return dir, nil
+		}
 	}
-	// Root's programs often go on as another user, who cannot enter root's home.
-	if os.Geteuid() == 0 && os.Getenv("XDG_CACHE_HOME") == "" {
-		slices.Reverse(choices)
+	if !isSystemRoot() {
+		for _, choice := range temporaryChoices() {
+			if dir, ok := holdOpen(choice); ok {
+				return dir, nil
+			}
+		}
 	}
-	if unix.Access(deviceTemp, unix.W_OK) == nil {
-		choices = append(choices, filepath.Join(deviceTemp, own))
-	}
-	if i := slices.IndexFunc(choices, makeUsable); i >= 0 {
-		return choices[i], nil
-	}
-	return "", fmt.Errorf("no place for the client library: %s must be writable by you alone, allow programs to run, "+
-		"and be named without spaces or colons; set XDG_CACHE_HOME", strings.Join(choices, " or "))
+	return "", fmt.Errorf("no place for the client library: %s must allow programs to run, be named without spaces or colons, "+
+		"and lie in no directory that another user can write to; set XDG_CACHE_HOME", strings.Join(private, " or "))
+})
+
+// isSystemRoot is false for the root of a user namespace that shares the system's files.
+func isSystemRoot() bool { return os.Geteuid() == 0 && ownerOfTop() == 0 }
+
+func ownerOfTop() uint32 {
+	var top unix.Stat_t
+	_ = unix.Stat("/", &top)
+	return top.Uid
 }
 
-// makeUsable makes a directory, and reports whether it is safe and possible to preload from it.
-func makeUsable(dir string) bool {
+func privateChoices() (choices []string) {
+	cache, err := os.UserCacheDir()
+	// Root's programs often go on as another user, who cannot enter root's home.
+	isInRootsHome := isSystemRoot() && os.Getenv("XDG_CACHE_HOME") == ""
+	if err == nil && !isInRootsHome {
+		choices = append(choices, filepath.Join(cache, "nativehook"))
+	}
+	if isSystemRoot() { // /dev is for systems whose other directories are read-only
+		choices = append(choices, "/var/cache/nativehook", "/run/nativehook-client", "/dev/nativehook")
+	}
+	return choices
+}
+
+func temporaryChoices() []string {
+	own := fmt.Sprintf("nativehook-%d", os.Geteuid())
+	var choices []string
+	if cache, err := os.UserCacheDir(); err == nil {
+		choices = append(choices, filepath.Join(cache, "nativehook"))
+	}
+	return append(choices, filepath.Join(os.TempDir(), own), filepath.Join(deviceTemp, own))
+}
+
+// makePrivate makes a directory below ones that only we and root can change, and returns its path without links.
+func makePrivate(dir string) (string, bool) {
+	resolved, err := filepath.EvalSymlinks(dir)
+	if os.IsNotExist(err) {
+		parent, ok := makePrivateParent(filepath.Dir(dir))
+		resolved = filepath.Join(parent, filepath.Base(dir))
+		if !ok || !makeDir(resolved) {
+			return "", false
+		}
+	} else if err != nil {
+		return "", false
+	}
+	var mount unix.Statfs_t
+	allowsPrograms := unix.Statfs(resolved, &mount) == nil && mount.Flags&unix.ST_NOEXEC == 0
+	isWritable := unix.Access(resolved, unix.W_OK) == nil
+	fitsInVariable := !strings.ContainsAny(resolved, " :")
+	return resolved, isPrivate(resolved) && allowsPrograms && isWritable && fitsInVariable
+}
+
+func makePrivateParent(dir string) (string, bool) {
+	resolved, err := filepath.EvalSymlinks(dir)
+	if os.IsNotExist(err) {
+		return makePrivate(dir)
+	}
+	return resolved, err == nil && isPrivate(resolved)
+}
+
+// makeDir makes a directory that all can read, whatever the umask. Another recording may be doing the same.
+func makeDir(dir string) bool {
+	err := os.Mkdir(dir, 0o755)
+	return os.IsExist(err) || err == nil && os.Chmod(dir, 0o755) == nil
+}
+
+// isPrivate looks at a directory and all above it. Root's must also let every user pass.
+func isPrivate(dir string) bool {
+	var stat unix.Stat_t
+	if !filepath.IsAbs(dir) || unix.Lstat(dir, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return false
+	}
+	hasTrustedOwner := stat.Uid == 0 || int(stat.Uid) == os.Geteuid()
+	othersCanWrite := stat.Mode&(unix.S_IWGRP|unix.S_IWOTH) != 0
+	shutsOutChildren := isSystemRoot() && stat.Mode&unix.S_IXOTH == 0
+	if !hasTrustedOwner || othersCanWrite || shutsOutChildren {
+		return false
+	}
+	return dir == "/" || isPrivate(filepath.Dir(dir))
+}
+
+// holdOpen makes a directory in a place that others can write to, and names it by a descriptor
+// that stays open. Should our pid pass to another user's process, the kernel lets none but root follow that name.
+func holdOpen(dir string) (string, bool) {
+	if os.MkdirAll(dir, 0o755) != nil {
+		return "", false
+	}
+	fd, err := unix.Open(dir, unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", false
+	}
 	var stat unix.Stat_t
 	var mount unix.Statfs_t
-	return !strings.ContainsAny(dir, " :") && os.MkdirAll(dir, 0o755) == nil &&
-		unix.Lstat(dir, &stat) == nil && stat.Mode&(unix.S_IFMT|0o222) == unix.S_IFDIR|0o200 && int(stat.Uid) == os.Geteuid() &&
-		unix.Statfs(dir, &mount) == nil && mount.Flags&unix.ST_NOEXEC == 0
+	isOursAlone := unix.Fstat(fd, &stat) == nil && int(stat.Uid) == os.Geteuid() && stat.Mode&0o222 == unix.S_IWUSR
+	allowsPrograms := unix.Fstatfs(fd, &mount) == nil && mount.Flags&unix.ST_NOEXEC == 0
+	if !isOursAlone || !allowsPrograms {
+		_ = unix.Close(fd)
+		return "", false
+	}
+	return procfs.Path(os.Getpid(), fmt.Sprintf("fd/%d", fd)), true
 }

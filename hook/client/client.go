@@ -49,7 +49,7 @@ func Compiler() []string { return strings.Fields(cmp.Or(strings.TrimSpace(os.Get
 
 // Compile builds the library for a GOARCH. compiler is a command and its first arguments.
 func (u Unit) Compile(compiler []string, arch, output string) error {
-	dir, err := os.MkdirTemp("", "nativehook-client-")
+	dir, err := os.MkdirTemp(filepath.Dir(output), "source-") // where no other user can change it
 	if err != nil {
 		return err
 	}
@@ -58,6 +58,7 @@ func (u Unit) Compile(compiler []string, arch, output string) error {
 		return err
 	}
 	cmd := exec.Command(compiler[0], compiler[1:]...)
+	cmd.Env = append(os.Environ(), "TMPDIR="+dir)
 	cmd.Args = append(append(cmd.Args, commonFlags...), archFlags[arch]...)
 	if u == Demo {
 		cmd.Args = append(cmd.Args, debugFlags(filepath.Join(dir, "src"))...)

@@ -33,6 +33,7 @@ type Walker interface {
 // Scanned is a client whose process can be scanned for pointers to its blocks.
 type Scanned interface {
 	HoldResizes()
+	ReleaseResizes()
 	Drained() bool
 	HasOlderBlocks() bool
 	SavedRegisters(memory []byte) []uint64

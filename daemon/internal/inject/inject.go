@@ -38,7 +38,7 @@ func (in *injection) attach(options hook.NativeOptions, serve func(*hook.Native,
 	if err := in.loadClient(); err != nil {
 		return 0, err
 	}
-	file, err := in.callClient("nativehook_prepare_v1")
+	file, err := in.callClient(ptrace.SecondFile, "nativehook_prepare_v1")
 	switch {
 	case errors.Is(err, unix.EBUSY):
 		return 0, errors.New("another nativehook is recording it")
@@ -51,7 +51,7 @@ func (in *injection) attach(options hook.NativeOptions, serve func(*hook.Native,
 	}
 	client, err := hook.OpenNative(in.descriptor(file), in.client.machine, options)
 	if err != nil {
-		return 0, errors.Join(err, in.close(file))
+		return 0, err
 	}
 	client.OwnCode, _ = in.client.address("nativehook_attach_v1")
 	daemon, bytes := os.Getpid(), client.SharedBytes()
@@ -59,8 +59,7 @@ func (in *injection) attach(options hook.NativeOptions, serve func(*hook.Native,
 		daemon = 0
 	}
 	serve(client, access.Process{PID: in.pid, User: in.user, Injected: in.library})
-	generation, err = in.callClient("nativehook_attach_v1", file, bytes, daemon)
-	err = errors.Join(err, in.close(file))
+	generation, err = in.callClient(ptrace.Plain, "nativehook_attach_v1", file, bytes, daemon)
 	if errors.Is(err, unix.EACCES) {
 		return 0, errors.New("it may not change the protection of its own memory, so its calls cannot be redirected")
 	}
@@ -77,7 +76,7 @@ func Detach(pid, generation int) error {
 		if in.client == nil {
 			return nil
 		}
-		_, err := in.callClient("nativehook_detach_v1", generation)
+		_, err := in.callClient(ptrace.Plain, "nativehook_detach_v1", generation)
 		return err
 	})
 	if errors.Is(err, ptrace.ErrGone) {
@@ -96,50 +95,50 @@ func (in *injection) loadClient() error {
 	if err != nil {
 		return err
 	}
-	result, err := in.callLibc([]string{"syscall"}, unix.SYS_MEMFD_CREATE, filepath.Base(in.library), unix.MFD_CLOEXEC)
-	file := int(int32(result))
+	result, err := in.callLibc(ptrace.FirstFile, []string{"syscall"}, unix.SYS_MEMFD_CREATE, filepath.Base(in.library), unix.MFD_CLOEXEC)
 	if err != nil {
 		return err
-	} else if file < 0 {
+	}
+	file := int(int32(result))
+	if file < 0 {
 		return errors.New("it cannot make a memfd: it may be out of descriptors, or forbidden to")
 	}
-	ours, err := hook.OpenMemfd(in.descriptor(file))
-	if err == nil {
-		copied := os.NewFile(uintptr(ours), "the client library")
-		_, err = copied.Write(image)
-		err = errors.Join(err, copied.Close())
+	if err := fill(in.descriptor(file), image); err != nil {
+		return err
 	}
-	if err == nil {
-		// The loader would take a name that it has seen, from another build's attach, for that library.
-		err = in.open(fmt.Sprintf("%s%s%d", injectedPrefix, strings.Repeat("./", in.otherClients), file))
+	// The loader would take a name that it has seen, from another build's attach, for that library.
+	return in.open(fmt.Sprintf("%s%s%d", injectedPrefix, strings.Repeat("./", in.otherClients), file))
+}
+
+func fill(link string, image []byte) error {
+	memfd, err := hook.OpenMemfd(link)
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, in.close(file))
+	file := os.NewFile(uintptr(memfd), "the client library")
+	_, err = file.Write(image)
+	return errors.Join(err, file.Close())
 }
 
 func (in *injection) open(path string) error {
 	const bindNow = 2
-	handle, err := in.callLibc([]string{"dlopen", "__libc_dlopen_mode"}, path, bindNow)
+	handle, err := in.callLibc(ptrace.Plain, []string{"dlopen", "__libc_dlopen_mode"}, path, bindNow)
 	if err != nil {
 		return err
 	}
 	if handle == 0 {
-		address, _ := in.callLibc([]string{"dlerror"})
+		address, _ := in.callLibc(ptrace.Plain, []string{"dlerror"})
 		text := make([]byte, 256)
 		_, _ = in.memory.ReadAt(text, int64(address))
 		return fmt.Errorf("it cannot load our library, for which it needs /proc mounted: %q", unix.ByteSliceToString(text))
 	}
-	if err = in.readMaps(); err == nil && in.client == nil {
+	err = in.readMaps()
+	if err == nil && in.client == nil {
 		err = errors.New("our library is not in its maps")
 	}
 	return err
 }
 
 func (in *injection) descriptor(file int) string {
-	return procfs.Path(in.caller.Thread.ID, fmt.Sprintf("fd/%d", file))
-}
-
-// close is not libc's, which is a cancellation point.
-func (in *injection) close(file int) error {
-	_, err := in.callLibc([]string{"syscall"}, unix.SYS_CLOSE, file)
-	return err
+	return procfs.Path(in.thread.ID, fmt.Sprintf("fd/%d", file))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -28,23 +29,26 @@ type injection struct {
 	user    access.Identity
 	library string // our copy of the client
 	memory  *os.File
-	caller  ptrace.Caller
-	broken  error // why the thread can take no more calls
+	thread  *ptrace.Thread
+	caller  *ptrace.Caller
 
-	maps         []unwind.Mapping
-	space        *unwind.Space
-	files        []*elf.File
-	libc, client *exports // client is nil until it is loaded
-	otherClients int      // from other builds
-	allocators   map[string]bool
+	maps               []unwind.Mapping
+	space              *unwind.Space
+	files              []*elf.File
+	libc, client       *exports // client is nil until it is loaded
+	loader, libpthread *exports // libpthread may stay nil
+	loaderLock         uint64
+	otherClients       int // from other builds
+	allocators         map[string]bool
 }
+
+var sanitizerLibrary = regexp.MustCompile(`^lib(clang_rt\.)?(a|hwa|l|m|t)san[.-]`)
 
 // exports are the dynamic symbols of a mapped library.
 type exports struct {
 	machine goelf.Machine
 	bias    uint64
 	symbols []goelf.Symbol
-	spare   []uint64 // where its code ends with room for a trampoline left in the page
 }
 
 // inject runs an action with a thread of the process stopped at a safe point. If the
@@ -53,9 +57,11 @@ func inject(pid int, action func(*injection) error) error {
 	if runtime.GOARCH == "arm" {
 		return errors.New("attaching is not supported on 32-bit ARM; start the program with `record -- PROGRAM`")
 	}
-	if group := procfs.Numbers(pid, "Tgid"); len(group) == 0 {
+	group := procfs.Numbers(pid, "Tgid")
+	if len(group) == 0 {
 		return errors.New("there is no such process")
-	} else if group[0] != pid {
+	}
+	if group[0] != pid {
 		return fmt.Errorf("it is a thread of process %d", group[0])
 	}
 	if slices.Equal(procfs.Status(pid, "Seccomp"), []string{"1"}) {
@@ -101,7 +107,8 @@ func liveThread(pid int) int {
 
 func (in *injection) inspect() (err error) {
 	tid := liveThread(in.pid)
-	if in.memory, err = os.OpenFile(procfs.Path(tid, "mem"), os.O_RDWR, 0); err != nil {
+	in.memory, err = os.OpenFile(procfs.Path(tid, "mem"), os.O_RDWR, 0)
+	if err != nil {
 		return ptrace.Explain(tid, err)
 	}
 	uids, gids := procfs.Numbers(tid, "Uid"), procfs.Numbers(tid, "Gid")
@@ -109,7 +116,7 @@ func (in *injection) inspect() (err error) {
 		return ptrace.ErrGone
 	}
 	in.user = access.OfPeer(&unix.Ucred{Pid: int32(tid), Uid: uint32(uids[1]), Gid: uint32(gids[1])})
-	in.caller.Memory, in.allocators = in.memory, map[string]bool{}
+	in.allocators = map[string]bool{}
 	in.space = unwind.NewSpace(unwind.ArchByName(runtime.GOARCH), in.openForUnwinding)
 	return in.readMaps()
 }
@@ -143,7 +150,8 @@ func (in *injection) readMaps() error {
 		return ptrace.ErrGone
 	}
 	before := in.maps
-	if in.maps, err = unwind.ParseMaps(text); err != nil {
+	in.maps, err = unwind.ParseMaps(text)
+	if err != nil {
 		return err
 	}
 	in.otherClients = 0
@@ -159,6 +167,12 @@ func (in *injection) readMaps() error {
 			return errors.New("it was started by `nativehook record`, and has the client already")
 		case libraries.IsLibc(name) && in.libc == nil:
 			in.libc, err = in.readExports(m)
+		case sanitizerLibrary.MatchString(name):
+			return fmt.Errorf("it is built with a sanitizer (%s), which has to see its allocations first", name)
+		case libraries.IsLoader(name) && in.loader == nil:
+			in.loader, err = in.readExports(m)
+		case strings.HasPrefix(name, "libpthread") && in.libpthread == nil:
+			in.libpthread, err = in.readExports(m)
 		case in.process().IsInjected(m) && in.client == nil:
 			in.client, err = in.readExports(m)
 		case strings.HasPrefix(name, "memfd:libnativehook-"):
@@ -168,7 +182,7 @@ func (in *injection) readMaps() error {
 			return fmt.Errorf("reading %s: %w", m.Path, err)
 		}
 	}
-	if in.libc == nil {
+	if in.libc == nil || in.loader == nil {
 		return errors.New("it has no C library mapped: it is statically linked, or has only just started")
 	}
 	return nil
@@ -188,66 +202,51 @@ func (in *injection) readExports(m unwind.Mapping) (*exports, error) {
 	if libraries.GoArch(file.Machine) != runtime.GOARCH {
 		return nil, fmt.Errorf("it is built for %v, and this nativehook for %s", file.Machine, runtime.GOARCH)
 	}
-	e, page := &exports{machine: file.Machine, bias: m.Start}, uint64(os.Getpagesize())
+	e := &exports{machine: file.Machine, bias: m.Start}
 	for _, segment := range file.Progs {
-		if segment.Type != goelf.PT_LOAD {
-			continue
-		}
-		if segment.Off == 0 && segment.Filesz > 0 {
+		if segment.Type == goelf.PT_LOAD && segment.Off == 0 && segment.Filesz > 0 {
 			e.bias = m.Start - segment.Vaddr
-		}
-		if end := (segment.Vaddr + segment.Memsz + 15) &^ 15; segment.Flags&goelf.PF_X != 0 && -end%page >= ptrace.TrampolineBytes() {
-			e.spare = append(e.spare, e.bias+end)
 		}
 	}
 	e.symbols, err = file.DynamicSymbols()
 	return e, err
 }
 
+func (e *exports) symbol(name string) (goelf.Symbol, bool) {
+	for _, symbol := range e.symbols {
+		if symbol.Name == name && symbol.Section != goelf.SHN_UNDEF {
+			return symbol, true
+		}
+	}
+	return goelf.Symbol{}, false
+}
+
 // address returns the first of these functions that the library defines.
 func (e *exports) address(names ...string) (uint64, error) {
 	for _, name := range names {
-		if i := slices.IndexFunc(e.symbols, func(s goelf.Symbol) bool { return s.Name == name && s.Section != goelf.SHN_UNDEF }); i >= 0 {
-			return e.bias + e.symbols[i].Value, nil
+		if symbol, found := e.symbol(name); found {
+			return e.bias + symbol.Value, nil
 		}
 	}
 	return 0, fmt.Errorf("it has no function %s", names[0])
 }
 
-// spareCode finds room for the trampoline in the padding after the code of libc or the loader, which are never unmapped.
-func (in *injection) spareCode() (uint64, error) {
-	spare := in.libc.spare
-	for _, m := range in.maps {
-		if len(spare) == 0 && m.Offset == 0 && libraries.IsLoader(m.Path) {
-			if loader, err := in.readExports(m); err == nil {
-				spare = loader.spare
-			}
-		}
-	}
-	if len(spare) == 0 {
-		return 0, errors.New("its C library and loader have no padding to run our code in")
-	}
-	return spare[0], nil
-}
-
-func (in *injection) call(library *exports, names []string, args ...any) (result uint64, err error) {
-	function, err := library.address(names...)
+// callLibc calls the first of these functions that libc has.
+func (in *injection) callLibc(kind ptrace.Result, names []string, args ...any) (uint64, error) {
+	function, err := in.libc.address(names...)
 	if err != nil {
 		return 0, err
 	}
-	if in.broken == nil {
-		result, in.broken = in.caller.Call(function, args...)
-	}
-	return result, in.broken
-}
-
-func (in *injection) callLibc(names []string, args ...any) (uint64, error) {
-	return in.call(in.libc, names, args...)
+	return in.caller.Call(kind, function, args...)
 }
 
 // callClient calls a function of attach.c.
-func (in *injection) callClient(name string, args ...any) (int, error) {
-	result, err := in.call(in.client, []string{name}, args...)
+func (in *injection) callClient(kind ptrace.Result, name string, args ...any) (int, error) {
+	function, err := in.client.address(name)
+	if err != nil {
+		return 0, err
+	}
+	result, err := in.caller.Call(kind, function, args...)
 	if int64(result) < 0 {
 		return 0, unix.Errno(-result)
 	}

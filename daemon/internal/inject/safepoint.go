@@ -18,12 +18,15 @@ import (
 
 const (
 	safePointLimit = 10 * time.Second
+	// preferWaiting is how long only threads that wait in a known call are tried.
+	preferWaiting = 20 * time.Millisecond
 	// stackRoom is for a signal frame and dlopen.
 	stackRoom = 48 << 10
 )
 
 var (
 	errNotNow       = errors.New("try again")
+	errInTheWay     = fmt.Errorf("%w", errNotNow) // for as long as the thread stays where it is
 	errOwnAllocator = errors.New("its allocator is linked into the executable, where calls to it cannot be redirected")
 )
 
@@ -33,18 +36,30 @@ var lockingFunction = regexp.MustCompile(`alloc|free|memalign|mall(info|opt)|tca
 // atSafePoint stops one thread after another until one can run the action. The others
 // run on, so any lock that they hold will be released.
 func (in *injection) atSafePoint(action func(*injection) error) (err error) {
-	if in.caller.Code, err = in.spareCode(); err != nil {
-		return err
-	}
-	if program, _ := os.Readlink(procfs.Path(liveThread(in.pid), "exe")); in.isAllocator(unwind.Mapping{Path: program}) {
+	program, _ := os.Readlink(procfs.Path(liveThread(in.pid), "exe"))
+	if in.isAllocator(unwind.Mapping{Path: program}) {
 		return errOwnAllocator
 	}
-	if in.caller.ErrnoLocation, err = in.libc.address("__errno_location"); err != nil {
+	in.loaderLock, err = in.findLoaderLock()
+	if err != nil {
 		return err
 	}
+	leftAt := map[int]int{}
 	for began := time.Now(); time.Since(began) < safePointLimit; time.Sleep(time.Since(began) / 64) {
 		for _, tid := range threadsOf(in.pid) {
-			if err = in.tryThread(tid, action); !errors.Is(err, errNotNow) {
+			// Each stop may restart a wait's timeout, so a thread that has not run since is left alone.
+			if switches, known := leftAt[tid]; known && switches == contextSwitches(tid) && ptrace.CurrentCall(tid).Waits {
+				continue
+			}
+			err = in.worthStopping(tid, time.Since(began))
+			if err == nil {
+				before := contextSwitches(tid)
+				err = in.tryThread(tid, action)
+				if errors.Is(err, errInTheWay) {
+					leftAt[tid] = before + 2 // for our stop, and for its wait again
+				}
+			}
+			if !errors.Is(err, errNotNow) {
 				return err
 			}
 		}
@@ -55,11 +70,34 @@ func (in *injection) atSafePoint(action func(*injection) error) (err error) {
 	return fmt.Errorf("in %v no thread came to a point where it can safely load a library: %w", safePointLimit, err)
 }
 
+func contextSwitches(tid int) int {
+	counts := procfs.Numbers(tid, "voluntary_ctxt_switches")
+	if len(counts) == 0 {
+		return 0
+	}
+	return counts[0]
+}
+
+// worthStopping looks at a thread first, since a stop alone can change the result of its system call.
+func (in *injection) worthStopping(tid int, searched time.Duration) error {
+	call := ptrace.CurrentCall(tid)
+	switch {
+	case in.loaderIsBusy():
+		return errLoaderBusy
+	case call.Waits && !call.IsRestartable():
+		return fmt.Errorf("thread %d is in system call %d, which a stop would cut short; %w", tid, call.Number, errNotNow)
+	case !call.Waits && searched < preferWaiting: // it may enter any call before it stops
+		return fmt.Errorf("thread %d is running; %w", tid, errNotNow)
+	}
+	return nil
+}
+
 func (in *injection) tryThread(tid int, action func(*injection) error) error {
 	thread, err := ptrace.Stop(tid)
 	if errors.Is(err, ptrace.ErrGone) {
 		return errNotNow
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer ptrace.Resume(thread)
@@ -67,18 +105,23 @@ func (in *injection) tryThread(tid int, action func(*injection) error) error {
 		return errors.New("it is stopped; continue it with `kill -CONT`")
 	}
 	// An exec since we looked would have moved everything, and leaves our view of memory empty.
-	if _, err := in.memory.ReadAt(make([]byte, 1), int64(in.caller.Code)); err != nil {
+	if _, err := in.memory.ReadAt(make([]byte, 1), int64(in.loaderLock)); err != nil {
 		return ptrace.ErrGone
 	}
 	if obstacle := in.obstacle(thread); obstacle != "" {
-		return fmt.Errorf("thread %d is %s; %w", tid, obstacle, errNotNow)
+		return fmt.Errorf("thread %d is %s; %w", tid, obstacle, errInTheWay)
 	}
-	in.caller.Thread = thread
-	return action(in)
+	if err := checkSandbox(thread); err != nil {
+		return err
+	}
+	return in.withLoaderLock(thread, action)
 }
 
 // obstacle says why a thread cannot call malloc and dlopen now, or "".
 func (in *injection) obstacle(thread *ptrace.Thread) string {
+	if thread.FinishesTransfer {
+		return "in a blocking transfer"
+	}
 	regs := thread.Registers()
 	if !in.hasStackRoom(regs[in.space.Arch().SP], thread.Pointer()) {
 		return "on a small stack, or one that is not its own"
@@ -102,7 +145,9 @@ func (in *injection) obstacle(thread *ptrace.Thread) string {
 			return "in " + name
 		case libraries.IsLibc(name):
 			// Its inner functions have no names, so only a wait in the kernel is trusted, and only with its callers known.
-			if i == 0 && !thread.InSystemCall() || !outermost && (i == len(frames)-1 || lockingFunction.MatchString(function)) {
+			isAtWork := i == 0 && !thread.InSystemCall()
+			mayHoldLock := !outermost && (i == len(frames)-1 || lockingFunction.MatchString(function))
+			if isAtWork || mayHoldLock {
 				return "in " + name + " " + function
 			}
 		case in.isAllocator(at.Mapping):

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"nativehook/internal/linux/libraries"
@@ -24,6 +25,10 @@ type leakCheck struct {
 	// exitRegisters is where a thread that waits to exit has saved its registers, or 0.
 	exitRegisters uint64
 	reach         map[stats.SiteID]writer.Reach // nil until the scan
+
+	// A signal may end the process with no chance of a scan, so one is made before it is sent.
+	wantedEarly atomic.Pointer[chan struct{}] // closed when that is done
+	lostEarly   map[reach.Block]bool          // nil unless one was made
 }
 
 func (l *Loop) checksLeaks() bool { return l.options.LeakCheck && l.traits.Scanned != nil }
@@ -33,79 +38,165 @@ func (l *Loop) leakCheckIsDue() bool {
 	return l.checksLeaks() && (l.leaks.exitRegisters != 0 || l.stopping.Load())
 }
 
+// CheckLeaksEarly asks for a scan whose result stands if the process ends without another.
+// The channel is closed after it, unless the loop ends first. Any goroutine may call it.
+func (l *Loop) CheckLeaksEarly() <-chan struct{} {
+	done := make(chan struct{})
+	l.leaks.wantedEarly.Store(&done)
+	l.client.Wake()
+	return done
+}
+
+func (l *Loop) checkLeaksEarlyIfAsked() {
+	done := l.leaks.wantedEarly.Swap(nil)
+	if done == nil {
+		return
+	}
+	defer close(*done)
+	blocks, err := l.stopAndScan()
+	l.traits.Scanned.ReleaseResizes()
+	if err != nil {
+		return // finishLeakCheck says that there was none
+	}
+	l.leaks.lostEarly = map[reach.Block]bool{}
+	for _, b := range blocks {
+		if b.State != reach.Reachable {
+			l.leaks.lostEarly[b] = true
+		}
+	}
+}
+
 // finishLeakCheck scans the process if it is still there. No event may be counted after it.
 func (l *Loop) finishLeakCheck() {
 	if !l.checksLeaks() || l.outputError != nil {
 		return
 	}
+	var blocks []reach.Block
 	err := ptrace.ErrGone
 	if l.leakCheckIsDue() {
-		err = ptrace.Do(l.stopAndScan)
+		blocks, err = l.stopAndScan()
 	}
 	if errors.Is(err, ptrace.ErrGone) {
 		l.client.Ended()
 		_ = l.drain() // what it logged last; a broken ring has been reported already
-		err = errors.New("it ended by _exit, exec or a signal")
+		blocks, err = l.statesFromEarlyScan()
 	}
-	if heap, _ := l.heap.Totals(stats.Malloc); err != nil && heap.LiveAllocations > 0 {
+	if err == nil {
+		l.leaks.reach = sumBySite(blocks)
+	} else if heap, _ := l.heap.Totals(stats.Malloc); heap.LiveAllocations > 0 {
 		l.notef("%s has no leak check: %v", l.title(), err)
 	}
 }
 
-func (l *Loop) stopAndScan() error {
-	l.traits.Scanned.HoldResizes()
-	for attempt := 1; ; attempt++ {
-		if l.client.Ended() { // so the pid may be another program's
-			return ptrace.ErrGone
-		}
-		threads, err := ptrace.StopAll(l.target.PID)
-		if err != nil {
-			return err
-		}
-		if err = l.drain(); l.client.Ended() {
-			err = ptrace.ErrGone
-		}
-		settled := l.traits.Scanned.Drained() && !l.heap.Resizing()
-		done := err != nil || settled || attempt == settleAttempts
-		if done && err == nil {
-			err = l.scan(threads, settled)
-		}
-		if ptrace.Resume(threads...); done {
-			return err
-		}
-		time.Sleep(time.Millisecond)
+// statesFromEarlyScan relies on a lost block staying lost. Any newer one counts as reachable.
+func (l *Loop) statesFromEarlyScan() ([]reach.Block, error) {
+	if l.leaks.lostEarly == nil {
+		return nil, errors.New("it ended by _exit, exec or a signal")
 	}
+	l.notef("%s was checked for leaks just before it was sent a signal; blocks that it lost later count as reachable", l.title())
+	blocks := l.liveBlocks()
+	for i := range blocks {
+		b := &blocks[i]
+		b.Addr = reach.Untagged(b.Addr)
+		for b.State != reach.Reachable && !l.leaks.lostEarly[*b] {
+			b.State++
+		}
+	}
+	return blocks, nil
 }
 
-func (l *Loop) scan(threads []*ptrace.Thread, settled bool) error {
-	target := reach.Process{PID: threads[0].ID, WordSize: l.target.Arch.WordSize, IsAllocator: libraries.IsLibc}
-	if target.Incomplete = !settled || l.client.Lost() > 0 || l.traits.Scanned.HasOlderBlocks(); target.Incomplete {
-		l.notef("%s has blocks that were not recorded, so its leak check may take lost blocks for reachable", l.title())
-	}
-	memory, err := os.Open(procfs.Path(target.PID, "mem"))
-	if err != nil {
-		return err
-	}
-	defer memory.Close()
-	for _, t := range threads {
-		target.Threads = append(target.Threads, l.rootsOf(t, memory))
-	}
-	var blocks []reach.Block
+func (l *Loop) liveBlocks() (blocks []reach.Block) {
 	for b := range l.heap.Live() {
 		if b.Type == stats.Malloc {
 			blocks = append(blocks, reach.Block{Addr: b.Addr, Size: b.Size, Owner: uint32(b.Site)})
 		}
 	}
-	if err := reach.Classify(target, blocks); err != nil {
-		return err
-	}
-	l.leaks.reach = map[stats.SiteID]writer.Reach{}
+	return blocks
+}
+
+func sumBySite(blocks []reach.Block) map[stats.SiteID]writer.Reach {
+	bySite := map[stats.SiteID]writer.Reach{}
 	for _, b := range blocks {
-		sums := l.leaks.reach[stats.SiteID(b.Owner)]
-		*[]*uint64{reach.Lost: &sums.Lost, reach.IndirectlyLost: &sums.IndirectlyLost, reach.Reachable: &sums.Reachable}[b.State] += b.Size
-		l.leaks.reach[stats.SiteID(b.Owner)] = sums
+		sums := bySite[stats.SiteID(b.Owner)]
+		switch b.State {
+		case reach.Lost:
+			sums.Lost += b.Size
+		case reach.IndirectlyLost:
+			sums.IndirectlyLost += b.Size
+		case reach.Reachable:
+			sums.Reachable += b.Size
+		}
+		bySite[stats.SiteID(b.Owner)] = sums
 	}
-	return nil
+	return bySite
+}
+
+var errUnsettled = errors.New("a thread is inside a record or a realloc")
+
+// stopAndScan returns the live blocks with their states.
+func (l *Loop) stopAndScan() (blocks []reach.Block, err error) {
+	l.traits.Scanned.HoldResizes()
+	err = ptrace.Do(func() error {
+		for attempt := 1; ; attempt++ {
+			blocks, err = l.tryScan(attempt == settleAttempts)
+			if !errors.Is(err, errUnsettled) {
+				return err
+			}
+			time.Sleep(time.Millisecond)
+		}
+	})
+	return blocks, err
+}
+
+func (l *Loop) tryScan(isLastAttempt bool) ([]reach.Block, error) {
+	if l.client.Ended() { // so the pid may be another program's
+		return nil, ptrace.ErrGone
+	}
+	threads, err := ptrace.StopAll(l.target.PID)
+	if err != nil {
+		return nil, err
+	}
+	defer ptrace.Resume(threads...)
+	err = l.drain()
+	if l.client.Ended() {
+		return nil, ptrace.ErrGone
+	}
+	if err != nil {
+		return nil, err
+	}
+	settled := l.traits.Scanned.Drained() && !l.heap.Resizing()
+	if !settled && !isLastAttempt {
+		return nil, errUnsettled
+	}
+	return l.scan(threads, settled)
+}
+
+func (l *Loop) scan(threads []*ptrace.Thread, settled bool) ([]reach.Block, error) {
+	target := reach.Process{
+		PID:         threads[0].ID,
+		WordSize:    l.target.Arch.WordSize,
+		Incomplete:  !settled || l.client.Lost() > 0 || l.traits.Scanned.HasOlderBlocks(),
+		IsAllocator: libraries.IsLibc,
+		OpenMapped:  l.target.OpenMapped,
+	}
+	isFirstScan := l.leaks.lostEarly == nil
+	if target.Incomplete && isFirstScan {
+		l.notef("%s has blocks that were not recorded, so its leak check may take lost blocks for reachable", l.title())
+	}
+	memory, err := os.Open(procfs.Path(target.PID, "mem"))
+	if err != nil {
+		return nil, err
+	}
+	defer memory.Close()
+	for _, t := range threads {
+		target.Threads = append(target.Threads, l.rootsOf(t, memory))
+	}
+	blocks := l.liveBlocks()
+	partlyRead, err := reach.Classify(target, blocks)
+	if len(partlyRead) > 0 && isFirstScan {
+		l.notef("the leak check of %s read only the resident pages of %q, so a block that only their other pages point to counts as lost", l.title(), partlyRead)
+	}
+	return blocks, err
 }
 
 func (l *Loop) rootsOf(t *ptrace.Thread, memory *os.File) reach.Thread {

@@ -143,6 +143,7 @@ func (l *Loop) drainUntilEnd() {
 		if isLastDrain || l.leakCheckIsDue() {
 			return
 		}
+		l.checkLeaksEarlyIfAsked()
 		if now := time.Now(); now.After(due) {
 			l.writeInterval(false)
 			due = now.Add(l.intervalLength())
@@ -166,6 +167,10 @@ func (l *Loop) drain() error {
 }
 
 func (l *Loop) blameClient(err error) {
+	if errors.Is(err, hook.ErrNoRoom) {
+		l.noteAlways(fmt.Sprintf("%s runs on unrecorded: %v", l.title(), err))
+		return
+	}
 	l.fault = err
 	if !errors.Is(err, hook.ErrWrongDialect) { // then nothing was recorded, which the session reports
 		l.noteAlways(fmt.Sprintf("%s broke the protocol, so its recording ends early: %v", l.title(), err))

@@ -31,50 +31,102 @@ const (
 	restartLast      = -516
 )
 
-// failOnStop are the calls that signal(7) lists as failing with EINTR after a mere stop.
-// They have done nothing by then.
-var failOnStop = []uint64{
-	unix.SYS_EPOLL_WAIT, unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2, unix.SYS_RT_SIGTIMEDWAIT, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP,
-	unix.SYS_IO_GETEVENTS, unix.SYS_IO_URING_ENTER, unix.SYS_ACCEPT, unix.SYS_ACCEPT4, unix.SYS_READ, unix.SYS_READV, unix.SYS_RECVFROM,
-	unix.SYS_RECVMSG, unix.SYS_RECVMMSG, unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG,
+// undoInterruption repairs what stopping the thread has done to a system call.
+func (t *Thread) undoInterruption(SystemCall) error {
+	result := int64(t.regs.Rax)
+	if result == -int64(unix.EINTR) && slices.Contains(failOnStop, t.regs.Orig_rax) {
+		t.regs.restartUnlessSignalled()
+		return t.setRegisters(&t.regs)
+	}
+	if t.InSystemCall() && result > 0 {
+		return t.continueTransfer()
+	}
+	return nil
 }
 
-// undoInterruption makes such a call restart, unless a signal handler runs first.
-func (r *registers) undoInterruption() bool {
-	if int64(r.Rax) != -int64(unix.EINTR) || !slices.Contains(failOnStop, r.Orig_rax) {
-		return false
-	}
+// restartUnlessSignalled makes the kernel repeat the call, or fail it with EINTR if a signal handler runs first.
+func (r *registers) restartUnlessSignalled() {
 	result := int64(restartNoHandler)
 	r.Rax = uint64(result)
-	return true
 }
 
-// trampoline calls r13, keeping the errno that r12 finds, and leaves the result in rbx.
+// forgetsSleep is false: the registers say whether a sleep is to go on where it was.
+func (t *Thread) forgetsSleep() bool { return false }
+
+// olderWaits are the waits that newer architectures have dropped.
+var olderWaits = []uint64{unix.SYS_POLL, unix.SYS_SELECT, unix.SYS_PAUSE, unix.SYS_EPOLL_WAIT, unix.SYS_OPEN}
+
+// trampoline is the code that a Caller runs, with its control block in rbx.
 var trampoline = []byte{
-	0x41, 0xff, 0xd4, // call *%r12
-	0x49, 0x89, 0xc4, // mov %rax, %r12
-	0x4c, 0x89, 0xf7, // mov %r14, %rdi
-	0x4c, 0x89, 0xfe, // mov %r15, %rsi
-	0x48, 0x89, 0xda, // mov %rbx, %rdx
-	0x41, 0x8b, 0x2c, 0x24, // mov (%r12), %ebp
-	0x31, 0xc0, // xor %eax, %eax
-	0x41, 0xff, 0xd5, // call *%r13
-	0x41, 0x89, 0x2c, 0x24, // mov %ebp, (%r12)
-	0x48, 0x89, 0xc3, // mov %rax, %rbx
-	0xb8, unix.SYS_GETPID, 0, 0, 0, 0x0f, 0x05, // the tracer takes over here
-	0xb8, unix.SYS_RT_SIGRETURN, 0, 0, 0, 0x0f, 0x05,
+	// call: run the function, and store its result
+	0x48, 0x8b, 0x7b, 0x08, // mov 0x8(%rbx),%rdi
+	0x48, 0x8b, 0x73, 0x10, // mov 0x10(%rbx),%rsi
+	0x48, 0x8b, 0x53, 0x18, // mov 0x18(%rbx),%rdx
+	0x31, 0xc0, // xor %eax,%eax
+	0xff, 0x13, // call *(%rbx)
+	0x48, 0x8b, 0x4b, 0x20, // mov 0x20(%rbx),%rcx
+	0x48, 0x89, 0x01, // mov %rax,(%rcx)
+	0xeb, 0x0a, // jmp park
+	// begin: keep errno
+	0xff, 0x53, 0x28, // call *0x28(%rbx)
+	0x49, 0x89, 0xc4, // mov %rax,%r12
+	0x41, 0x8b, 0x2c, 0x24, // mov (%r12),%ebp
+	// park: the tracer takes over at this getpid
+	0xb8, 0x27, 0x00, 0x00, 0x00, // mov $0x27,%eax
+	0x0f, 0x05, // syscall
+	// clean up: close the files, and release the lock if it was taken
+	0x8b, 0x7b, 0x48, // mov 0x48(%rbx),%edi
+	0xb8, 0x03, 0x00, 0x00, 0x00, // mov $0x3,%eax
+	0x0f, 0x05, // syscall
+	0x8b, 0x7b, 0x50, // mov 0x50(%rbx),%edi
+	0xb8, 0x03, 0x00, 0x00, 0x00, // mov $0x3,%eax
+	0x0f, 0x05, // syscall
+	0x83, 0x7b, 0x40, 0x00, // cmpl $0x0,0x40(%rbx)
+	0x75, 0x07, // jne over the next two
+	0x48, 0x8b, 0x7b, 0x38, // mov 0x38(%rbx),%rdi
+	0xff, 0x53, 0x30, // call *0x30(%rbx)
+	0x41, 0x89, 0x2c, 0x24, // mov %ebp,(%r12)
+	// the tracer restores the thread at this getpid; without one, rt_sigreturn does
+	0xb8, 0x27, 0x00, 0x00, 0x00, // mov $0x27,%eax
+	0x0f, 0x05, // syscall
+	0xb8, 0x0f, 0x00, 0x00, 0x00, // mov $0xf,%eax
+	0x0f, 0x05, // syscall
+	// rest: see remainder_amd64.go
+	0x0f, 0x05, // syscall
+	0x48, 0x85, 0xc0, // test %rax,%rax
+	0x79, 0x02, // jns over the next one
+	0x31, 0xc0, // xor %eax,%eax
+	0x59,             // pop %rcx
+	0x48, 0x01, 0xc8, // add %rcx,%rax
+	0x5f,       // pop %rdi
+	0x5e,       // pop %rsi
+	0x5a,       // pop %rdx
+	0x41, 0x5a, // pop %r10
+	0x59,       // pop %rcx
+	0x5c,       // pop %rsp
+	0xff, 0xe1, // jmp *%rcx
 }
 
-const afterMarker = 7 // bytes of the trampoline
+// Offsets in the trampoline. The last three follow a system call.
+const (
+	callAt     = 0x00
+	beginAt    = 0x19
+	parkedAt   = 0x2a
+	finishedAt = 0x56
+	restAt     = 0x5f
+)
 
-func (r registers) calling(c *Caller, sp, function uint64, args [3]uint64) registers {
+func (r registers) calling(pc, sp, control uint64) registers {
 	const direction = 1 << 10
-	r.Rip, r.Rsp, r.R12, r.R13, r.R14, r.R15, r.Rbx = c.Code, sp, c.ErrnoLocation, function, args[0], args[1], args[2]
-	r.Orig_rax, r.Eflags = ^uint64(0), r.Eflags&^direction
+	r.Rip, r.Rsp, r.Rbx = pc, sp, control
+	r.Orig_rax = ^uint64(0) // no call is to restart
+	r.Eflags &^= direction
 	return r
 }
 
-func (r *registers) outcome() (pc, result uint64) { return r.Rip, r.Rbx }
+func (r *registers) pc() uint64 { return r.Rip }
+
+func (r *registers) setPC(pc uint64) { r.Rip = pc }
 
 func (r *registers) sp() uint64 { return r.Rsp }
 

@@ -32,10 +32,18 @@ func (t *Thread) Pointer() uint64 {
 // InSystemCall reports whether the thread is known to be in a system call, which on arm it never is.
 func (t *Thread) InSystemCall() bool { return false }
 
-func (r *registers) undoInterruption() bool { return false }
+func (t *Thread) undoInterruption(SystemCall) error { return nil }
 
-// TrampolineBytes is the room that a Caller needs for its code.
-func TrampolineBytes() uint64 { return 0 }
+func (t *Thread) forgetsSleep() bool { return false }
+
+// IsRestartable is false, since nothing is attached to on arm.
+func (c SystemCall) IsRestartable() bool { return false }
+
+// A Caller cannot be had on arm.
+type Caller struct{}
+
+// Borrow is not supported on arm.
+func Borrow(*Thread, Library, func(*Caller) error) error { return errors.ErrUnsupported }
 
 // Call is not supported on arm.
-func (c *Caller) Call(uint64, ...any) (uint64, error) { return 0, errors.ErrUnsupported }
+func (c *Caller) Call(Result, uint64, ...any) (uint64, error) { return 0, errors.ErrUnsupported }

@@ -32,37 +32,83 @@ func (t *Thread) InSystemCall() bool {
 	return t.transfer(unix.PTRACE_PEEKTEXT, uintptr(t.regs.Pc-4), unsafe.Pointer(&code)) == nil && slices.Contains(code[:], svc)
 }
 
-// undoInterruption can do nothing: a call's result has replaced its first argument.
-func (r *registers) undoInterruption() bool { return false }
+// undoInterruption restarts a call that the stop has failed. Its result has replaced its first
+// argument, so that is possible only if the thread was seen to wait in this very call before.
+func (t *Thread) undoInterruption(before SystemCall) error {
+	r := &t.regs
+	hasFailed := int64(r.Regs[0]) == -int64(unix.EINTR) && slices.Contains(failOnStop, r.Regs[8])
+	isSameCall := before.Waits && before.Number == r.Regs[8] && before.sp == r.Sp && before.pc == r.Pc &&
+		slices.Equal(before.Args[1:], r.Regs[1:6])
+	if !hasFailed || !isSameCall {
+		return nil
+	}
+	r.Regs[0] = before.Args[0]
+	r.Pc -= 4
+	return t.setRegisters(r)
+}
 
-// trampoline calls x20, keeping the errno that x19 finds, and leaves the result in x19.
-// The tracer takes over at its getpid; without one it goes on to rt_sigreturn.
+// forgetsSleep reports that a Caller would make a sleep start again from its beginning. The kernel
+// turns a sleep into restart_syscall only as the thread runs on from its first stop.
+func (t *Thread) forgetsSleep() bool {
+	sleeps := []uint64{unix.SYS_NANOSLEEP, unix.SYS_CLOCK_NANOSLEEP, unix.SYS_FUTEX}
+	return t.InSystemCall() && slices.Contains(sleeps, t.regs.Regs[8])
+}
+
+var olderWaits []uint64
+
+// trampoline is the code that a Caller runs, with its control block in x19.
 var trampoline = []byte{
-	0x60, 0x02, 0x3f, 0xd6, // blr x19
-	0xf3, 0x03, 0x00, 0xaa, // mov x19, x0
-	0x78, 0x02, 0x40, 0xb9, // ldr w24, [x19]
-	0xe0, 0x03, 0x15, 0xaa, // mov x0, x21
-	0xe1, 0x03, 0x16, 0xaa, // mov x1, x22
-	0xe2, 0x03, 0x17, 0xaa, // mov x2, x23
-	0x80, 0x02, 0x3f, 0xd6, // blr x20
-	0x78, 0x02, 0x00, 0xb9, // str w24, [x19]
-	0xf3, 0x03, 0x00, 0xaa, // mov x19, x0
+	// call: run the function, and store its result
+	0x63, 0x02, 0x40, 0xa9, // ldp x3, x0, [x19]
+	0x61, 0x0a, 0x41, 0xa9, // ldp x1, x2, [x19, #16]
+	0x60, 0x00, 0x3f, 0xd6, // blr x3
+	0x61, 0x12, 0x40, 0xf9, // ldr x1, [x19, #32]
+	0x20, 0x00, 0x00, 0xf9, // str x0, [x1]
+	0x05, 0x00, 0x00, 0x14, // b park
+	// begin: keep errno
+	0x60, 0x16, 0x40, 0xf9, // ldr x0, [x19, #40]
+	0x00, 0x00, 0x3f, 0xd6, // blr x0
+	0xf4, 0x03, 0x00, 0xaa, // mov x20, x0
+	0x95, 0x02, 0x40, 0xb9, // ldr w21, [x20]
+	// park: the tracer takes over at this getpid
+	0x88, 0x15, 0x80, 0xd2, // mov x8, #0xac
+	0x01, 0x00, 0x00, 0xd4, // svc #0x0
+	// clean up: close the files, and release the lock if it was taken
+	0x28, 0x07, 0x80, 0xd2, // mov x8, #0x39
+	0x60, 0x26, 0x40, 0xf9, // ldr x0, [x19, #72]
+	0x01, 0x00, 0x00, 0xd4, // svc #0x0
+	0x60, 0x2a, 0x40, 0xf9, // ldr x0, [x19, #80]
+	0x01, 0x00, 0x00, 0xd4, // svc #0x0
+	0x60, 0x42, 0x40, 0xb9, // ldr w0, [x19, #64]
+	0x60, 0x00, 0x00, 0x35, // cbnz w0, over the next two
+	0x61, 0x02, 0x43, 0xa9, // ldp x1, x0, [x19, #48]
+	0x20, 0x00, 0x3f, 0xd6, // blr x1
+	0x95, 0x02, 0x00, 0xb9, // str w21, [x20]
+	// the tracer restores the thread at this getpid; without one, rt_sigreturn does
 	0x88, 0x15, 0x80, 0xd2, // mov x8, #0xac
 	0x01, 0x00, 0x00, 0xd4, // svc #0x0
 	0x68, 0x11, 0x80, 0xd2, // mov x8, #0x8b
 	0x01, 0x00, 0x00, 0xd4, // svc #0x0
 }
 
-const afterMarker = 8 // bytes of the trampoline
+// Offsets in the trampoline. The last two follow a system call.
+const (
+	callAt     = 0x00
+	beginAt    = 0x18
+	parkedAt   = 0x30
+	finishedAt = 0x60
+)
 
-func (r registers) calling(c *Caller, sp, function uint64, args [3]uint64) registers {
+func (r registers) calling(pc, sp, control uint64) registers {
 	const branchType = 3 << 10
-	r.Pc, r.Sp, r.Pstate = c.Code, sp, r.Pstate&^branchType
-	copy(r.Regs[19:], append([]uint64{c.ErrnoLocation, function}, args[:]...))
+	r.Pc, r.Sp, r.Regs[19] = pc, sp, control
+	r.Pstate &^= branchType
 	return r
 }
 
-func (r *registers) outcome() (pc, result uint64) { return r.Pc, r.Regs[19] }
+func (r *registers) pc() uint64 { return r.Pc }
+
+func (r *registers) setPC(pc uint64) { r.Pc = pc }
 
 func (r *registers) sp() uint64 { return r.Sp }
 

@@ -1,15 +1,22 @@
 package ptrace
 
-import "io"
+import "os"
 
-// A Caller calls functions on a stopped thread.
-//
-// Before each call it puts a signal frame on the thread's stack, and the code that makes
-// the call ends in rt_sigreturn. So a thread whose tracer dies, at any moment, finishes
-// the call and goes back by itself to what it was doing.
-type Caller struct {
-	Thread        *Thread
-	Memory        io.WriterAt // the process's mem file
-	Code          uint64      // TrampolineBytes of executable memory that nothing uses
-	ErrnoLocation uint64      // the address of __errno_location
+// A Library is what a Caller needs of a process and its C library.
+type Library struct {
+	Memory        *os.File // the process's mem file
+	ErrnoLocation uint64   // the address of __errno_location
+	Unlock, Lock  uint64   // pthread_mutex_unlock, and the mutex of TookLock
 }
+
+// A Result says what the result of a call is, and so what the thread does with it in the end.
+type Result int
+
+// The kinds of result.
+const (
+	TookLock   Result = iota // 0 says that the thread holds Library.Lock, which it releases
+	FirstFile                // a descriptor, which it closes
+	SecondFile               // another
+	Plain
+	resultKinds
+)

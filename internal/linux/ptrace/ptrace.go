@@ -29,7 +29,11 @@ type Thread struct {
 	ID int
 	// Suspended says that job control had stopped it already. It stays so when resumed.
 	Suspended bool
-	regs      registers
+	// FinishesTransfer says that the stop cut a transfer short, and our code is to do the rest.
+	FinishesTransfer bool
+
+	regs   registers
+	before SystemCall // just before the stop
 }
 
 // Do runs a function on an operating system thread of its own, as all use of a Thread
@@ -48,8 +52,20 @@ func Do(action func() error) error {
 	return <-result
 }
 
-// Stop stops one thread.
+// Stop stops one thread, so that it can be borrowed.
 func Stop(tid int) (*Thread, error) {
+	t, err := stop(tid)
+	if err != nil || t.Suspended || !t.forgetsSleep() {
+		return t, err
+	}
+	Resume(t)
+	for tries := 0; tries < 100 && !CurrentCall(tid).Waits; tries++ {
+		time.Sleep(time.Millisecond)
+	}
+	return stop(tid)
+}
+
+func stop(tid int) (*Thread, error) {
 	t, err := seize(tid)
 	if err != nil {
 		return nil, err
@@ -106,6 +122,7 @@ func seize(tid int) (*Thread, error) {
 	if err := t.request(unix.PTRACE_SEIZE, 0, unix.PTRACE_O_TRACESYSGOOD); err != nil {
 		return nil, Explain(tid, err)
 	}
+	t.before = CurrentCall(tid)
 	return t, t.request(unix.PTRACE_INTERRUPT, 0, 0)
 }
 
@@ -117,10 +134,10 @@ func (t *Thread) settle() error {
 	if err := t.getRegisters(&t.regs); err != nil {
 		return err
 	}
-	if !t.Suspended && t.regs.undoInterruption() {
-		return t.setRegisters(&t.regs)
+	if t.Suspended {
+		return nil
 	}
-	return nil
+	return t.undoInterruption(t.before)
 }
 
 func (t *Thread) awaitInterrupt() error {
@@ -163,9 +180,11 @@ func waitid(kind, id, options int) (info childInfo, err error) {
 // wait returns the signal of the next stop, with its event in the second byte.
 func (t *Thread) wait(deadline time.Time) (int32, error) {
 	for nap := 5 * time.Microsecond; time.Now().Before(deadline); nap = min(nap+nap/4, 5*time.Millisecond) {
-		if info, err := waitid(unix.P_PID, t.ID, unix.WSTOPPED|unix.WALL|unix.WNOHANG); err != nil {
+		info, err := waitid(unix.P_PID, t.ID, unix.WSTOPPED|unix.WALL|unix.WNOHANG)
+		if err != nil {
 			return 0, ErrGone
-		} else if info.pid != 0 {
+		}
+		if info.pid != 0 {
 			return info.status, nil
 		}
 		pause := unix.NsecToTimespec(int64(nap)) // time.Sleep would take a millisecond

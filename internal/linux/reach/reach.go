@@ -1,7 +1,7 @@
 // Package reach tells which heap blocks of a stopped process can still be reached.
 //
 // It is conservative: any aligned word whose value lies in a block counts as a pointer
-// to it. Memory is read once, in order of address, to list the pointers in each block
+// to it, whatever tag its top bits hold. Memory is read once, in order of address, to list the pointers in each block
 // and those outside all blocks. The latter are the roots, less those in memory that is
 // not the program's or is no longer in use.
 package reach
@@ -9,7 +9,10 @@ package reach
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
+
+	"nativehook/unwind"
 )
 
 // State says how a block can be reached. The terms are those of valgrind's memcheck.
@@ -48,41 +51,57 @@ type Process struct {
 	Incomplete bool
 	// IsAllocator picks the file whose globals point at the allocator's chunks.
 	IsAllocator func(path string) bool
+	// OpenMapped opens the file of a shared mapping.
+	OpenMapped func(unwind.Mapping) (*os.File, error)
 }
 
-// Classify sorts the blocks by address and sets their State.
-func Classify(process Process, blocks []Block) error {
+// Untagged clears the top byte of an address, where arm64's allocators keep a tag.
+func Untagged(address uint64) uint64 { return address & (1<<56 - 1) }
+
+// Classify sorts the blocks by address and sets their State. It returns the names of the
+// shared mappings that were too large to read beyond their resident pages.
+func Classify(process Process, blocks []Block) (partlyRead []string, err error) {
+	for i := range blocks {
+		blocks[i].Addr = Untagged(blocks[i].Addr)
+	}
 	slices.SortFunc(blocks, func(a, b Block) int { return cmp.Compare(a.Addr, b.Addr) })
 	if len(blocks) == 0 {
-		return nil
+		return nil, nil
 	}
 	s := &scan{Process: process, graph: newGraph(blocks)}
 	if err := s.run(); err != nil {
-		return fmt.Errorf("reading its memory: %w", err)
+		return nil, fmt.Errorf("reading its memory: %w", err)
 	}
 	s.classify(s.roots())
-	return nil
+	return s.partlyRead, nil
 }
 
 // A graph holds the pointers between blocks, which are numbered in order of address.
 type graph struct {
-	blocks    []Block
-	starts    []uint64 // of the blocks, packed for searching
-	low, span uint64
-	targets   []uint32
-	first     []int // where each block's targets begin
+	blocks      []Block
+	starts      []uint64 // of the blocks, packed for searching
+	low, span   uint64
+	addressBits uint64 // the bits of a pointer that are not its tag
+	targets     []uint32
+	first       []int // where each block's targets begin
 }
 
 func newGraph(blocks []Block) graph {
 	g := graph{blocks: blocks, starts: make([]uint64, len(blocks)), low: blocks[0].Addr}
 	for i := range blocks {
-		g.starts[i], g.span = blocks[i].Addr, max(g.span, blocks[i].end()-g.low)
+		g.starts[i] = blocks[i].Addr
+		g.span = max(g.span, blocks[i].end()-g.low)
+	}
+	g.addressBits = 1<<48 - 1
+	if g.low+g.span > g.addressBits { // a program can ask for higher addresses
+		g.addressBits = Untagged(^uint64(0))
 	}
 	return g
 }
 
 // find returns the block that an address lies in.
 func (g *graph) find(address uint64) (uint32, bool) {
+	address &= g.addressBits
 	if address-g.low >= g.span {
 		return 0, false
 	}
@@ -122,7 +141,8 @@ func (g *graph) classify(roots []uint32) {
 func (g *graph) mark(pending []uint32, state State, except int) []uint32 {
 	for len(pending) > 0 {
 		i := int(pending[len(pending)-1])
-		if pending = pending[:len(pending)-1]; i != except && g.blocks[i].State == Lost {
+		pending = pending[:len(pending)-1]
+		if i != except && g.blocks[i].State == Lost {
 			g.blocks[i].State = state
 			pending = append(pending, g.targets[g.first[i]:g.first[i+1]]...)
 		}

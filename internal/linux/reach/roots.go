@@ -67,7 +67,7 @@ func (s *scan) deadStacks() (dead []span) {
 	for i := range s.regions {
 		r := &s.regions[i]
 		isMain := r.Path == "[stack]"
-		if !isMain && (!r.guarded || !r.isAnonymous()) {
+		if !isMain && (!r.guarded || !r.isAnonymous() || !r.writable) {
 			continue
 		}
 		// Only the lowest stack in a region is known to begin where the region does.
