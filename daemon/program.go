@@ -66,6 +66,9 @@ func preloadableArch(path string, interpreters int) (string, error) {
 	if libraries.GoArch(binary.Machine) == "" {
 		return "", fmt.Errorf("%s is built for %v; amd64, arm64 and arm are supported", path, binary.Machine)
 	}
+	if sanitizer := libraries.SanitizerOf(binary); sanitizer != "" {
+		return "", fmt.Errorf("%s is built with %s, a sanitizer that replaces the allocator; record a build without it", path, sanitizer)
+	}
 	for _, segment := range binary.Progs {
 		if segment.Type == goelf.PT_INTERP {
 			return libraries.GoArch(binary.Machine), nil

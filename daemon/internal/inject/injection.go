@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -41,8 +40,6 @@ type injection struct {
 	otherClients       int // from other builds
 	allocators         map[string]bool
 }
-
-var sanitizerLibrary = regexp.MustCompile(`^lib(clang_rt\.)?(a|hwa|l|m|t)san[.-]`)
 
 // exports are the dynamic symbols of a mapped library.
 type exports struct {
@@ -167,8 +164,8 @@ func (in *injection) readMaps() error {
 			return errors.New("it was started by `nativehook record`, and has the client already")
 		case libraries.IsLibc(name) && in.libc == nil:
 			in.libc, err = in.readExports(m)
-		case sanitizerLibrary.MatchString(name):
-			return fmt.Errorf("it is built with a sanitizer (%s), which has to see its allocations first", name)
+		case libraries.SanitizerIn(name) != "":
+			return fmt.Errorf("it is built with %s, a sanitizer that replaces the allocator", libraries.SanitizerIn(name))
 		case libraries.IsLoader(name) && in.loader == nil:
 			in.loader, err = in.readExports(m)
 		case strings.HasPrefix(name, "libpthread") && in.libpthread == nil:

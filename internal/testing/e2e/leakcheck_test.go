@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"nativehook/internal/testing/testkit"
@@ -121,5 +122,24 @@ func TestLeakCheckGatesAndSaysWhenThereWasNone(t *testing.T) {
 	r, _ := checkLeaks(t, nil, program, "abrupt")
 	if notes := strings.Join(r.report(t).Notes, "\n"); !strings.Contains(notes, "has no leak check: it ended by _exit") || passes(r, "1G") {
 		t.Errorf("after _exit the check passes, or the notes are %q", notes)
+	}
+}
+
+func TestLeakCheckFindsProtectedSharedAndTaggedPointers(t *testing.T) {
+	t.Parallel()
+	r, _ := checkLeaks(t, nil, buildProgram(t, "leaks.c"), "hidden")
+	if got, want := r.leakSums(t), (leakSums{77, 0, 1000 + 2000 + 4000 + 8000 + 16000}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestLeakCheckComesBeforeAFatalSignal(t *testing.T) {
+	t.Parallel()
+	r := newRecorder(t, []string{"--leak-check", "--quiet"}, buildProgram(t, "leaks.c"), "serves")
+	startRunning(t, r.Cmd)
+	_ = r.Process.Signal(syscall.SIGTERM)
+	_ = r.Wait()
+	if got, want := r.leakSums(t), (leakSums{500, 500, 0}); got != want || r.ProcessState.String() != "signal: terminated" {
+		t.Errorf("got %+v and %v, want %+v", got, r.ProcessState, want)
 	}
 }

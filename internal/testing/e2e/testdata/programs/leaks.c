@@ -152,6 +152,37 @@ FRAME static void busy(char **args) {
     usleep(100000);
 }
 
+// Each block is held only by a pointer that a simple scan would miss.
+FRAME static void hidden(char **args) {
+    (void)args;
+    void **pages = mmap(NULL, 2 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void **second = pages + 4096 / sizeof *pages;
+    pages[0] = malloc(1000);
+    second[0] = malloc(2000);
+    CHECK(mprotect(pages, 4096, PROT_READ) == 0 && mprotect(second, 4096, PROT_NONE) == 0);
+
+    void **shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    shared[0] = malloc(4000);
+    CHECK(madvise(shared, 4096, MADV_DONTNEED) == 0); // it leaves the page table, and keeps its contents
+
+    globals[0] = (void *)((uintptr_t)malloc(8000) | (uintptr_t)0xb407 << 48);
+
+    size_t terabyte = (size_t)1 << 40;
+    void **vast = mmap(NULL, terabyte, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    CHECK(vast != MAP_FAILED);
+    vast[terabyte / sizeof *vast / 2] = malloc(16000);
+    list(1, 77);
+    wipe();
+}
+
+FRAME static void serves(char **args) {
+    (void)args;
+    list(2, 500);
+    wipe();
+    CHECK(write(1, "ready\n", 6) == 6);
+    pause();
+}
+
 int main(int argc, char **argv) {
     SCENARIO(lists);
     SCENARIO(cycles);
@@ -162,5 +193,7 @@ int main(int argc, char **argv) {
     SCENARIO(abrupt);
     SCENARIO(forks);
     SCENARIO(busy);
+    SCENARIO(hidden);
+    SCENARIO(serves);
     return 2;
 }

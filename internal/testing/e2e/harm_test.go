@@ -1,0 +1,118 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"nativehook/internal/linux/procfs"
+	"nativehook/internal/testing/testkit"
+)
+
+func TestProgramsUnderStressRunAsBare(t *testing.T) {
+	t.Parallel()
+	program := buildProgram(t, "harm.c")
+	for scenario, mostLost := range map[string]uint64{"guarded_coroutines": 0, "unmapped_coroutines": 0, "sandboxed": 0, "jumps": 10} {
+		t.Run(scenario, func(t *testing.T) {
+			report, _ := recordAsBare(t, nil, program, scenario)
+			report.expectThrough(t, map[string]blocks{"counted": {9, 900, 900}})
+			if report.Health.Lost > mostLost {
+				t.Errorf("%d events are lost, and at most %d may be", report.Health.Lost, mostLost)
+			}
+		})
+	}
+	t.Run("many mappings", func(t *testing.T) {
+		report, _ := recordAsBare(t, nil, program, "many_mappings")
+		if got := report.MappingTotals.Leaked; got != 200000 {
+			t.Errorf("%d mappings are live, want 200000", got)
+		}
+	})
+	t.Run("address space", func(t *testing.T) {
+		report, _ := recordAsBare(t, nil, program, "fills_its_address_space")
+		if notes := strings.Join(report.Notes, "\n"); !strings.Contains(notes, "limit on its address space") {
+			t.Errorf("the notes do not say why the recording ended: %s", notes)
+		}
+	})
+	t.Run("locked memory", func(t *testing.T) {
+		if os.Geteuid() != 0 {
+			t.Skip("only root can be sure of its limit")
+		}
+		recordAsBare(t, nil, "prlimit", "--memlock=6000000", "setpriv", "--bounding-set=-ipc_lock", program, "locks_its_memory")
+	})
+	t.Run("no thread for each process", func(t *testing.T) {
+		r := newRecorder(t, nil, program, "many_children")
+		r.Env = append(os.Environ(), "GOMAXPROCS=2")
+		threads, err := strconv.Atoi(strings.TrimSpace(testkit.Capture(t, r.Cmd).Stdout))
+		if err != nil || threads > 40 {
+			t.Errorf("the daemon has %d threads for 101 processes: %v", threads, err)
+		}
+		r.report(t).expectThrough(t, map[string]blocks{"counted": {100, 10000, 10000}})
+	})
+}
+
+func TestSanitizedProgramsAreRefusedAndRunAsChildren(t *testing.T) {
+	t.Parallel()
+	for kind, name := range map[string]string{"address": "AddressSanitizer", "thread": "ThreadSanitizer"} {
+		program := buildProgram(t, "counting.c", "-O0", "-fsanitize="+kind)
+		newRecorder(t, nil, program, "known").expectRefusal(t, name)
+		report, _ := recordAsBare(t, nil, "ASAN_OPTIONS=detect_leaks=0", "setarch", "-R", program, "known")
+		if len(report.stacksThrough("malloc", "leaks")) != 0 {
+			t.Errorf("a child with %s is recorded", name)
+		}
+	}
+}
+
+func TestLibraryIsNeverPreloadedFromASharedDirectory(t *testing.T) {
+	t.Parallel()
+	shared := t.TempDir()
+	if err := os.Chmod(shared, 0o777|os.ModeSticky); err != nil {
+		t.Fatal(err)
+	}
+	r := newRecorder(t, nil, "sh", "-c", `echo "$LD_PRELOAD"`)
+	r.Env = append(os.Environ(), "TMPDIR="+shared, "XDG_CACHE_HOME="+filepath.Join(shared, "cache"))
+	result := testkit.Capture(t, r.Cmd)
+	if !strings.Contains(result.Stdout, "libnativehook") || strings.HasPrefix(result.Stdout, shared) {
+		t.Errorf("the library is not in a private place: %+v", result)
+	}
+}
+
+func TestAttachGoesUnnoticedInABlockedProgram(t *testing.T) {
+	t.Parallel()
+	program := buildProgram(t, "blocked.c", "-rdynamic")
+	library := buildProgram(t, "blocked.c", "-DLIBRARY", "-shared", "-fPIC")
+	for _, scenario := range []string{"in_dlopen", "in_write", "in_writev", "in_recv", "in_timed_read", "in_epoll_wait"} {
+		t.Run(scenario, func(t *testing.T) {
+			t.Parallel()
+			p := startRunning(t, exec.Command(program, scenario, library))
+			r := newAttacher(t, p.pid, "--duration", "20ms")
+			startUntilCleanup(t, r.Cmd)
+			time.Sleep(700 * time.Millisecond) // in which it attaches, or keeps looking for a chance
+			p.expectCleanExit(t)
+		})
+	}
+}
+
+func TestKilledAttachLeavesNoDescriptor(t *testing.T) {
+	t.Parallel()
+	p := startScenario(t, "obey")
+	descriptors := func() int { return len(procfs.IDs(procfs.Path(p.pid, "fd"))) }
+	before := descriptors()
+	for range 5 {
+		r := newAttacher(t, p.pid, "--duration", "1ms")
+		startUntilCleanup(t, r.Cmd)
+		for deadline := time.Now().Add(300 * time.Millisecond); descriptors() == before && time.Now().Before(deadline); {
+		}
+		_ = r.Process.Signal(syscall.SIGKILL)
+		_ = r.Wait()
+		p.ask(t, "k")
+		if after := descriptors(); after != before {
+			t.Fatalf("the program had %d descriptors, and has %d", before, after)
+		}
+	}
+	p.expectCleanExit(t)
+}

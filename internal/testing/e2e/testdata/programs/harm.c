@@ -1,0 +1,171 @@
+// Programs that do what a careless profiler would not survive. Each prints "ok" at its end.
+#include "scenario.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+
+#define PAGE 4096
+#define COROUTINE_BYTES (8 * PAGE)
+
+static void ok(void) { CHECK(write(1, "ok\n", 3) == 3); }
+
+FRAME static void counted(void) { keep(malloc(100)); }
+
+static void run_on(char *stack, size_t bytes) {
+    static ucontext_t back, coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = bytes};
+    coroutine.uc_link = &back;
+    makecontext(&coroutine, counted, 0);
+    swapcontext(&back, &coroutine);
+}
+
+// Carves two stacks with guard pages out of the thread's own, once that has been walked.
+static void *carve_stacks(void *unused) {
+    _Alignas(PAGE) char stacks[2][COROUTINE_BYTES];
+    counted();
+    for (int i = 0; i < 2; i++) CHECK(mprotect(stacks[i], PAGE, PROT_NONE) == 0);
+    for (int i = 0; i < 2; i++) run_on(stacks[i] + PAGE, COROUTINE_BYTES - PAGE);
+    CHECK(mprotect(stacks, sizeof stacks, PROT_READ | PROT_WRITE) == 0);
+    return unused;
+}
+
+FRAME static void guarded_coroutines(char **args) {
+    (void)args;
+    carve_stacks(NULL);
+    run_threads(2, carve_stacks);
+    ok();
+}
+
+// Each stack lies just below the one before, which is gone by then.
+FRAME static void unmapped_coroutines(char **args) {
+    (void)args;
+    char *all = mmap(NULL, 9 * COROUTINE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int i = 8; i >= 0; i--) {
+        run_on(all + i * COROUTINE_BYTES, COROUTINE_BYTES);
+        CHECK(munmap(all + i * COROUTINE_BYTES, COROUTINE_BYTES) == 0);
+    }
+    ok();
+}
+
+static sigjmp_buf after_alarm;
+
+static void jump_back(int signal) { siglongjmp(after_alarm, signal); }
+
+FRAME static void from_a_deeper_frame(void) {
+    volatile char padding[6000];
+    padding[0] = 1;
+    counted();
+    padding[1] = padding[0];
+}
+
+// The blocks fit glibc's cache for the thread, which takes no lock that a jump could leave held.
+FRAME static void jumps(char **args) {
+    (void)args;
+    signal(SIGALRM, jump_back);
+    for (volatile int round = 0; round < 10; round++) {
+        free(keep(malloc(500)));
+        if (sigsetjmp(after_alarm, 1)) continue;
+        ualarm(1000, 0);
+        for (;;) free(keep(malloc(500)));
+    }
+    for (int i = 0; i < 9; i++) from_a_deeper_frame();
+    ok();
+}
+
+#define ALLOW(name) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+
+FRAME static void sandboxed(char **args) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        // The list in docs/limits.md.
+        ALLOW(futex), ALLOW(rt_sigprocmask), ALLOW(tgkill), ALLOW(prctl), ALLOW(mmap), ALLOW(openat), ALLOW(read), ALLOW(close),
+        ALLOW(socket), ALLOW(connect), ALLOW(sendto), ALLOW(recvmsg), ALLOW(setsockopt), ALLOW(getsockopt),
+        // What the program needs itself.
+        ALLOW(write), ALLOW(brk), ALLOW(munmap), ALLOW(getrandom), ALLOW(exit_group), ALLOW(clone), ALLOW(set_robust_list), ALLOW(wait4),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+    };
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){sizeof rules / sizeof *rules, rules}) == 0);
+
+    CHECK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, open(args[-2], O_RDONLY), 0) != MAP_FAILED);
+    for (int i = 0; i < 500000; i++) free(keep(malloc(32))); // several laps of the ring
+    for (int i = 0; i < 8; i++) counted();
+    if (fork() == 0) {
+        counted();
+        _exit(0);
+    }
+    int status = -1;
+    CHECK(wait(&status) > 0 && status == 0);
+    ok();
+}
+
+FRAME static void many_mappings(char **args) {
+    (void)args;
+    for (int i = 0; i < 200000; i++) CHECK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    ok();
+}
+
+// Takes all but 8 MiB of an address space of 64, of which it needs about 3 to start.
+FRAME static void fills_its_address_space(char **args) {
+    (void)args;
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){64 << 20, 64 << 20}) == 0);
+    for (int i = 0; i < 56; i++) CHECK(keep(malloc(1 << 20)));
+    ok();
+}
+
+FRAME static void locks_its_memory(char **args) {
+    (void)args;
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    ok();
+}
+
+static int threads_of(pid_t pid) {
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/status", pid);
+    FILE *status = fopen(text, "r");
+    int threads = 0;
+    while (fgets(text, sizeof text, status)) sscanf(text, "Threads: %d", &threads);
+    return threads;
+}
+
+// Prints how many threads its parent has while 100 children of its own are alive.
+FRAME static void many_children(char **args) {
+    (void)args;
+    int started[2], finish[2];
+    char byte = 0;
+    CHECK(pipe(started) == 0 && pipe(finish) == 0);
+    for (int i = 0; i < 100; i++) {
+        if (fork() == 0) {
+            counted();
+            close(finish[1]);
+            _exit(write(started[1], &byte, 1) + read(finish[0], &byte, 1) != 1);
+        }
+        CHECK(read(started[0], &byte, 1) == 1);
+    }
+    printf("%d\n", threads_of(getppid()));
+    close(finish[1]);
+    while (wait(NULL) > 0) {}
+}
+
+int main(int argc, char **argv) {
+    SCENARIO(guarded_coroutines);
+    SCENARIO(unmapped_coroutines);
+    SCENARIO(jumps);
+    SCENARIO(sandboxed);
+    SCENARIO(many_mappings);
+    SCENARIO(fills_its_address_space);
+    SCENARIO(locks_its_memory);
+    SCENARIO(many_children);
+    return 2;
+}
