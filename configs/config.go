@@ -20,12 +20,13 @@ import (
 
 // Config is the settings of one recording. Zero values leave the choice to the recorder.
 type Config struct {
-	Hook         *pb.NativeHookConfig
-	Output       string        // the key "output": the trace's path
-	Duration     time.Duration // "duration"
-	MaxFileBytes uint64        // "max_file_size": a new file is started at this size
-	MaxFiles     int           // "max_files": how many of those are kept
-	Notes        []string      // warnings, and implied and clamped values
+	Hook           *pb.NativeHookConfig
+	Output         string        // the key "output": the trace's path
+	Duration       time.Duration // "duration"
+	MaxFileBytes   uint64        // "max_file_size": a new file is started at this size
+	MaxFiles       int           // "max_files": how many of those are kept
+	MaxMemoryBytes uint64        // "max_memory": how much of the daemon's memory one process may take
+	Notes          []string      // warnings, and implied and clamped values
 
 	given       map[string]bool
 	ineffective []string
@@ -83,8 +84,18 @@ func (c *Config) markGiven(key string) {
 	c.given[key] = true
 }
 
+// maxNotes keeps a file with thousands of faults from taking long, or filling the terminal.
+const maxNotes = 100
+
 func (c *Config) notef(format string, args ...any) {
-	if note := fmt.Sprintf(format, args...); !slices.Contains(c.Notes, note) {
+	if len(c.Notes) > maxNotes {
+		return
+	}
+	note := fmt.Sprintf(format, args...)
+	if len(c.Notes) == maxNotes {
+		note = fmt.Sprintf("the config has more than %d notes, and the rest are left out", maxNotes)
+	}
+	if !slices.Contains(c.Notes, note) {
 		c.Notes = append(c.Notes, note)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -19,7 +20,7 @@ import (
 var (
 	hookFields = new(pb.NativeHookConfig).ProtoReflect().Descriptor().Fields()
 	hookKeys   = fieldNames()
-	allKeys    = slices.Concat(hookKeys, []string{"output", "duration", "max_file_size", "max_files"})
+	allKeys    = slices.Concat(hookKeys, []string{"output", "duration", "max_file_size", "max_files", "max_memory"})
 )
 
 func fieldNames() []string {
@@ -44,21 +45,41 @@ var separators = strings.NewReplacer("_", "", "-", "")
 // fold makes fp_unwind, FP_UNWIND, fp-unwind and fpUnwind one key.
 func fold(key string) string { return separators.Replace(strings.ToLower(key)) }
 
-// findKey returns the known key that written stands for, or an error that names the nearest.
+// foldedKeys spares folding each known key again for each line of a file.
+var foldedKeys = sync.OnceValue(func() map[string]string {
+	folded := map[string]string{}
+	for _, key := range slices.Concat(allKeys, requestKeys, sessionKeys, pluginKeys) {
+		folded[fold(key)] = key
+	}
+	return folded
+})
+
+// findKey returns the known key that written stands for.
 func findKey(written string, known []string) (string, error) {
+	key := foldedKeys()[fold(written)]
+	if !slices.Contains(known, key) {
+		return "", unknownKeyError{written, known}
+	}
+	return key, nil
+}
+
+// An unknownKeyError names the nearest key. That is slow, so it is found only for a message that is shown.
+type unknownKeyError struct {
+	written string
+	known   []string
+}
+
+func (e unknownKeyError) Error() string {
 	const longestCompared = 64
-	folded := fold(written)
+	folded := fold(e.written)
 	folded = folded[:min(len(folded), longestCompared)]
 	nearest, least := "", math.MaxInt
-	for _, key := range known {
+	for _, key := range e.known {
 		if distance := editDistance(folded, fold(key)); distance < least {
 			nearest, least = key, distance
 		}
 	}
-	if least == 0 {
-		return nearest, nil
-	}
-	return "", fmt.Errorf("unknown key %.64q (the nearest is %q)", written, nearest)
+	return fmt.Sprintf("unknown key %.64q (the nearest is %q)", e.written, nearest)
 }
 
 func editDistance(a, b string) int {
@@ -123,6 +144,8 @@ func (c *Config) assignSession(key, text string) error {
 		return store(&c.Duration, parseDuration, text)
 	case "max_file_size":
 		return store(&c.MaxFileBytes, bytesize.Parse, text)
+	case "max_memory":
+		return store(&c.MaxMemoryBytes, bytesize.Parse, text)
 	}
 	return store(&c.MaxFiles, func(text string) (int, error) {
 		n, err := parseInteger(text, 0, math.MaxInt32)

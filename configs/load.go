@@ -104,7 +104,7 @@ func (l *loader) load(data []byte) error {
 		return err
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	command, text := splitHereDocument(text)
+	command, text := splitHereDocument(unquoteHDCShell(text))
 	parse := parseTextproto
 	if startsAsJSON.MatchString(text) {
 		parse = parseJSON
@@ -125,7 +125,7 @@ func (l *loader) load(data []byte) error {
 }
 
 func (l *loader) warn(line int, format string, args ...any) {
-	l.notef("%s: line %d: %s", l.name, line, fmt.Sprintf(format, args...))
+	l.notef("%s: line %d: "+format, append([]any{l.name, line}, args...)...)
 }
 
 // each calls visit for the entries that have a known key, in its proper spelling.

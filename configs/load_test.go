@@ -36,7 +36,7 @@ plugin_configs {
     expand_pids: 1
     expand_pids: 2
     fp_unwind: true
-    use_file_cache_mode: true
+    use_a_future_mode: true
   }
 }
 CONFIG
@@ -76,11 +76,44 @@ func TestRequestSession(t *testing.T) {
 	if c.Output != "/data/my app.htrace" || c.Duration != 30*time.Second || c.MaxFileBytes != 300<<20 || c.MaxFiles != 10 {
 		t.Errorf("got %+v", c)
 	}
-	if len(c.Notes) != 2 || !strings.Contains(c.Notes[1], `line 21: unknown key "use_file_cache_mode"`) {
+	if len(c.Notes) != 2 || !strings.Contains(c.Notes[1], `line 21: unknown key "use_a_future_mode"`) {
 		t.Errorf("notes: %q", c.Notes)
 	}
 	if !c.Has("fp_unwind") || c.Has("sample_interval") {
 		t.Error("Has does not follow config_data")
+	}
+}
+
+func TestRequestInsideHDCShell(t *testing.T) {
+	const body = `plugin_configs { plugin_name: \"nativehook\" config_data { process_name: \"a\\\\b\$\" } }`
+	for _, command := range []string{
+		`hdc shell "hiprofiler_cmd -c - -o \"/data/my app\" <<CONFIG` + "\n" + body + "\nCONFIG\"",
+		`hdc -t key shell "hiprofiler_cmd -o '/data/my app' -c - <<\"END\" &` + "\r\n" + body + "\r\nEND\r\nwait\"",
+	} {
+		if c := mustParse(t, command); c.Hook.ProcessName != `a\b$` || c.Output != "/data/my app" {
+			t.Errorf("%s: got %v, into %q", command, c.Hook, c.Output)
+		}
+	}
+}
+
+func TestLaterKeysAreKeptWithANote(t *testing.T) {
+	c, err := mustParse(t, `use_file_cache_mode: true filter_lib_list: ["a.so"] async_type: ARKWEB_ENGINE`).Resolve(Target{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	written, _ := c.Marshal("request")
+	for _, kept := range []string{"use_file_cache_mode: true", `filter_lib_list: "a.so"`, "async_type: ARKWEB_ENGINE"} {
+		key, _, _ := strings.Cut(kept, ":")
+		if !strings.Contains(string(written), kept) || !strings.Contains(strings.Join(c.Notes, "\n"), key+" has no effect") {
+			t.Errorf("%s is not kept with a note: %q\n%s", key, c.Notes, written)
+		}
+	}
+}
+
+func TestNotesAreBounded(t *testing.T) {
+	notes := mustParse(t, strings.Repeat("pid:1\n", 35000)).Notes
+	if len(notes) != maxNotes+1 || !strings.Contains(notes[maxNotes], "left out") {
+		t.Errorf("there are %d notes", len(notes))
 	}
 }
 

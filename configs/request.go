@@ -21,9 +21,23 @@ var (
 		"plugin_name", "name", "plugin_sha256", "sample_interval", "config_data", "clock", "is_protobuf_serialize",
 	}
 
-	hereDocumentStart = regexp.MustCompile(`(?m)^[^#\n"]*<<-?[ \t]*["']?(\w+)["']?(.*)$`)
+	hereDocumentStart = regexp.MustCompile(`(?m)^(?:[^#\n"]|"[^"\n]*")*<<-?[ \t]*["']?(\w+)["']?(.*)$`)
+	hdcShellStart     = regexp.MustCompile(`(?m)^[^#\n"]*\bhdc\b[^\n"]*\bshell[ \t]+"`)
 	commandOption     = regexp.MustCompile(`\s-([to])\s+(?:"([^"]*)"|'([^']*)'|(\S+))`)
 )
+
+// inDoubleQuotes undoes the escapes that a shell takes away inside double quotes.
+var inDoubleQuotes = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\$`, `$`, "\\`", "`")
+
+// unquoteHDCShell returns what the device's shell gets from `hdc shell "..."`, on the same lines.
+// Any other text is returned as it is.
+func unquoteHDCShell(text string) string {
+	at := hdcShellStart.FindStringIndex(text)
+	if at == nil {
+		return text
+	}
+	return text[:at[1]-1] + inDoubleQuotes.Replace(text[at[1]:])
+}
 
 // splitHereDocument separates a shell command from the here-document that it is fed.
 // The body keeps its line numbers. Text without one is all body.

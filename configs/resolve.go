@@ -18,9 +18,8 @@ type Target struct {
 }
 
 const (
-	defaultRingPages = 16384
-	maxRingPages     = 1 << 18 // 1 GiB, which a 32-bit process can still map
-	maxNativeDepth   = 4096
+	maxRingPages   = 1 << 18 // 1 GiB, which a 32-bit process can still map
+	maxNativeDepth = 4096
 )
 
 // clocks is indexed by Linux clock id.
@@ -37,6 +36,14 @@ var introduced = map[string]Release{
 	"js_stack_report": Release500, "max_js_stack_depth": Release500, "filter_napi_name": Release500,
 	"dump_nmd": Release60, "target_so_name": Release60,
 	"restrace_tag": Release61, "async_stack_enable": Release61, "async_type": Release61,
+}
+
+// laterKeys are in the manuals of releases after the newest whose client is known. They are
+// kept, so that a request which is written back for such a device still has them.
+var laterKeys = []string{
+	"unique_stack_table_size", "use_file_cache_mode", "file_cache_buffer_size", "allocator_sampling_enable",
+	"native_orphansnapshots_enable", "nested_async_stack_enable", "filter_lib_list", "async_nesting_depth",
+	"async_task_stack_depth", "arkui_mem_trace_enable", "discard_destroyed_traces",
 }
 
 // Resolve returns a copy of c with the defaults, clamps and implied settings of the
@@ -198,6 +205,8 @@ func (r resolver) whyIneffective(key string) string {
 	hook := r.Hook
 	since, isNewer := introduced[key]
 	switch {
+	case slices.Contains(laterKeys, key):
+		return fmt.Sprintf("it is for releases after %v, and nativehook does nothing with it", Newest)
 	case r.Native && key == "fp_unwind":
 		return "the native client always walks by unwind rules, which need no frame pointers"
 	case r.Native && isNewer && key != "target_so_name":

@@ -18,12 +18,6 @@ import (
 	"nativehook/internal/openharmony/device"
 )
 
-// An app that is left under test must not fill the disk.
-const (
-	appFileBytes = 64 << 20
-	appFiles     = 4
-)
-
 // An app is one file of the config directory.
 type app struct {
 	source, name string
@@ -82,12 +76,7 @@ func (s *Service) loadApp(path string, load func(string) (Request, error)) (*app
 	case request.Format == "text":
 		return nil, errors.New("the text of save_file cannot be capped in size")
 	}
-	if !config.Has("max_file_size") {
-		config.MaxFileBytes = appFileBytes
-	}
-	if !config.Has("max_files") && config.MaxFileBytes != 0 {
-		config.MaxFiles = appFiles
-	}
+	config.LimitDiskUse()
 	if config.Output = cmp.Or(config.Output, name); !strings.HasSuffix(config.Output, output.Extension(request.Format)) {
 		config.Output += output.Extension(request.Format)
 	}

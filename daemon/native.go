@@ -15,29 +15,10 @@ import (
 	"nativehook/hook"
 )
 
-const (
-	// A ring this small stays in the processor's last cache. In a smaller one, threads
-	// that take turns spend more of each turn warming their own.
-	nativeRingPages = 1024
-	nativeDepth     = 1024
-)
-
 // ResolveNative resolves a config for our own client. What it leaves unsaid is chosen
 // for exactness; unless it came from a file, that includes a ring sized for speed.
 func ResolveNative(config *configs.Config, fromFile bool) (*configs.Config, error) {
-	resolved, err := config.Resolve(configs.Target{Native: true})
-	if err != nil {
-		return nil, err
-	}
-	hook := resolved.Hook
-	if !fromFile && !config.Has("smb_pages") {
-		hook.SmbPages = nativeRingPages
-	}
-	if hook.MaxStackDepth == 0 {
-		hook.MaxStackDepth = nativeDepth
-	}
-	hook.MemtraceEnable = hook.MemtraceEnable || !config.Has("memtrace_enable")
-	return resolved, nil
+	return config.ResolveForRecording(configs.Target{Native: true}, fromFile)
 }
 
 // A nativeListener admits native clients to a session.

@@ -18,36 +18,14 @@ import (
 	"nativehook/unwind"
 )
 
-const (
-	// A record may fill a quarter of the ring, so this takes stacks of up to 4 MiB.
-	stockRingPages = 4096
-	stockDepth     = 100
-	// Below this, stacks of a quite ordinary depth no longer fit.
-	smallRingPages = 256
-)
-
 // ResolveStock resolves a config for the stock client of a release, and clears the fields
 // that have no effect there. Unless it came from a file, it gets the whole depth.
 func ResolveStock(config *configs.Config, release configs.Release, fromFile bool) (*configs.Config, error) {
-	config = config.Clone()
-	if hook := config.Hook; !fromFile {
-		if !config.Has("max_stack_depth") {
-			hook.MaxStackDepth = stockDepth
-		}
-		hook.SmbPages = cmp.Or(hook.SmbPages, stockRingPages)
-		hook.MemtraceEnable = hook.MemtraceEnable || !config.Has("memtrace_enable")
-	}
-	if runtime.GOARCH == "amd64" && !fromFile && !config.Has("fp_unwind") {
-		config.Hook.FpUnwind = true
-	}
-	resolved, err := config.Resolve(configs.Target{Release: release, Arch: runtime.GOARCH})
+	resolved, err := config.ResolveForRecording(configs.Target{Release: release, Arch: runtime.GOARCH}, fromFile)
 	if err != nil {
 		return nil, err
 	}
 	resolved.ClearIneffective()
-	if hook := resolved.Hook; !hook.FpUnwind && hook.SmbPages < smallRingPages {
-		resolved.Notes = append(resolved.Notes, fmt.Sprintf("smb_pages is small for copies of the stack: one above %d KiB can be lost, or stall its thread", hook.SmbPages))
-	}
 	return resolved, nil
 }
 

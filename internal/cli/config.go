@@ -12,7 +12,7 @@ import (
 var _ = register(command{
 	name:    "config",
 	rank:    50,
-	summary: "check a config and print what it resolves to",
+	summary: "check a config, and print the settings that record would use",
 	usage: "[FILE | PRESET] [OPTION]...\n\nFILE is TOML, JSON, textproto or a whole hiprofiler_cmd request. The presets are " +
 		strings.Join(configs.Presets(), ", ") + ".\nImplied, clamped and ineffective settings are reported on stderr.",
 	setup: setupConfig,
@@ -41,7 +41,12 @@ func setupConfig(flags *flag.FlagSet) func([]string) error {
 		if err != nil {
 			return err
 		}
-		if config, err = config.Resolve(configs.Target{Release: release, Arch: *arch, Native: *client == "native"}); err != nil {
+		fromFile := path != ""
+		if !fromFile {
+			config.PreferExactTotals()
+		}
+		config, err = config.ResolveForRecording(configs.Target{Release: release, Arch: *arch, Native: *client == "native"}, fromFile)
+		if err != nil {
 			return usagef("%s: %w", cmp.Or(path, "--set"), err)
 		}
 		text, err := config.Marshal(strings.ToLower(*format))

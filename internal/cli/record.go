@@ -108,8 +108,6 @@ func (o *recordOptions) addPIDs(list string) error {
 }
 
 // sessionOptions joins the command line with the config, which is left unresolved.
-// A config file means what it means to the stock daemon. Without one, the settings
-// are those that answer most questions: exact, with statistics for each stack.
 func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 	config, err := configWithOverrides(o.configPath, o.assignments)
 	if err != nil {
@@ -130,16 +128,11 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 	if len(o.pids) > 0 || o.name != "" || o.startup != "" {
 		hook.Pid, hook.ExpandPids, hook.ProcessName, hook.StartupMode = 0, o.pids, cmp.Or(o.startup, o.name), o.startup != ""
 	}
-	if o.events || options.Format == "text" {
-		hook.StatisticsInterval = 0
-	} else if o.configPath == "" && !config.Has("statistics_interval") && hook.MallocFreeMatchingInterval == 0 {
-		hook.StatisticsInterval, options.WideningIntervals = 1, true
-	}
 	if o.configPath == "" {
-		hook.CallframeCompress = hook.CallframeCompress || !config.Has("callframe_compress") && !config.Has("string_compressed")
-		hook.StringCompressed = hook.StringCompressed || hook.CallframeCompress && !config.Has("string_compressed")
-		hook.RecordAccurately = hook.RecordAccurately || !config.Has("record_accurately")
-		hook.Blocked = hook.Blocked || !config.Has("blocked")
+		options.WideningIntervals = config.PreferExactTotals()
+	}
+	if o.events || options.Format == "text" {
+		hook.StatisticsInterval, options.WideningIntervals = 0, false
 	}
 	return options, nil
 }

@@ -36,20 +36,25 @@ const (
 	NativeHookConfig_ARKTS_WORKER   NativeHookConfig_AsyncType = 6
 	NativeHookConfig_ARKTS_TASKPOOL NativeHookConfig_AsyncType = 7
 	NativeHookConfig_ALL_ASYNC_TYPE NativeHookConfig_AsyncType = 8
+	// Later releases number the last three anew. We only ever write these two by name.
+	NativeHookConfig_JSVM_ASYNC    NativeHookConfig_AsyncType = 9
+	NativeHookConfig_ARKWEB_ENGINE NativeHookConfig_AsyncType = 108
 )
 
 // Enum value maps for NativeHookConfig_AsyncType.
 var (
 	NativeHookConfig_AsyncType_name = map[int32]string{
-		0: "LIBUV_SEND",
-		1: "FFRT_POOL",
-		2: "FFRT_QUEUE",
-		3: "EVENTHANDLER",
-		4: "PROMISE",
-		5: "CUSTOMIZE",
-		6: "ARKTS_WORKER",
-		7: "ARKTS_TASKPOOL",
-		8: "ALL_ASYNC_TYPE",
+		0:   "LIBUV_SEND",
+		1:   "FFRT_POOL",
+		2:   "FFRT_QUEUE",
+		3:   "EVENTHANDLER",
+		4:   "PROMISE",
+		5:   "CUSTOMIZE",
+		6:   "ARKTS_WORKER",
+		7:   "ARKTS_TASKPOOL",
+		8:   "ALL_ASYNC_TYPE",
+		9:   "JSVM_ASYNC",
+		108: "ARKWEB_ENGINE",
 	}
 	NativeHookConfig_AsyncType_value = map[string]int32{
 		"LIBUV_SEND":     0,
@@ -61,6 +66,8 @@ var (
 		"ARKTS_WORKER":   6,
 		"ARKTS_TASKPOOL": 7,
 		"ALL_ASYNC_TYPE": 8,
+		"JSVM_ASYNC":     9,
+		"ARKWEB_ENGINE":  108,
 	}
 )
 
@@ -130,8 +137,20 @@ type NativeHookConfig struct {
 	RestraceTag      []string                     `protobuf:"bytes,32,rep,name=restrace_tag,json=restraceTag,proto3" json:"restrace_tag,omitempty"`
 	AsyncStackEnable bool                         `protobuf:"varint,33,opt,name=async_stack_enable,json=asyncStackEnable,proto3" json:"async_stack_enable,omitempty"`
 	AsyncType        []NativeHookConfig_AsyncType `protobuf:"varint,34,rep,packed,name=async_type,json=asyncType,proto3,enum=NativeHookConfig_AsyncType" json:"async_type,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// From the manuals and tools of later releases. nativehook keeps them, and acts on none.
+	UniqueStackTableSize        uint32   `protobuf:"varint,35,opt,name=unique_stack_table_size,json=uniqueStackTableSize,proto3" json:"unique_stack_table_size,omitempty"`
+	UseFileCacheMode            bool     `protobuf:"varint,36,opt,name=use_file_cache_mode,json=useFileCacheMode,proto3" json:"use_file_cache_mode,omitempty"`
+	FileCacheBufferSize         uint32   `protobuf:"varint,37,opt,name=file_cache_buffer_size,json=fileCacheBufferSize,proto3" json:"file_cache_buffer_size,omitempty"`
+	AllocatorSamplingEnable     bool     `protobuf:"varint,38,opt,name=allocator_sampling_enable,json=allocatorSamplingEnable,proto3" json:"allocator_sampling_enable,omitempty"`
+	NativeOrphansnapshotsEnable bool     `protobuf:"varint,39,opt,name=native_orphansnapshots_enable,json=nativeOrphansnapshotsEnable,proto3" json:"native_orphansnapshots_enable,omitempty"`
+	NestedAsyncStackEnable      bool     `protobuf:"varint,40,opt,name=nested_async_stack_enable,json=nestedAsyncStackEnable,proto3" json:"nested_async_stack_enable,omitempty"`
+	FilterLibList               []string `protobuf:"bytes,41,rep,name=filter_lib_list,json=filterLibList,proto3" json:"filter_lib_list,omitempty"`
+	AsyncNestingDepth           uint32   `protobuf:"varint,42,opt,name=async_nesting_depth,json=asyncNestingDepth,proto3" json:"async_nesting_depth,omitempty"`
+	AsyncTaskStackDepth         uint32   `protobuf:"varint,43,opt,name=async_task_stack_depth,json=asyncTaskStackDepth,proto3" json:"async_task_stack_depth,omitempty"`
+	ArkuiMemTraceEnable         bool     `protobuf:"varint,44,opt,name=arkui_mem_trace_enable,json=arkuiMemTraceEnable,proto3" json:"arkui_mem_trace_enable,omitempty"`
+	DiscardDestroyedTraces      bool     `protobuf:"varint,45,opt,name=discard_destroyed_traces,json=discardDestroyedTraces,proto3" json:"discard_destroyed_traces,omitempty"`
+	unknownFields               protoimpl.UnknownFields
+	sizeCache                   protoimpl.SizeCache
 }
 
 func (x *NativeHookConfig) Reset() {
@@ -402,11 +421,88 @@ func (x *NativeHookConfig) GetAsyncType() []NativeHookConfig_AsyncType {
 	return nil
 }
 
+func (x *NativeHookConfig) GetUniqueStackTableSize() uint32 {
+	if x != nil {
+		return x.UniqueStackTableSize
+	}
+	return 0
+}
+
+func (x *NativeHookConfig) GetUseFileCacheMode() bool {
+	if x != nil {
+		return x.UseFileCacheMode
+	}
+	return false
+}
+
+func (x *NativeHookConfig) GetFileCacheBufferSize() uint32 {
+	if x != nil {
+		return x.FileCacheBufferSize
+	}
+	return 0
+}
+
+func (x *NativeHookConfig) GetAllocatorSamplingEnable() bool {
+	if x != nil {
+		return x.AllocatorSamplingEnable
+	}
+	return false
+}
+
+func (x *NativeHookConfig) GetNativeOrphansnapshotsEnable() bool {
+	if x != nil {
+		return x.NativeOrphansnapshotsEnable
+	}
+	return false
+}
+
+func (x *NativeHookConfig) GetNestedAsyncStackEnable() bool {
+	if x != nil {
+		return x.NestedAsyncStackEnable
+	}
+	return false
+}
+
+func (x *NativeHookConfig) GetFilterLibList() []string {
+	if x != nil {
+		return x.FilterLibList
+	}
+	return nil
+}
+
+func (x *NativeHookConfig) GetAsyncNestingDepth() uint32 {
+	if x != nil {
+		return x.AsyncNestingDepth
+	}
+	return 0
+}
+
+func (x *NativeHookConfig) GetAsyncTaskStackDepth() uint32 {
+	if x != nil {
+		return x.AsyncTaskStackDepth
+	}
+	return 0
+}
+
+func (x *NativeHookConfig) GetArkuiMemTraceEnable() bool {
+	if x != nil {
+		return x.ArkuiMemTraceEnable
+	}
+	return false
+}
+
+func (x *NativeHookConfig) GetDiscardDestroyedTraces() bool {
+	if x != nil {
+		return x.DiscardDestroyedTraces
+	}
+	return false
+}
+
 var File_config_proto protoreflect.FileDescriptor
 
 const file_config_proto_rawDesc = "" +
 	"\n" +
-	"\fconfig.proto\"\x81\f\n" +
+	"\fconfig.proto\"\xf6\x10\n" +
 	"\x10NativeHookConfig\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x1b\n" +
 	"\tsave_file\x18\x02 \x01(\bR\bsaveFile\x12\x1b\n" +
@@ -445,7 +541,18 @@ const file_config_proto_rawDesc = "" +
 	"\frestrace_tag\x18  \x03(\tR\vrestraceTag\x12,\n" +
 	"\x12async_stack_enable\x18! \x01(\bR\x10asyncStackEnable\x12:\n" +
 	"\n" +
-	"async_type\x18\" \x03(\x0e2\x1b.NativeHookConfig.AsyncTypeR\tasyncType\"\xa2\x01\n" +
+	"async_type\x18\" \x03(\x0e2\x1b.NativeHookConfig.AsyncTypeR\tasyncType\x125\n" +
+	"\x17unique_stack_table_size\x18# \x01(\rR\x14uniqueStackTableSize\x12-\n" +
+	"\x13use_file_cache_mode\x18$ \x01(\bR\x10useFileCacheMode\x123\n" +
+	"\x16file_cache_buffer_size\x18% \x01(\rR\x13fileCacheBufferSize\x12:\n" +
+	"\x19allocator_sampling_enable\x18& \x01(\bR\x17allocatorSamplingEnable\x12B\n" +
+	"\x1dnative_orphansnapshots_enable\x18' \x01(\bR\x1bnativeOrphansnapshotsEnable\x129\n" +
+	"\x19nested_async_stack_enable\x18( \x01(\bR\x16nestedAsyncStackEnable\x12&\n" +
+	"\x0ffilter_lib_list\x18) \x03(\tR\rfilterLibList\x12.\n" +
+	"\x13async_nesting_depth\x18* \x01(\rR\x11asyncNestingDepth\x123\n" +
+	"\x16async_task_stack_depth\x18+ \x01(\rR\x13asyncTaskStackDepth\x123\n" +
+	"\x16arkui_mem_trace_enable\x18, \x01(\bR\x13arkuiMemTraceEnable\x128\n" +
+	"\x18discard_destroyed_traces\x18- \x01(\bR\x16discardDestroyedTraces\"\xc5\x01\n" +
 	"\tAsyncType\x12\x0e\n" +
 	"\n" +
 	"LIBUV_SEND\x10\x00\x12\r\n" +
@@ -457,7 +564,10 @@ const file_config_proto_rawDesc = "" +
 	"\tCUSTOMIZE\x10\x05\x12\x10\n" +
 	"\fARKTS_WORKER\x10\x06\x12\x12\n" +
 	"\x0eARKTS_TASKPOOL\x10\a\x12\x12\n" +
-	"\x0eALL_ASYNC_TYPE\x10\bB Z\x1enativehook/internal/formats/pbb\x06proto3"
+	"\x0eALL_ASYNC_TYPE\x10\b\x12\x0e\n" +
+	"\n" +
+	"JSVM_ASYNC\x10\t\x12\x11\n" +
+	"\rARKWEB_ENGINE\x10lB Z\x1enativehook/internal/formats/pbb\x06proto3"
 
 var (
 	file_config_proto_rawDescOnce sync.Once
