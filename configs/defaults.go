@@ -45,6 +45,18 @@ func (c *Config) PreferExactTotals() (wideningIntervals bool) {
 	return true
 }
 
+// DaemonClientDefaults returns those of OpenHarmony's native_daemon_client, as assignments.
+func DaemonClientDefaults(responseLibraryMode bool) []string {
+	ring := "smb_pages=16384"
+	if responseLibraryMode {
+		ring = "smb_pages=4096"
+	}
+	return []string{
+		ring, "duration=20", "max_stack_depth=30", "statistics_interval=0", "memtrace_enable=false",
+		"string_compressed=true", "fp_unwind=true", "blocked=true", "record_accurately=true", "offline_symbolization=true", "callframe_compress=true",
+	}
+}
+
 // LimitDiskUse sets the bounds of a recording that nobody watches, unless the config has its own.
 func (c *Config) LimitDiskUse() {
 	if !c.Has("max_file_size") {

@@ -28,6 +28,14 @@ var clocks = []string{
 	"mono_coarse", "boot", "realtime_alarm", "boot_alarm", "sgi_cycle", "tai",
 }
 
+// ClockName returns the config's word for a Linux clock id.
+func ClockName(id int) (string, error) {
+	if id < 0 || id >= len(clocks) {
+		return "", fmt.Errorf("there is no clock %d", id)
+	}
+	return clocks[id], nil
+}
+
 // ClockID returns the Linux id of the clock that times the events.
 func (c *Config) ClockID() int32 { return int32(max(0, slices.Index(clocks, c.Hook.Clock))) }
 

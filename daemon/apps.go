@@ -4,62 +4,127 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"nativehook/configs"
+	"nativehook/daemon/internal/configdir"
 	"nativehook/daemon/internal/output"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 )
 
-// An app is one file of the config directory.
+// An app is one file of a config directory.
 type app struct {
 	source, name string
 	request      Request
 	config       *configs.Config
 }
 
+// A catalog is the apps of all config directories. Of two configs for one app, the later directory's counts.
+type catalog struct {
+	service *Service
+	dirs    []configdir.Dir
+	load    func(path string) (Request, error)
+	listed  []*app // those of each directory that were known when it was read
+}
+
 // LoadApps records, from now on, each process that a file in the directory names. It
 // replaces an earlier call's apps. A file that load or the service refuses is only reported.
 func (s *Service) LoadApps(dir string, load func(path string) (Request, error)) error {
-	entries, err := os.ReadDir(dir)
+	return s.LoadAppDirs([]string{dir}, load)
+}
+
+// LoadAppDirs is LoadApps for several directories, of which a later one overrides an earlier.
+func (s *Service) LoadAppDirs(paths []string, load func(path string) (Request, error)) error {
+	dirs, err := configdir.Read(paths)
 	if err != nil {
-		return fmt.Errorf("cannot read the config directory: %w", err)
+		return err
 	}
-	apps, present, startup := map[string]*app{}, map[string]bool{}, ""
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || strings.HasSuffix(path, "~") || err == nil && !info.Mode().IsRegular() {
-			continue
-		}
-		present[path] = true
-		a, err := s.loadApp(path, load)
-		if err == nil && apps[a.name] != nil {
-			err = fmt.Errorf("%s names %s already", apps[a.name].source, a.name)
-		}
-		if err != nil {
-			s.logf("skipping %s: %s", path, strings.TrimPrefix(err.Error(), path+": "))
-			continue
-		}
-		if apps[a.name] = a; startup == "" || a.config.Hook.StartupMode && !apps[startup].config.Hook.StartupMode {
-			startup = a.name
+	c := &catalog{service: s, dirs: dirs, load: load}
+	for _, dir := range dirs {
+		c.addListed(dir)
+		if dir.IsUnlisted {
+			s.logf("%s cannot be listed, so a config there is found by its app's name", dir.Path)
 		}
 	}
-	for _, j := range s.jobsWhere(func(j *job) bool { return j.source != "" && !present[j.source] }) {
+	for _, j := range s.jobsWhere(func(j *job) bool { return j.source != "" && !c.has(j.source) }) {
 		j.stop()
 	}
-	s.watchApps(apps, startup)
+	s.watchApps(c)
 	return nil
 }
 
-func (s *Service) loadApp(path string, load func(string) (Request, error)) (*app, error) {
-	request, err := load(path)
+func (c *catalog) addListed(dir configdir.Dir) {
+	for _, path := range dir.Files {
+		a := c.read(path)
+		if a == nil {
+			continue
+		}
+		earlier := c.listedApp(a.name)
+		if earlier != nil && slices.Contains(dir.Files, earlier.source) {
+			c.service.logf("skipping %s: %s names %s already", path, earlier.source, a.name)
+			continue
+		}
+		c.listed = slices.DeleteFunc(c.listed, func(other *app) bool { return other == earlier })
+		c.listed = append(c.listed, a)
+	}
+}
+
+func (c *catalog) listedApp(name string) *app {
+	if i := slices.IndexFunc(c.listed, func(a *app) bool { return a.name == name }); i >= 0 {
+		return c.listed[i]
+	}
+	return nil
+}
+
+func (c *catalog) has(source string) bool {
+	return slices.ContainsFunc(c.dirs, func(dir configdir.Dir) bool { return dir.Has(source) })
+}
+
+// find returns the config for a process's name, or nil.
+func (c *catalog) find(name string) *app {
+	listed := c.listedApp(name)
+	for _, dir := range slices.Backward(c.dirs) {
+		if listed != nil && slices.Contains(dir.Files, listed.source) {
+			return listed
+		}
+		path := dir.Lookup(name)
+		if path == "" {
+			continue
+		}
+		if a := c.read(path); a != nil && a.name == name {
+			return a
+		}
+	}
+	return nil
+}
+
+// atStartup returns the one app that the startup parameter is for: the first that asks for it, or else the first.
+func (c *catalog) atStartup() string {
+	if len(c.listed) == 0 {
+		return ""
+	}
+	asks := slices.IndexFunc(c.listed, func(a *app) bool { return a.config.Hook.StartupMode })
+	return c.listed[max(asks, 0)].name
+}
+
+// read returns nil for a config that is refused, and logs why.
+func (c *catalog) read(path string) *app {
+	a, err := c.parse(path)
+	if err != nil {
+		c.service.logf("skipping %s: %s", path, strings.TrimPrefix(err.Error(), path+": "))
+		return nil
+	}
+	return a
+}
+
+func (c *catalog) parse(path string) (*app, error) {
+	if err := configdir.CheckTrust(path); err != nil {
+		return nil, err
+	}
+	request, err := c.load(path)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +132,7 @@ func (s *Service) loadApp(path string, load func(string) (Request, error)) (*app
 	if err != nil {
 		return nil, err
 	}
-	name := cmp.Or(config.Hook.ProcessName, configExtension.ReplaceAllString(filepath.Base(path), ""))
+	name := cmp.Or(config.Hook.ProcessName, configdir.AppName(path))
 	switch {
 	case device.IsProtected(name) || strings.Contains(name, "/"):
 		return nil, fmt.Errorf("a process called %s cannot be recorded", name)
@@ -77,68 +142,60 @@ func (s *Service) loadApp(path string, load func(string) (Request, error)) (*app
 		return nil, errors.New("the text of save_file cannot be capped in size")
 	}
 	config.LimitDiskUse()
-	if config.Output = cmp.Or(config.Output, name); !strings.HasSuffix(config.Output, output.Extension(request.Format)) {
-		config.Output += output.Extension(request.Format)
+	config.Output = cmp.Or(config.Output, name)
+	if extension := output.Extension(request.Format); !strings.HasSuffix(config.Output, extension) {
+		config.Output += extension
 	}
 	if !filepath.IsAbs(config.Output) {
 		config.Output = filepath.Join(request.Dir, config.Output)
 	}
-	_, err = config.Resolve(configs.Target{Native: !s.options.Stock})
+	_, err = config.Resolve(configs.Target{Native: !c.service.options.Stock})
 	return &app{path, name, request, config}, err
 }
 
-var configExtension = regexp.MustCompile(`(?i)\.(toml|json|textproto|pbtxt|txt|conf|cfg|config)$`)
-
 // startApp records one run of an app, in files of its own.
-func (s *Service) startApp(a *app, process device.Process, connected bool) {
+func (s *Service) startApp(a *app, process device.Process, isConnected bool) {
 	// The directory is the administrator's, so its sessions are root's.
-	j, config := &job{source: a.source}, a.config.Clone()
-	if connected {
-		j.adopted = &process
+	j := &job{source: a.source}
+	if isConnected {
+		j.connected = &process
 	}
-	hook := config.Hook
-	hook.Pid, hook.ProcessName, hook.StartupMode = int32(process.PID), "", false
-	config.Output = output.WithSuffix(config.Output, fmt.Sprintf(".%s-%d", time.Now().Format("20060102-150405"), process.PID))
-	if err := s.start(j, a.request, config); err != nil {
+	config := a.config.Clone()
+	config.Hook.Pid, config.Hook.ProcessName, config.Hook.StartupMode = int32(process.PID), "", false
+	runs := output.Runs{Path: config.Output, MaxFiles: config.MaxFiles, InUse: s.isWriting}
+
+	s.naming.Lock() // two runs that start at once must not pick one name
+	defer s.naming.Unlock()
+	path, isFixed, err := runs.Next(process.PID)
+	if isFixed { // a file for each pid could never be removed
+		j.statisticsPath = output.StatisticsPath(filepath.Dir(path), a.name)
+	}
+	if err == nil {
+		config.Output = path
+		err = s.start(j, a.request, config)
+	}
+	if err == nil {
+		err = runs.Prune()
+	}
+	if err != nil {
 		s.logf("%s: %v", a.source, err)
-	} else if config.MaxFiles > 0 {
-		s.pruneRuns(a)
 	}
 }
 
-// pruneRuns keeps the newest max_files files of an app's finished runs.
-func (s *Service) pruneRuns(a *app) {
-	dir, base := filepath.Split(a.config.Output)
-	extension := filepath.Ext(base)
-	ofRun := regexp.MustCompile(`^(` + regexp.QuoteMeta(strings.TrimSuffix(base, extension)) + `\.\d{8}-\d{6}-\d+)(\.part\d+)?` + regexp.QuoteMeta(extension) + `$`)
-	entries, _ := os.ReadDir(dir) // the new run has just been able to write there
-	written := map[string]time.Time{}
-	for _, entry := range entries {
-		run := ofRun.FindStringSubmatch(entry.Name())
-		if run == nil || len(s.jobsWhere(func(j *job) bool { return j.options.Config.Output == filepath.Join(dir, run[1]+extension) })) > 0 {
-			continue
-		}
-		if info, err := entry.Info(); err == nil {
-			written[entry.Name()] = info.ModTime()
-		}
-	}
-	names := slices.SortedFunc(maps.Keys(written), func(a, b string) int { return cmp.Or(written[b].Compare(written[a]), cmp.Compare(b, a)) })
-	for _, name := range names[min(len(names), a.config.MaxFiles):] {
-		if err := os.Remove(filepath.Join(dir, name)); err != nil {
-			s.logf("%s: %v", a.source, err)
-		}
-	}
+func (s *Service) isWriting(path string) bool {
+	return len(s.jobsWhere(func(j *job) bool { return j.options.Config.Output == path })) > 0
 }
 
 // greetUnchosen starts the session of an app that the startup parameter has sent to us.
 func (s *Service) greetUnchosen(process device.Process) {
 	s.mutex.Lock()
-	w := s.apps
+	watcher := s.apps
 	s.mutex.Unlock()
-	if w == nil {
+	if watcher == nil {
 		return
 	}
-	if a := w.apps[procfs.Name(process.PID)]; a != nil && w.claim(process) {
+	a := watcher.catalog.find(procfs.Name(process.PID))
+	if a != nil && watcher.claim(process) {
 		s.startApp(a, process, true)
 	}
 }

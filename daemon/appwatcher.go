@@ -2,9 +2,11 @@ package daemon
 
 import (
 	"os"
+	"slices"
 	"sync"
 	"time"
 
+	"nativehook/daemon/internal/configdir"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 )
@@ -19,54 +21,86 @@ const (
 // An appWatcher looks through /proc for the apps that the startup parameter has no room for.
 type appWatcher struct {
 	service *Service
-	apps    map[string]*app
+	catalog *catalog
 	startup string    // the name that connects by itself, or ""
 	taken   *sync.Map // of device.Process: each is recorded once, even across reloads
 	stop    chan struct{}
 	running sync.WaitGroup
 
-	firstScan map[int]int            // by pid
-	sightings map[device.Process]int // of an app that is not yet taken
+	seen map[int]sighting // by pid, at the latest scan
 }
 
-func (s *Service) watchApps(apps map[string]*app, startup string) {
-	w := &appWatcher{service: s, apps: apps, taken: new(sync.Map), stop: make(chan struct{})}
+// A sighting is what the scans know of one process.
+type sighting struct {
+	firstScan int
+	name      string
+	app       *app // the config for that name, or nil
+	asApp     int  // in how many scans it has been an app that was not ready
+}
+
+func (s *Service) watchApps(c *catalog) {
+	w := &appWatcher{service: s, catalog: c, taken: new(sync.Map), stop: make(chan struct{})}
 	s.mutex.Lock()
-	old, server := s.apps, s.server
-	if s.apps = w; old != nil {
+	old := s.apps
+	if old != nil {
 		w.taken = old.taken
 	}
+	s.apps = w
 	s.mutex.Unlock()
 	if old != nil {
 		old.close()
 	}
+
 	// One that runs already will not connect by itself. They are listed first, since a later one will.
+	startup := c.atStartup()
 	running := device.Named(startup)
-	var err error
-	if s.options.Stock && startup != "" {
-		server, err = s.hookServer()
-	}
-	if server != nil && s.options.Stock {
-		if err = server.hold(startup); err == nil {
-			w.startup = startup
-		}
-	}
-	if err != nil {
+	if err := w.holdAtStartup(startup); err != nil {
 		s.logf("no app is hooked as it starts: %v", err)
 	}
-	for name, a := range apps {
-		s.logf("%s: %s is recorded %s", a.source, name, map[bool]string{true: "from its start", false: "once it appears"}[name == w.startup])
+	for _, a := range c.listed {
+		when := "once it appears"
+		if a.name == w.startup {
+			when = "from its start"
+		}
+		s.logf("%s: %s is recorded %s", a.source, a.name, when)
 	}
 	w.running.Go(func() {
 		for _, pid := range running {
 			if process, err := device.Find(pid); err == nil && w.startup != "" {
-				w.take(apps[startup], process)
+				w.take(c.listedApp(startup), process)
 			}
 		}
-		if len(apps) > 1 || len(apps) == 1 && w.startup == "" {
+		if w.needsScans() {
 			w.poll()
 		}
 	})
+}
+
+// holdAtStartup sets the startup parameter, or clears it for "".
+func (w *appWatcher) holdAtStartup(name string) (err error) {
+	s := w.service
+	if !s.options.Stock {
+		return nil
+	}
+	s.mutex.Lock()
+	server := s.server
+	s.mutex.Unlock()
+	if name != "" {
+		server, err = s.hookServer()
+	}
+	if server == nil {
+		return err
+	}
+	if err := server.hold(name); err != nil {
+		return err
+	}
+	w.startup = name
+	return nil
+}
+
+func (w *appWatcher) needsScans() bool {
+	return slices.ContainsFunc(w.catalog.listed, func(a *app) bool { return a.name != w.startup }) ||
+		slices.ContainsFunc(w.catalog.dirs, func(dir configdir.Dir) bool { return dir.IsUnlisted })
 }
 
 func (w *appWatcher) close() {
@@ -88,32 +122,46 @@ func (w *appWatcher) poll() {
 }
 
 func (w *appWatcher) scan(number int) {
-	firstScan, sightings := make(map[int]int, len(w.firstScan)), map[device.Process]int{}
+	seen := make(map[int]sighting, len(w.seen))
 	for _, pid := range procfs.IDs("/proc") {
-		first, known := w.firstScan[pid]
-		if !known {
-			first = number
+		process, isKnown := w.seen[pid]
+		if !isKnown {
+			process.firstScan = number
 		}
-		if firstScan[pid] = first; number-first > settleScans && number%settleScans != 0 || pid == os.Getpid() {
-			continue
+		isNew := number-process.firstScan <= settleScans
+		if pid != os.Getpid() && (isNew || number%settleScans == 0) {
+			w.examine(pid, &process, number)
 		}
-		a := w.apps[procfs.Name(pid)]
-		if a == nil || a.name == w.startup {
-			continue
-		}
-		process, err := device.Find(pid)
-		if _, taken := w.taken.Load(process); err != nil || taken {
-			continue
-		}
-		// By the second sighting the loader is done, which our own client needs.
-		seen, stock := w.sightings[process], w.service.options.Stock
-		if seen >= settleScans || stock && process.Hookable() == nil || !stock && seen > 0 {
-			w.take(a, process)
-		} else {
-			firstScan[pid], sightings[process] = number, seen+1
+		seen[pid] = process
+	}
+	w.seen = seen
+}
+
+// examine takes a process that is an app, once it is ready to be recorded.
+func (w *appWatcher) examine(pid int, seen *sighting, scan int) {
+	if name := procfs.Name(pid); name != seen.name {
+		seen.name, seen.app = name, nil
+		if name != w.startup {
+			seen.app = w.catalog.find(name)
 		}
 	}
-	w.firstScan, w.sightings = firstScan, sightings
+	if seen.app == nil {
+		return
+	}
+	process, err := device.Find(pid)
+	if _, isTaken := w.taken.Load(process); err != nil || isTaken {
+		return
+	}
+	isReady := seen.asApp > 0 // by the second sighting the loader is done, which our own client needs
+	if w.service.options.Stock {
+		isReady = process.Hookable() == nil
+	}
+	if isReady || seen.asApp >= settleScans { // then the log says why it cannot be recorded
+		w.take(seen.app, process)
+		return
+	}
+	seen.firstScan = scan
+	seen.asApp++
 }
 
 func (w *appWatcher) take(a *app, process device.Process) {

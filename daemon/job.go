@@ -25,9 +25,12 @@ type job struct {
 	options Options
 	pids    []int
 	name    string
-	awaits  bool            // name is yet to start
-	adopted *device.Process // it has connected as it started
-	source  string          // its file in the config directory
+	awaited string // the name, while no such process runs
+
+	// For a job that a config directory has started.
+	source         string          // its file there
+	connected      *device.Process // the process, if it has connected by itself
+	statisticsPath string
 
 	stop    context.CancelFunc
 	started chan struct{} // closed when session is set, or stays nil
@@ -41,7 +44,8 @@ type job struct {
 
 // start returns once the job records. It then runs by itself.
 func (s *Service) start(j *job, request Request, config *configs.Config) error {
-	stock := request.Client == "stock" || request.Client == "" && (s.options.Stock || request.Dialect != "")
+	isStockByDefault := s.options.Stock || request.Dialect != ""
+	stock := request.Client == "stock" || request.Client == "" && isStockByDefault
 	if err := j.chooseTargets(config, stock); err != nil {
 		return err
 	}
@@ -49,87 +53,114 @@ func (s *Service) start(j *job, request Request, config *configs.Config) error {
 	if err != nil {
 		return err
 	}
-	if config.Output == "" {
-		config.Output = DefaultOutput(cmp.Or(j.name, "process"), append(slices.Clone(j.pids), 0)[0], request.Format)
-	}
-	if !filepath.IsAbs(config.Output) {
-		config.Output = filepath.Join(request.Dir, config.Output)
-	}
-	if config.Output = filepath.Clean(config.Output); !filepath.IsAbs(config.Output) {
-		return fmt.Errorf("the request has no directory for %s", config.Output)
+	config.Output, err = j.outputPath(request, config.Output)
+	if err != nil {
+		return err
 	}
 	j.options = Options{
-		Config: config, Format: request.Format, WideningIntervals: request.WideningIntervals, Expand: request.Expand,
-		Version: s.options.Version, owner: &j.owner, Warn: func(message string) {
-			j.note(message)
-			s.logf("session %d: %s", j.id, message)
-		},
+		Config:            config,
+		Format:            request.Format,
+		WideningIntervals: request.WideningIntervals,
+		Expand:            request.Expand,
+		Version:           s.options.Version,
+		Warn:              func(message string) { s.warnOf(j, message) },
+		owner:             &j.owner,
+		statisticsPath:    j.statisticsPath,
 	}
-	var stopped context.Context
-	stopped, j.stop = context.WithCancel(context.Background())
-	j.started, j.done = make(chan struct{}), make(chan struct{})
+
+	stopped, stop := context.WithCancel(context.Background())
+	j.stop, j.started, j.done = stop, make(chan struct{}), make(chan struct{})
 	if err := s.enlist(j); err != nil {
 		return err
 	}
-	follow, err := j.begin(server)
-	if close(j.started); err != nil {
+	recording, err := j.begin(server)
+	close(j.started)
+	if err != nil {
 		s.discharge(j)
 		return err
 	}
 	s.logf("session %d: recording %s %v into %s", j.id, j.name, j.pids, config.Output)
-	go func() {
-		defer s.discharge(j)
-		defer j.stop()
-		context.AfterFunc(stopped, j.session.Stop)
-		if j.err = follow(); j.err != nil {
-			s.logf("session %d: %v", j.id, j.err)
-		}
-		s.logf("session %d: finished %s", j.id, strings.Join(j.session.Paths(), " "))
-	}()
+	context.AfterFunc(stopped, j.session.Stop)
+	go s.follow(j, recording)
 	return nil
+}
+
+func (s *Service) follow(j *job, recording *Recording) {
+	defer s.discharge(j)
+	defer j.stop()
+	<-recording.Done()
+	j.err = recording.Finish()
+	if j.err != nil {
+		s.logf("session %d: %v", j.id, j.err)
+	}
+	s.logf("session %d: finished %s", j.id, strings.Join(j.session.Paths(), " "))
+}
+
+func (s *Service) warnOf(j *job, message string) {
+	j.note(message)
+	s.logf("session %d: %s", j.id, message)
 }
 
 // chooseTargets finds the config's processes, among those that the owner may record.
 func (j *job) chooseTargets(config *configs.Config, stock bool) error {
 	hook := config.Clone().Hook
-	if j.name = hook.ProcessName; j.name != "" && !hook.StartupMode {
+	j.name = hook.ProcessName
+	if j.name != "" && !hook.StartupMode {
 		// Of several users' processes with the name, the owner's is meant.
 		named := device.Named(j.name)
-		if i := slices.IndexFunc(named, func(pid int) bool { return j.owner.MayRecord(pid, !stock) == nil }); i >= 0 {
-			hook.ProcessName, hook.ExpandPids = "", append(hook.ExpandPids, int32(named[i]))
+		owners := slices.IndexFunc(named, func(pid int) bool { return j.owner.MayRecord(pid, !stock) == nil })
+		if owners >= 0 {
+			hook.ProcessName = ""
+			hook.ExpandPids = append(hook.ExpandPids, int32(named[owners]))
 		}
 	}
-	pids, awaited := Selected(hook)
-	for _, pid := range pids {
+	j.pids, j.awaited = Selected(hook)
+	for _, pid := range j.pids {
 		if err := j.owner.MayRecord(pid, !stock); err != nil {
 			return err
 		}
 	}
-	switch j.pids, j.awaits = pids, awaited != ""; {
-	case j.awaits && !stock:
-		return fmt.Errorf("no process is called %s, and only the stock client can be awaited", awaited)
-	case j.awaits && j.owner.UID != 0:
-		return fmt.Errorf("only root may wait for %s to start, since the startup parameter is the whole device's", awaited)
-	case !j.awaits && len(pids) == 0:
+	switch {
+	case j.awaited != "" && stock && j.owner.UID != 0:
+		return fmt.Errorf("only root may wait for %s to start, since the startup parameter is the whole device's", j.awaited)
+	case j.awaited == "" && len(j.pids) == 0:
 		return errors.New("say what to record: -p PID, -n NAME or --startup NAME")
 	case j.name == "":
-		j.name = procfs.Name(pids[0])
+		j.name = procfs.Name(j.pids[0])
 	}
 	return nil
+}
+
+// outputPath makes the config's output absolute, or chooses one.
+func (j *job) outputPath(request Request, path string) (string, error) {
+	if path == "" {
+		pid := 0 // of one that is awaited
+		if len(j.pids) > 0 {
+			pid = j.pids[0]
+		}
+		path = DefaultOutput(cmp.Or(j.name, "process"), pid, request.Format)
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(request.Dir, path)
+	}
+	if !filepath.IsAbs(path) {
+		return "", fmt.Errorf("the request has no directory for %s", path)
+	}
+	return filepath.Clean(path), nil
 }
 
 var errBadConfig = errors.New("bad settings")
 
 // resolve returns no server for the native client.
 func (s *Service) resolve(request Request, config *configs.Config, stock bool) (server *Server, resolved *configs.Config, err error) {
-	if !stock {
-		resolved, err = ResolveNative(config, request.FromFile)
-	} else if server, err = s.hookServer(); err != nil {
-		return nil, nil, err
-	} else if wanted, _ := configs.ParseRelease(request.Dialect); request.Dialect != "" && wanted != server.options.Release {
-		err = fmt.Errorf("the service speaks the wire of %v, not %s; `serve --dialect` chooses it", server.options.Release, request.Dialect)
+	if stock {
+		server, err = s.hookServer()
+		if err != nil {
+			return nil, nil, err
+		}
+		resolved, err = server.resolve(request, config)
 	} else {
-		resolved, err = ResolveStock(config, server.options.Release, request.FromFile)
+		resolved, err = ResolveNative(config, request.FromFile)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w: %w", errBadConfig, err)
@@ -137,72 +168,28 @@ func (s *Service) resolve(request Request, config *configs.Config, stock bool) (
 	return server, resolved, nil
 }
 
-// begin returns the function that follows the recording to its finished files.
-func (j *job) begin(server *Server) (follow func() error, err error) {
+func (s *Server) resolve(request Request, config *configs.Config) (*configs.Config, error) {
+	wanted, _ := configs.ParseRelease(request.Dialect) // an unknown one is not ours either
+	if request.Dialect != "" && wanted != s.options.Release {
+		return nil, fmt.Errorf("the service speaks the wire of %v, not %s; `serve --dialect` chooses it", s.options.Release, request.Dialect)
+	}
+	return ResolveStock(config, s.options.Release, request.FromFile)
+}
+
+func (j *job) begin(server *Server) (recording *Recording, err error) {
 	session, err := NewSession(j.options)
 	if err != nil {
 		return nil, err
 	}
-	var wait func()
-	var finish func() error
-	if server != nil {
-		wait, finish, err = j.beginStock(session, server.Targets(session))
+	if j.connected != nil {
+		recording, err = session.recordConnected(server, *j.connected)
 	} else {
-		wait, finish, err = j.beginNative(session)
+		recording, err = session.Record(server, j.pids, j.awaited)
 	}
 	if err == nil {
-		err = session.Begin()
+		j.session = session
 	}
-	if err != nil {
-		_ = finish() // that they never connected adds nothing
-		return nil, err
-	}
-	j.session = session
-	return func() error {
-		wait()
-		return finish()
-	}, nil
-}
-
-func (j *job) beginStock(session *Session, targets *Targets) (wait func(), finish func() error, err error) {
-	if j.adopted != nil {
-		targets.adopt(*j.adopted)
-	} else if err = targets.Signal(j.pids...); err == nil && j.awaits {
-		err = targets.Await(j.name)
-	}
-	return func() {
-		for targets.Left() > 0 && !session.isStopping() {
-			select {
-			case <-targets.Ended():
-			case <-session.Stopping():
-			}
-		}
-	}, func() error { return errors.Join(targets.Close(), session.Finish()) }, err
-}
-
-func (j *job) beginNative(session *Session) (wait func(), finish func() error, err error) {
-	var attachments []*Attachment
-	for _, pid := range j.pids {
-		var attachment *Attachment
-		if attachment, err = session.Attach(pid); err != nil {
-			break
-		}
-		attachments = append(attachments, attachment)
-	}
-	wait = func() {
-		for _, attachment := range attachments {
-			<-attachment.Ended // a stop ends it too
-		}
-	}
-	return wait, func() error {
-		err := session.Finish()
-		for _, attachment := range attachments {
-			if err := attachment.Detach(); err != nil {
-				session.warnf("%v", err)
-			}
-		}
-		return err
-	}, err
+	return recording, err
 }
 
 // has reports whether one of the pids, or the name, is a target.
@@ -212,8 +199,9 @@ func (j *job) has(pids []int32, name string) bool {
 		return false
 	}
 	status := j.status()
-	return name != "" && (name == j.name || slices.ContainsFunc(status.Processes, func(p Summary) bool { return p.Name == name })) ||
-		slices.ContainsFunc(pids, func(pid int32) bool { return slices.Contains(status.PIDs, int(pid)) })
+	hasName := name == j.name || slices.ContainsFunc(status.Processes, func(p Summary) bool { return p.Name == name })
+	hasPID := slices.ContainsFunc(pids, func(pid int32) bool { return slices.Contains(status.PIDs, int(pid)) })
+	return name != "" && hasName || hasPID
 }
 
 func (j *job) status() SessionStatus {

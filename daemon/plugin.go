@@ -20,7 +20,7 @@ import (
 type PluginOptions struct {
 	Socket string // hiprofilerd's; the usual one when empty
 	Server ServerOptions
-	// Session returns the options for a config from hiprofilerd, with the config still unresolved.
+	// Session returns the options for a config from hiprofilerd, with the config still unresolved. It may be nil.
 	Session func(*configs.Config) Options
 }
 
@@ -30,14 +30,17 @@ type plugin struct {
 	link  *hiprofiler.Link
 	state hiprofiler.State
 
-	server  *Server
-	session *Session // nil once it is finished
-	targets *Targets
-	pids    []int
+	server    *Server
+	recording *Recording // nil once it is finished
+	pids      []int
 }
 
 // RunPlugin serves hiprofilerd as the nativehook plugin, until that or the context ends.
 func RunPlugin(ctx context.Context, options PluginOptions) error {
+	options.Server.Release = cmp.Or(options.Server.Release, configs.Release41)
+	if options.Session == nil {
+		options.Session = func(config *configs.Config) Options { return Options{Config: config, Warn: options.Server.Warn} }
+	}
 	link, err := hiprofiler.Register(cmp.Or(options.Socket, hiprofiler.Socket), writer.DataRecord)
 	if err != nil {
 		return err
@@ -47,18 +50,24 @@ func RunPlugin(ctx context.Context, options PluginOptions) error {
 	p := &plugin{PluginOptions: options, link: link, state: hiprofiler.Registered}
 	cleanUpAfterKill(options.Server.Socket, p.warnf)
 	for err == nil {
-		var command *pb.GetCommandResponse
-		if command, err = link.Next(); err == nil {
-			if err := p.obey(command); err != nil {
-				p.warnf("%v", err)
-			}
-			err = link.Reply(command, p.state)
-		}
+		err = p.serveCommand()
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return p.destroy()
 	}
 	return errors.Join(fmt.Errorf("talking to hiprofilerd: %w", err), p.destroy())
+}
+
+// serveCommand returns only the link's errors. hiprofilerd learns of others from our state.
+func (p *plugin) serveCommand() error {
+	command, err := p.link.Next()
+	if err != nil {
+		return err
+	}
+	if err := p.obey(command); err != nil {
+		p.warnf("%v", err)
+	}
+	return p.link.Reply(command, p.state)
 }
 
 func (p *plugin) obey(command *pb.GetCommandResponse) error {
@@ -73,78 +82,96 @@ func (p *plugin) obey(command *pb.GetCommandResponse) error {
 		p.state = hiprofiler.Loaded
 	case command.DestroySessionCmd != nil:
 		return p.destroy()
-	case p.session == nil:
+	case p.recording == nil:
 	case command.StartSessionCmd != nil && p.state == hiprofiler.Loaded:
-		if err := p.targets.Signal(p.pids...); err != nil {
+		if err := p.recording.choose(p.pids); err != nil {
 			return err
 		}
 		p.state = hiprofiler.InSession
-		return p.session.Begin()
+		return p.recording.session.Begin()
 	case command.StopSessionCmd != nil:
 		p.state = hiprofiler.Loaded
 		return p.finish()
-	case command.RefreshSessionCmd != nil && p.session.options.sink != nil:
+	case command.RefreshSessionCmd != nil && p.writesToRing():
 		// hiprofilerd has begun a new file, which needs every definition again.
-		p.session.files.First.Lock()
-		defer p.session.files.First.Unlock()
-		p.session.files.First.Trace.EndPart()
+		out := p.recording.session.files.First
+		out.Lock()
+		defer out.Unlock()
+		out.Trace.EndPart()
 	}
 	return nil
+}
+
+func (p *plugin) writesToRing() bool {
+	return p.recording != nil && p.recording.session.options.sink != nil
 }
 
 func (p *plugin) create(command *pb.GetCommandResponse_Create) (err error) {
 	var ring *hiprofiler.Ring
 	if sizes := command.BufferSizes; len(sizes) > 0 && sizes[0] != 0 {
-		if ring, err = p.link.ReceiveRing(sizes[0]); err != nil {
+		ring, err = p.link.ReceiveRing(sizes[0])
+		if err != nil {
 			return err
 		}
 		defer func() {
-			if p.session == nil || p.session.options.sink == nil {
+			if !p.writesToRing() {
 				_ = ring.Close() // no session has taken it
 			}
 		}()
 	}
-	hook := new(pb.NativeHookConfig)
-	if len(command.PluginConfigs) == 0 || proto.Unmarshal(command.PluginConfigs[0].ConfigData, hook) != nil {
-		return errors.New("hiprofilerd sent no NativeHookConfig")
-	}
-	options := p.Session(configs.FromProto(hook))
-	if options.Config, err = ResolveStock(options.Config, p.Server.Release, true); err != nil {
+	options, err := p.sessionOptions(command, ring)
+	if err != nil {
 		return err
 	}
-	for _, note := range options.Config.Notes {
-		p.warnf("%s", note)
-	}
 	pids, awaited := Selected(options.Config.Hook)
-	switch {
-	case len(pids) == 0 && awaited == "":
+	if len(pids) == 0 && awaited == "" {
 		return errors.New("the config names no process")
-	case hook.SaveFile && hook.FileName == "":
-		return errors.New("save_file needs file_name")
-	case !hook.SaveFile && ring == nil:
-		return errors.New("the request has no buffers, so the recording would go nowhere")
-	case !hook.SaveFile:
-		options.sink = ring
 	}
-	if p.server, err = Listen(p.Server); err != nil {
+	p.server, err = Listen(p.Server)
+	if err != nil {
 		return err
 	}
 	session, err := NewSession(options)
 	if err != nil {
 		return err
 	}
-	if p.session, p.targets, p.pids = session, p.server.Targets(session), pids; awaited != "" {
-		return p.targets.Await(awaited)
+	// hiprofilerd starts a session in a second step, but an awaited app may start before that.
+	p.recording, p.pids = session.newRecording(p.server), pids
+	return p.recording.await(awaited)
+}
+
+func (p *plugin) sessionOptions(command *pb.GetCommandResponse_Create, ring *hiprofiler.Ring) (options Options, err error) {
+	hook := new(pb.NativeHookConfig)
+	if len(command.PluginConfigs) == 0 || proto.Unmarshal(command.PluginConfigs[0].ConfigData, hook) != nil {
+		return options, errors.New("hiprofilerd sent no NativeHookConfig")
 	}
-	return nil
+	options = p.Session(configs.FromProto(hook))
+	options.Config, err = ResolveStock(options.Config, p.Server.Release, true)
+	if err != nil {
+		return options, err
+	}
+	for _, note := range options.Config.Notes {
+		p.warnf("%s", note)
+	}
+	switch {
+	case hook.SaveFile && hook.FileName == "":
+		return options, errors.New("save_file needs file_name")
+	case hook.SaveFile:
+		options.Config.Output = cmp.Or(options.Config.Output, hook.FileName)
+	case ring == nil:
+		return options, errors.New("the request has no buffers, so the recording would go nowhere")
+	default:
+		options.sink = ring
+	}
+	return options, nil
 }
 
 func (p *plugin) finish() error {
-	if p.session == nil {
+	if p.recording == nil {
 		return nil
 	}
-	defer func() { p.session, p.targets = nil, nil }()
-	return errors.Join(p.targets.Close(), p.session.Finish())
+	defer func() { p.recording = nil }()
+	return p.recording.Finish()
 }
 
 func (p *plugin) destroy() error {
@@ -156,4 +183,8 @@ func (p *plugin) destroy() error {
 	return err
 }
 
-func (p *plugin) warnf(format string, args ...any) { p.Server.Warn(fmt.Sprintf(format, args...)) }
+func (p *plugin) warnf(format string, args ...any) {
+	if p.Server.Warn != nil {
+		p.Server.Warn(fmt.Sprintf(format, args...))
+	}
+}

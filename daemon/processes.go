@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"nativehook/daemon/internal/record"
+	"nativehook/internal/formats/pb"
 	"nativehook/stats"
 )
 
@@ -145,4 +146,9 @@ func (s *Session) wake() {
 	for loop := range s.running {
 		loop.Wake()
 	}
+}
+
+// listUnrecorded says in the trace that a process ran unseen, which fails a check.
+func (s *Session) listUnrecorded(pid int, command [][]byte, reason string) {
+	s.files.ListUnrecorded(&pb.Unrecorded{Pid: int32(pid), Command: command, Reason: reason})
 }

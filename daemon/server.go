@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/arming"
 	"nativehook/hook"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
@@ -19,7 +21,7 @@ import (
 type ServerOptions struct {
 	// Socket is the path to bind. When empty it is the socket that init handed over, or else the stock path.
 	Socket  string
-	Release configs.Release
+	Release configs.Release      // 4.1 when zero
 	Warn    func(message string) // for what concerns no session; called from any goroutine
 
 	unchosen func(device.Process) // may yet choose a process that has connected by itself
@@ -30,6 +32,7 @@ type ServerOptions struct {
 type Server struct {
 	options ServerOptions
 	socket  *socket
+	clients *arming.Clients
 	start   sync.Once
 	callers sync.WaitGroup
 
@@ -41,14 +44,15 @@ type Server struct {
 
 // Listen opens the hook socket.
 func Listen(options ServerOptions) (*Server, error) {
+	options.Release = cmp.Or(options.Release, configs.Release41)
 	socket, err := openSocket(options.Socket, device.HookSocket)
+	if errors.Is(err, errListening) {
+		return nil, fmt.Errorf("%w; %s", err, device.EndStockDaemon)
+	}
 	if err != nil {
-		if errors.Is(err, errListening) {
-			err = fmt.Errorf("%w; %s", err, device.EndStockDaemon)
-		}
 		return nil, err
 	}
-	return &Server{options: options, socket: socket, chosen: map[int]*choice{}}, nil
+	return &Server{options: options, socket: socket, clients: arming.New(options.Release), chosen: map[int]*choice{}}, nil
 }
 
 // Displaced reports that the socket's path is no longer ours: a stock service takes it
@@ -57,36 +61,28 @@ func (s *Server) Displaced() bool { return s.socket.displaced() }
 
 // Close stops listening, and returns when every client has been seen off. Stop the sessions first.
 func (s *Server) Close() error {
-	defer s.callers.Wait()
-	return s.socket.Close()
+	s.clients.AwaitStragglers()
+	// A connection that is closed unread kills its app with SIGPIPE, so each waiting one gets an answer.
+	waiting, err := s.socket.closeAndTakeWaiting()
+	for _, conn := range waiting {
+		s.callers.Go(func() { s.answer(conn) })
+	}
+	s.callers.Wait()
+	s.clients.Disarm()
+	return err
 }
 
 // open begins to accept. That waits for the first choice, so that a prompt client is not turned away.
 func (s *Server) open() {
+	answer := func(conn *net.UnixConn) { s.callers.Go(func() { s.answer(conn) }) }
 	s.start.Do(func() {
-		s.callers.Go(func() {
-			acceptEach(s.socket.UnixListener, s.warnf, func(conn *net.UnixConn) { s.callers.Go(func() { s.answer(conn) }) })
-		})
+		s.callers.Go(func() { acceptEach(s.socket.UnixListener, s.warnf, answer) })
 	})
 }
 
-// pollPeriod is how often something is looked at that cannot be waited for.
-const pollPeriod = 100 * time.Millisecond
-
-// acceptEach returns when the listener is closed.
-func acceptEach(listener *net.UnixListener, warnf func(string, ...any), serve func(*net.UnixConn)) {
-	for {
-		conn, err := listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil { // out of descriptors, which may pass
-			warnf("accepting a process: %v", err)
-			time.Sleep(pollPeriod)
-			continue
-		}
-		serve(conn)
-	}
-}
+// strangerLimit is how long a process that we did not call for may take over its greeting.
+// Anyone can connect, and must not be able to hold up our exit for long.
+const strangerLimit = 2 * time.Second
 
 // answer returns when the client's recording has ended.
 func (s *Server) answer(conn *net.UnixConn) {
@@ -99,24 +95,40 @@ func (s *Server) answer(conn *net.UnixConn) {
 	if err != nil {
 		return
 	}
-	caller, err := hook.GreetStock(conn, process)
-	if err != nil {
-		if !errors.Is(err, io.EOF) { // or someone only looked whether we listen
-			s.warnf("process %d is not recorded: %v", peer.Pid, err)
-		}
+	wasSignalled, hangUp := s.clients.Connected(process)
+	defer hangUp()
+	caller, err := greet(conn, process, wasSignalled)
+	if errors.Is(err, io.EOF) { // someone only looked whether we listen
 		return
 	}
+	if err != nil {
+		s.warnf("process %d is not recorded: %v", peer.Pid, err)
+		return
+	}
+
 	c := s.claim(process)
 	if c == nil && s.options.unchosen != nil {
 		s.options.unchosen(process)
 		c = s.claim(process)
 	}
 	if c == nil {
-		s.warnf("process %d (%s) connected, but no recording has chosen it", process.PID, procfs.Name(process.PID))
+		if !wasSignalled { // or else its recording has just ended, and has said so
+			s.warnf("process %d (%s) connected, but no recording has chosen it", process.PID, procfs.Name(process.PID))
+		}
 		caller.Dismiss(s.options.Release)
 		return
 	}
-	c.of.release(c, c.of.session.serveStock(caller, s.options.Release, process, access.OfPeer(peer), c.attached))
+	err = c.of.session.serveStock(caller, s, c, access.OfPeer(peer))
+	c.of.release(c, err)
+}
+
+func greet(conn *net.UnixConn, process device.Process, wasSignalled bool) (*hook.StockCaller, error) {
+	isStranger := !wasSignalled && !process.HasClientLoaded()
+	if isStranger {
+		timer := time.AfterFunc(strangerLimit, func() { _ = conn.SetReadDeadline(time.Now()) })
+		defer timer.Stop()
+	}
+	return hook.GreetStock(conn, process)
 }
 
 // claim returns the choice that a process answers, or nil.
@@ -126,7 +138,8 @@ func (s *Server) claim(process device.Process) *choice {
 	c := s.chosen[process.PID]
 	if c == nil && s.awaited != nil && procfs.Name(process.PID) == s.awaited.name {
 		c = s.awaited
-		c.process, s.chosen[process.PID] = process, c
+		c.process = process
+		s.chosen[process.PID] = c
 		s.stopAwaiting()
 	}
 	if c == nil || c.process != process || c.connected {
@@ -134,35 +147,6 @@ func (s *Server) claim(process device.Process) *choice {
 	}
 	c.connected = true
 	return c
-}
-
-// hold keeps a name in the startup parameter, so that each such process connects as it starts. "" ends that.
-func (s *Server) hold(name string) (err error) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	switch {
-	case name == s.held:
-		return nil
-	case s.awaited != nil:
-		return fmt.Errorf("cannot wait for %s beside %s: %w", name, s.awaited.name, ErrStartupTaken)
-	case name == "":
-		err = device.This.ClearStartup()
-	default:
-		err = device.This.HookAtStartup(name)
-	}
-	if err == nil {
-		s.held = name
-		s.open()
-	}
-	return err
-}
-
-// stopAwaiting needs the mutex.
-func (s *Server) stopAwaiting() {
-	if err := device.This.ClearStartup(); err != nil && !errors.Is(err, device.ErrNotOpenHarmony) {
-		s.awaited.of.session.warnf("%v", err)
-	}
-	s.awaited = nil
 }
 
 func (s *Server) warnf(format string, args ...any) {

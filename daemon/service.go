@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -20,7 +19,7 @@ import (
 type ServiceOptions struct {
 	Socket, HookSocket string // the usual ones, or init's, when empty
 	Stock              bool   // the stock client is the default
-	// Release is asked when the hook socket is bound.
+	// Release is asked when the hook socket is bound. By default the device is.
 	Release func() (configs.Release, error)
 	Version string
 	Log     func(message string) // called from any goroutine
@@ -64,10 +63,11 @@ type Service struct {
 	options ServiceOptions
 	control *socket
 	tasks   sync.WaitGroup
-	apps    *appWatcher // nil without a config directory
+	naming  sync.Mutex // held from the choice of an app's file name to its job's start
 
 	mutex  sync.Mutex
-	server *Server // nil until a stock session needs it
+	apps   *appWatcher // nil without a config directory
+	server *Server     // nil until a stock session needs it
 	jobs   []*job
 	lastID int
 	closed bool
@@ -75,6 +75,12 @@ type Service struct {
 
 // Serve starts a Service, after clearing away what a killed one has left.
 func Serve(options ServiceOptions) (*Service, error) {
+	if options.Log == nil {
+		options.Log = func(string) {}
+	}
+	if options.Release == nil {
+		options.Release = device.This.Release
+	}
 	control, err := openSocket(options.Socket, usualControlSocket())
 	if err != nil {
 		return nil, err
@@ -86,20 +92,6 @@ func Serve(options ServiceOptions) (*Service, error) {
 	s.tasks.Go(func() { serveControl(control, s.handle, s.logf) })
 	s.logf("listening on %s", control.path)
 	return s, nil
-}
-
-// cleanUpAfterKill clears the startup parameter and the hook socket, unless a daemon is there to own them.
-func cleanUpAfterKill(hookSocket string, logf func(string, ...any)) {
-	if inits := hookSocket == "" && os.Getenv(initVariable(device.HookSocket)) != ""; !inits && removeStale(cmp.Or(hookSocket, device.HookSocket)) != nil {
-		return
-	}
-	if name := device.This.AwaitedAtStartup(); name == "" {
-		return
-	} else if err := device.This.ClearStartup(); err != nil {
-		logf("%v", err)
-	} else {
-		logf("cleared the startup parameter, which an earlier daemon left at %s", name)
-	}
 }
 
 // Close finishes every session's files, and removes the sockets.
@@ -128,36 +120,49 @@ func (s *Service) Close() error {
 // handle is all that a transport needs.
 func (s *Service) handle(caller access.Identity, request Request) Reply {
 	var reply Reply
-	var jobs []*job
-	config, err := configs.Parse("the request", []byte(request.Config))
-	switch refusal := caller.MayCall(); {
-	case refusal != nil || err != nil:
-		err = cmp.Or(refusal, err)
-	case request.Verb == "start":
-		j := &job{owner: caller}
-		if err = s.start(j, request, config); err == nil {
-			jobs, reply.Notes = []*job{j}, j.options.Config.Notes
-		}
-	case request.Verb == "stop":
-		jobs, err = s.stop(caller, config)
-	case request.Verb == "status":
-		jobs = s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) })
-		reply.PID, reply.Goroutines = os.Getpid(), runtime.NumGoroutine()
-	default:
-		err = fmt.Errorf("unknown request %.32q", request.Verb)
-	}
+	jobs, err := s.obey(caller, request)
 	for _, j := range jobs {
-		if <-j.started; j.session != nil {
+		<-j.started
+		if j.session != nil {
 			reply.Sessions = append(reply.Sessions, j.status())
 		}
-		if request.Verb == "stop" {
+		switch request.Verb {
+		case "start":
+			reply.Notes = j.options.Config.Notes
+		case "stop":
 			reply.Notes = append(reply.Notes, j.warnings()...)
 		}
 	}
 	if err != nil {
 		reply.Error, reply.BadConfig = err.Error(), errors.Is(err, errBadConfig)
+	} else if request.Verb == "status" {
+		reply.PID, reply.Goroutines = os.Getpid(), runtime.NumGoroutine()
 	}
 	return reply
+}
+
+// obey returns the jobs that a request has started, stopped or asked about.
+func (s *Service) obey(caller access.Identity, request Request) ([]*job, error) {
+	if err := caller.MayCall(); err != nil {
+		return nil, err
+	}
+	config, err := configs.Parse("the request", []byte(request.Config))
+	if err != nil {
+		return nil, err
+	}
+	switch request.Verb {
+	case "start":
+		j := &job{owner: caller}
+		if err := s.start(j, request, config); err != nil {
+			return nil, err
+		}
+		return []*job{j}, nil
+	case "stop":
+		return s.stop(caller, config)
+	case "status":
+		return s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) }), nil
+	}
+	return nil, fmt.Errorf("unknown request %.32q", request.Verb)
 }
 
 func (s *Service) jobsWhere(wanted func(*job) bool) []*job {
@@ -191,7 +196,8 @@ func (s *Service) hookServer() (*Server, error) {
 	defer s.mutex.Unlock()
 	if s.closed {
 		return nil, errClosing
-	} else if s.server != nil && !s.server.Displaced() {
+	}
+	if s.server != nil && !s.server.Displaced() {
 		return s.server, nil
 	}
 	release, err := s.options.Release()
@@ -213,6 +219,9 @@ func (s *Service) hookServer() (*Server, error) {
 	return server, nil
 }
 
+// sessionsOfAUser is the quota of everyone but root. Each session has a ring and tables in our memory.
+const sessionsOfAUser = 16
+
 // enlist reserves a job's targets and file.
 func (s *Service) enlist(j *job) error {
 	s.mutex.Lock()
@@ -220,6 +229,7 @@ func (s *Service) enlist(j *job) error {
 	if s.closed {
 		return errClosing
 	}
+	owned := 0
 	for _, other := range s.jobs {
 		if path := j.options.Config.Output; path == other.options.Config.Output {
 			return fmt.Errorf("another session is writing %s", path)
@@ -227,9 +237,16 @@ func (s *Service) enlist(j *job) error {
 		if i := slices.IndexFunc(j.pids, func(pid int) bool { return slices.Contains(other.pids, pid) }); i >= 0 {
 			return fmt.Errorf("process %d is being recorded already", j.pids[i])
 		}
+		if other.owner.UID == j.owner.UID {
+			owned++
+		}
+	}
+	if owned >= sessionsOfAUser && j.owner.UID != 0 {
+		return fmt.Errorf("user %d has %d sessions, which is the most for anyone but root", j.owner.UID, owned)
 	}
 	s.lastID++
-	j.id, s.jobs = s.lastID, append(s.jobs, j)
+	j.id = s.lastID
+	s.jobs = append(s.jobs, j)
 	return nil
 }
 

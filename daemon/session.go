@@ -8,6 +8,7 @@ package daemon
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -23,7 +24,7 @@ import (
 
 // Options say what a Session records and where it goes.
 type Options struct {
-	Config *configs.Config // resolved; Output and Duration are taken from it
+	Config *configs.Config // resolved, with Output and Duration; nil is the default for our own client
 	Format string          // "htrace" (also when empty), "htrace-zlib", "text" or "textproto"
 	// WideningIntervals starts with intervals of milliseconds and widens them as a
 	// process ages, whatever statistics_interval says.
@@ -37,6 +38,8 @@ type Options struct {
 
 	owner *access.Identity // the service's caller, whose rights bound the targets and the files
 	sink  writer.Sink      // takes the trace in place of a file
+
+	statisticsPath string // for dump_nmd, if not the usual one
 }
 
 // A Session is one recording.
@@ -62,8 +65,20 @@ func DefaultOutput(target string, pid int, format string) string {
 // NewSession opens the output, which leaves an older file of that name alone until Begin.
 func NewSession(options Options) (*Session, error) {
 	began := time.Now()
+	if options.Config == nil {
+		config, err := defaultConfig(options.Format)
+		if err != nil {
+			return nil, err
+		}
+		options.Config = config
+	}
 	files, err := output.Open(output.Options{
-		Config: options.Config, Format: options.Format, Version: options.Version, Owner: options.owner, Sink: options.sink,
+		Config:         options.Config,
+		Format:         options.Format,
+		Version:        options.Version,
+		Owner:          options.owner,
+		Sink:           options.sink,
+		StatisticsPath: options.statisticsPath,
 	})
 	if err != nil {
 		return nil, err
@@ -80,6 +95,13 @@ func NewSession(options Options) (*Session, error) {
 		LeakCheck:         options.LeakCheck,
 	}
 	return s, nil
+}
+
+func defaultConfig(format string) (*configs.Config, error) {
+	config := configs.New()
+	config.PreferExactTotals()
+	config.Output = DefaultOutput("nativehook", os.Getpid(), format)
+	return ResolveNative(config, false)
 }
 
 // Begin says that recording has started: the output takes its name, and the duration runs.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -30,7 +31,8 @@ func initVariable(path string) string { return "OHOS_SOCKET_" + filepath.Base(pa
 // openSocket binds the path given. Without one it takes the usual path's socket from init, or else binds that.
 func openSocket(given, usual string) (s *socket, err error) {
 	s = &socket{path: cmp.Or(given, usual)}
-	if variable := initVariable(usual); given == "" && os.Getenv(variable) != "" {
+	variable := initVariable(usual)
+	if given == "" && os.Getenv(variable) != "" {
 		err = s.adopt(variable)
 	} else {
 		err = s.bind()
@@ -51,16 +53,22 @@ func (s *socket) adopt(variable string) error {
 	}
 	// Ours is a copy, so that the socket can be adopted again after a Close.
 	unix.CloseOnExec(fd)
-	if fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
 		return err
 	}
-	file := os.NewFile(uintptr(fd), variable)
+	file := os.NewFile(uintptr(copied), variable)
 	defer file.Close()
 	listener, err := net.FileListener(file)
-	if s.UnixListener, _ = listener.(*net.UnixListener); err == nil && s.UnixListener == nil {
+	if err != nil {
+		return err
+	}
+	unixListener, isUnix := listener.(*net.UnixListener)
+	if !isUnix {
 		return errors.Join(fmt.Errorf("%s is no unix socket", variable), listener.Close())
 	}
-	return err
+	s.UnixListener = unixListener
+	return nil
 }
 
 // removeStale frees a path of the socket that a killed daemon has left.
@@ -80,10 +88,12 @@ func (s *socket) bind() (err error) {
 	if err := removeStale(s.path); err != nil {
 		return err
 	}
-	if s.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: s.path}); err != nil {
+	s.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: s.path})
+	if err != nil {
 		return errors.Unwrap(err)
 	}
-	if err = os.Chmod(s.path, 0o666); err == nil { // peers are judged by their credentials
+	err = os.Chmod(s.path, 0o666) // peers are judged by their credentials
+	if err == nil {
 		s.bound, err = os.Lstat(s.path)
 	}
 	if err != nil {
@@ -102,8 +112,63 @@ func (s *socket) displaced() bool {
 }
 
 func (s *socket) Close() error {
+	s.unlink()
+	return s.UnixListener.Close()
+}
+
+func (s *socket) unlink() {
 	if s.bound != nil && !s.displaced() {
 		_ = os.Remove(s.path) // the next start copes with one that is left
 	}
-	return s.UnixListener.Close()
+}
+
+// closeAndTakeWaiting is Close, but returns the connections that had not been accepted yet.
+func (s *socket) closeAndTakeWaiting() (waiting []*net.UnixConn, err error) {
+	s.unlink()
+	raw, err := s.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	err = raw.Control(func(fd uintptr) {
+		if s.bound != nil { // init's goes on listening, for our next start
+			_ = unix.Shutdown(int(fd), unix.SHUT_RD) // refuses those that have found the path already
+		}
+		waiting = acceptWaiting(int(fd))
+	})
+	return waiting, errors.Join(err, s.UnixListener.Close())
+}
+
+// acceptWaiting empties the queue of a listener that does not block.
+func acceptWaiting(listener int) (waiting []*net.UnixConn) {
+	for {
+		fd, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
+		if err != nil {
+			return waiting
+		}
+		file := os.NewFile(uintptr(fd), "caller")
+		conn, err := net.FileConn(file)
+		_ = file.Close() // the connection has a copy
+		if err == nil {
+			waiting = append(waiting, conn.(*net.UnixConn))
+		}
+	}
+}
+
+// pollPeriod is how often something is looked at that cannot be waited for.
+const pollPeriod = 100 * time.Millisecond
+
+// acceptEach returns when the listener is closed.
+func acceptEach(listener *net.UnixListener, warnf func(string, ...any), serve func(*net.UnixConn)) {
+	for {
+		conn, err := listener.AcceptUnix()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil: // out of descriptors, which may pass
+			warnf("accepting a process: %v", err)
+			time.Sleep(pollPeriod)
+		default:
+			serve(conn)
+		}
+	}
 }

@@ -10,10 +10,10 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/arming"
 	"nativehook/daemon/internal/record"
 	"nativehook/hook"
 	"nativehook/internal/formats/pb"
-	"nativehook/internal/openharmony/device"
 	"nativehook/stats"
 	"nativehook/unwind"
 )
@@ -30,35 +30,67 @@ func ResolveStock(config *configs.Config, release configs.Release, fromFile bool
 }
 
 // serveStock records a client to its end. Its error says why nothing could be recorded.
-func (s *Session) serveStock(caller *hook.StockCaller, release configs.Release, process device.Process, user access.Identity, attached string) error {
+func (s *Session) serveStock(caller *hook.StockCaller, server *Server, c *choice, user access.Identity) error {
+	release := server.options.Release
 	if !s.admit() {
 		caller.Dismiss(release)
-		return nil
+		s.listUnrecorded(c.process.PID, c.command, "its client connected too late")
+		return fmt.Errorf("process %d connected only as the recording ended", c.process.PID)
 	}
 	defer s.processes.Done()
-	name := process.Arch()
-	t := s.stockTarget(unwind.ArchByName(cmp.Or(name, runtime.GOARCH)), record.Describe(process.PID, "stock "+release.String(), attached))
-	t.PID, t.User = process.PID, user
-	config := proto.CloneOf(s.config)
-	if fp := map[*unwind.Arch]bool{unwind.ARM64: config.FpUnwind, unwind.AMD64: true}[t.Arch]; fp != config.FpUnwind {
-		config.FpUnwind = fp
-		s.warnf("fp_unwind is %v for process %d: an %s client has no other way", fp, t.PID, t.Arch.Name)
+
+	archName := c.process.Arch()
+	arch := unwind.ArchByName(cmp.Or(archName, runtime.GOARCH))
+	target := s.stockTarget(arch, record.Describe(c.process.PID, "stock "+release.String(), c.attached))
+	target.PID, target.User = c.process.PID, user
+	target.Maps, _ = c.process.Maps() // without them the loop tries again, and then marks the stacks
+	// A 6.1 thread keeps the first interval above 1 that it met, which may be another recording's.
+	sampleHere := release == configs.Release61 && s.config.SampleInterval > 1 && server.clients.WasLoaded(c.process)
+	if sampleHere {
+		s.warnf("process %d may still have an earlier recording's sample_interval, so it sends every block and is sampled here, "+
+			"which slows it more; a restart of the app avoids that", target.PID)
 	}
-	t.Maps, _ = process.Maps() // without them the loop tries again, and then marks the stacks
 	client, err := caller.Accept(hook.StockOptions{
-		Release: release, Config: config, Clock: s.options.Config.ClockID(), WordSize: t.Arch.WordSize, Unsure: name == "",
+		Release:    release,
+		Config:     s.configFor(target),
+		Clock:      s.options.Config.ClockID(),
+		WordSize:   arch.WordSize,
+		Unsure:     archName == "",
+		SampleHere: sampleHere,
 	})
 	if err != nil {
 		caller.Dismiss(release)
-		return fmt.Errorf("process %d (%s) is not recorded: %w", t.PID, t.Info.Name, err)
+		return s.notRecorded(target, "its handshake failed", err.Error())
 	}
-	t.Client = client
-	recording := s.serveAdmitted(t)
-	<-recording.ended
-	if err := recording.fault; errors.Is(err, hook.ErrWrongDialect) {
-		return fmt.Errorf("process %d (%s) is not recorded: %w, so it does not speak the wire of %v; see --dialect", t.PID, t.Info.Name, err, release)
+
+	target.Client = client
+	process := s.serveAdmitted(target)
+	<-process.ended
+	switch {
+	case errors.Is(process.fault, hook.ErrWrongDialect):
+		return s.notRecorded(target, "its client did not take the ring", fmt.Sprintf("%v. %s", process.fault, arming.WhyNoRing(release)))
+	case process.last.Events == 0 && process.fault == nil:
+		return s.notRecorded(target, "its client never wrote", "it connected, but never wrote an event. "+arming.WhyNoEvents(release))
 	}
 	return nil
+}
+
+// notRecorded lists a target in the trace with a short reason, and returns the longer explanation as an error.
+func (s *Session) notRecorded(target record.Target, reason, explanation string) error {
+	s.listUnrecorded(target.PID, target.Info.Command, reason)
+	return fmt.Errorf("process %d (%s) is not recorded: %s", target.PID, target.Info.Name, explanation)
+}
+
+// configFor returns the config for one client. Only on arm64 does it have a choice of how to walk stacks.
+func (s *Session) configFor(target record.Target) *pb.NativeHookConfig {
+	config := proto.CloneOf(s.config)
+	if target.Arch != unwind.ARM64 {
+		config.FpUnwind = target.Arch == unwind.AMD64
+	}
+	if config.FpUnwind != s.config.FpUnwind {
+		s.warnf("fp_unwind is %v for process %d: an %s client has no other way", config.FpUnwind, target.PID, target.Arch.Name)
+	}
+	return config
 }
 
 // stockTarget says how a stock client's events are counted.

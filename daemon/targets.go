@@ -4,21 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
-	"nativehook/configs"
+	"nativehook/daemon/internal/arming"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 )
-
-// ErrStartupTaken is Await's error while another name is awaited.
-var ErrStartupTaken = errors.New("the device can await only one name at a time")
 
 // Targets are the processes that one session has chosen on a Server.
 type Targets struct {
 	server  *Server
 	session *Session
 	ended   chan struct{}
+	left    sync.WaitGroup // counts the choices
 
 	// Under the server's mutex.
 	choices map[*choice]bool // those that have not ended
@@ -31,7 +31,8 @@ type choice struct {
 	of        *Targets
 	process   device.Process
 	name      string
-	attached  string
+	attached  string // how it came to connect: "signal" or "startup"
+	command   [][]byte
 	connected bool
 }
 
@@ -45,9 +46,11 @@ func (s *Server) Targets(session *Session) *Targets {
 // be awaited, if any. Of several processes with the name, the lowest pid is taken.
 func Selected(config *pb.NativeHookConfig) (pids []int, awaited string) {
 	named := []int32{config.Pid}
-	if awaited = config.ProcessName; awaited != "" && !config.StartupMode {
+	awaited = config.ProcessName
+	if awaited != "" && !config.StartupMode {
 		if found := device.Named(awaited); len(found) > 0 {
-			named, awaited = append(named, int32(found[0])), ""
+			named = append(named, int32(found[0]))
+			awaited = ""
 		}
 	}
 	for _, pid := range append(named, config.ExpandPids...) {
@@ -60,40 +63,62 @@ func Selected(config *pb.NativeHookConfig) (pids []int, awaited string) {
 
 // Signal tells running processes to connect. If one of them has no stock hook, none is signalled.
 func (t *Targets) Signal(pids ...int) error {
-	s := t.server
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if err := t.usable(); err != nil {
+	choices, err := t.chooseAll(pids)
+	if err != nil {
 		return err
+	}
+	errs := make([]error, len(choices))
+	var signalling sync.WaitGroup
+	for i, c := range choices {
+		signalling.Go(func() { errs[i] = t.server.clients.Arm(c.process, func() bool { return !t.isWaitingFor(c) }) })
+	}
+	signalling.Wait()
+	for _, c := range choices {
+		t.server.callers.Go(func() { t.watch(c) })
+	}
+	return errors.Join(errs...)
+}
+
+func (t *Targets) chooseAll(pids []int) ([]*choice, error) {
+	t.server.mutex.Lock()
+	defer t.server.mutex.Unlock()
+	if err := t.usable(); err != nil {
+		return nil, err
 	}
 	var processes []device.Process
 	for _, pid := range slices.Compact(slices.Sorted(slices.Values(pids))) {
 		process, err := device.Find(pid)
-		if err == nil {
-			err = process.Hookable()
-		}
 		if err != nil {
-			return err
-		} else if s.chosen[pid] != nil {
-			return fmt.Errorf("process %d is being recorded already", pid)
+			return nil, err
+		}
+		if err := process.Hookable(); err != nil {
+			return nil, err
+		}
+		if t.server.chosen[pid] != nil {
+			return nil, fmt.Errorf("process %d is being recorded already", pid)
 		}
 		processes = append(processes, process)
 	}
+	var choices []*choice
 	for _, process := range processes {
-		if err := process.StartHook(); err != nil {
-			return err
-		}
-		t.choose(process, "signal")
+		choices = append(choices, t.choose(process, "signal"))
 	}
-	return nil
+	return choices, nil
 }
 
 // choose needs the server's mutex.
-func (t *Targets) choose(process device.Process, attached string) {
-	s, c := t.server, &choice{of: t, process: process, attached: attached}
-	s.chosen[process.PID], t.choices[c] = c, true
-	s.open()
-	s.callers.Go(func() { t.watch(c) })
+func (t *Targets) choose(process device.Process, attached string) *choice {
+	c := &choice{of: t, process: process, attached: attached, command: procfs.Command(process.PID)}
+	t.server.chosen[process.PID] = c
+	t.add(c)
+	return c
+}
+
+// add needs the server's mutex.
+func (t *Targets) add(c *choice) {
+	t.choices[c] = true
+	t.left.Add(1)
+	t.server.open()
 }
 
 // adopt chooses a process that has connected as it started.
@@ -103,56 +128,50 @@ func (t *Targets) adopt(process device.Process) {
 	t.choose(process, "startup")
 }
 
-// Await chooses the next process that starts with this name.
-func (t *Targets) Await(name string) error {
-	s := t.server
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	switch err := t.usable(); {
-	case err != nil:
-		return err
-	case device.IsProtected(name):
-		return fmt.Errorf("%s cannot be recorded", name)
-	case s.held != "":
-		return fmt.Errorf("cannot wait for %s beside %s of the config directory: %w", name, s.held, ErrStartupTaken)
-	case s.awaited != nil:
-		return fmt.Errorf("cannot wait for %s beside %s: %w", name, s.awaited.name, ErrStartupTaken)
-	}
-	if err := device.This.HookAtStartup(name); errors.Is(err, device.ErrNotOpenHarmony) {
-		t.session.warnf("this system has no startup parameter, so %s has to connect by itself", name)
-	} else if err != nil {
-		return err
-	}
-	s.awaited = &choice{of: t, name: name, attached: "startup"}
-	t.choices[s.awaited] = true
-	s.open()
-	return nil
-}
-
 func (t *Targets) usable() error {
 	if t.closed {
 		return errors.New("the recording has ended")
-	} else if t.server.Displaced() {
+	}
+	if t.server.Displaced() {
 		return fmt.Errorf("another daemon has taken over %s", t.server.socket.path)
 	}
 	return nil
 }
 
-// slowToConnect is when a signalled process that has not come is worth a word.
-const slowToConnect = 5 * time.Second
+func (t *Targets) isWaitingFor(c *choice) bool {
+	t.server.mutex.Lock()
+	defer t.server.mutex.Unlock()
+	return t.choices[c] && !c.connected
+}
 
-// watch notices a signalled process that ends without connecting.
+const (
+	retryAfter = time.Second
+	// slowToConnect is when a signalled process that has not come is worth a word.
+	slowToConnect = 5 * time.Second
+)
+
+// watch follows a signalled process until it connects, or ends without doing so.
 func (t *Targets) watch(c *choice) {
-	s := t.server
-	for waited, waiting := time.Duration(0), true; waiting; waited += pollPeriod {
-		time.Sleep(pollPeriod)
-		s.mutex.Lock()
-		if waiting = t.choices[c] && !c.connected; waiting && !c.process.Alive() {
-			t.remove(c, fmt.Errorf("process %d ended before it connected", c.process.PID))
-		} else if waiting && waited == slowToConnect {
+	for waited := time.Duration(0); t.isWaitingFor(c); waited += pollPeriod {
+		switch {
+		case !c.process.Alive():
+			t.server.mutex.Lock()
+			t.giveUp(c, fmt.Errorf("process %d ended before it connected", c.process.PID))
+			t.server.mutex.Unlock()
+		case waited == retryAfter:
+			t.server.clients.Retry(c.process)
+		case waited == slowToConnect:
 			t.session.warnf("process %d has not connected yet: it loads the hook at its next malloc", c.process.PID)
 		}
-		s.mutex.Unlock()
+		time.Sleep(pollPeriod)
+	}
+}
+
+// giveUp lists a process as unrecorded, unless it has connected. It needs the server's mutex.
+func (t *Targets) giveUp(c *choice, err error) {
+	if t.choices[c] && !c.connected {
+		t.session.listUnrecorded(c.process.PID, c.command, "its client never connected")
+		t.remove(c, err)
 	}
 }
 
@@ -166,6 +185,7 @@ func (t *Targets) release(c *choice, err error) {
 func (t *Targets) remove(c *choice, err error) {
 	delete(t.server.chosen, c.process.PID)
 	delete(t.choices, c)
+	t.left.Done()
 	if err != nil {
 		t.errs = append(t.errs, err)
 	}
@@ -193,21 +213,15 @@ func (t *Targets) Close() error {
 	s.mutex.Lock()
 	t.closed = true
 	for c := range t.choices {
-		switch {
-		case c == s.awaited:
+		if c == s.awaited {
 			s.stopAwaiting()
 			t.remove(c, nil)
-		case !c.connected:
-			if s.options.Release < configs.Release60 {
-				_ = c.process.StopHook() // so that it does not load the hook later; it may be gone
-			}
-			t.remove(c, fmt.Errorf("process %d never connected: it made no allocation, or cannot reach %s", c.process.PID, s.socket.path))
+			continue
 		}
+		t.giveUp(c, fmt.Errorf("process %d never connected. %s", c.process.PID, arming.WhyNoConnection(s.options.Release, s.socket.path)))
 	}
 	s.mutex.Unlock()
-	for t.Left() > 0 {
-		<-t.ended
-	}
+	t.left.Wait()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return errors.Join(t.errs...)

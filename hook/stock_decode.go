@@ -26,7 +26,9 @@ type stockDecoder struct {
 	depth   int
 	// timedEarly says that a free's time tells whether it was overtaken.
 	timedEarly bool
-	pid        uint32 // that the first record must hold; 0 once it has
+	// These say which kinds of event are ordered by their times; see Event.TimeOrders.
+	orderedFrees, orderedMunmaps bool
+	pid                          uint32 // that the first record must hold; 0 once it has
 
 	ring   stockRing
 	handle func(*event.Event)
@@ -39,22 +41,22 @@ type stockDecoder struct {
 	latest int
 }
 
-type mappedFile struct {
-	addr, size uint64
-	path       []byte
-	fixed      bool
-	tagged     bool
-}
-
-func (f *mappedFile) name() []byte { return f.path[bytes.LastIndexByte(f.path, '/')+1:] }
-
 func newStockDecoder(d *dialect, c *pb.NativeHookConfig, block []byte, narrow int) stockDecoder {
 	// A realloc's free looks like any other and is timed after the call, so times are trusted
 	// only where they are needed: when an expected free may never come.
 	lossy := !c.Blocked || c.FilterSize != 0 || c.SampleInterval > 1
+	timedFrees := d.earlyFrees && !d.bareFrees(c)
 	return stockDecoder{
-		dialect: d, at: d.records[narrow], narrow: narrow == 1, fp: c.FpUnwind, depth: int(min(c.MaxStackDepth, maxAddresses)),
-		timedEarly: d.earlyFrees && lossy && !d.bareFrees(c), ring: newStockRing(block, narrow), tags: map[uint16][]byte{},
+		dialect:        d,
+		at:             d.records[narrow],
+		narrow:         narrow == 1,
+		fp:             c.FpUnwind,
+		depth:          int(min(c.MaxStackDepth, maxAddresses)),
+		timedEarly:     timedFrees && lossy,
+		orderedFrees:   timedFrees,
+		orderedMunmaps: d.earlyFrees,
+		ring:           newStockRing(block, narrow),
+		tags:           map[uint16][]byte{},
 	}
 }
 
@@ -78,40 +80,26 @@ func (d *stockDecoder) decode(record []byte) error {
 	}
 	ids, body := record[at.pid:at.pid+12], record[at.body:]
 	*ev = event.Event{}
-	ev.Time, ev.TID = int64(le.Uint64(record))*1e9+int64(d.word(record[8:])), le.Uint32(ids[4:])
-	ev.Addr, ev.Size = d.word(record[16:]), d.word(record[at.size:])
+	ev.Time = int64(le.Uint64(record))*1e9 + int64(d.word(record[8:]))
+	ev.TID = le.Uint32(ids[4:])
+	ev.Addr = d.word(record[16:])
+	ev.Size = d.word(record[at.size:])
 	if d.pid != 0 {
-		if pid := le.Uint32(ids); pid == d.pid {
-			d.pid = 0
-		} else if pid != 0 {
-			return fmt.Errorf("a record has pid %d and the handshake had %d, so this is not the wire of that release", pid, d.pid)
+		if err := d.checkPID(le.Uint32(ids)); err != nil {
+			return err
 		}
 	}
 	code, tag := le.Uint16(ids[8:]), le.Uint16(ids[10:])
-	switch kind := recordType(code); {
-	case code > uint16(untracedRecord):
+	if code > uint16(untracedRecord) {
 		return d.decodeNote(code, tag, record, body)
-	case ev.Addr == 0 || d.narrow && ev.Addr == 0xffffffff || ev.Addr == ^uint64(0): // it failed
-		return nil
-	case kind == mallocRecord:
-		ev.Kind = event.Malloc
-	case kind == freeRecord:
-		if d.isFailedRealloc(record) {
-			return nil
-		}
-		ev.Kind, ev.Early = event.Free, d.timedEarly
-	case kind == mmapRecord:
-		ev.Kind = event.Mmap
-	case kind == mmapFileRecord:
-		ev.Kind, ev.Text = event.MmapFile, d.fileName(ev.Addr, tag)
-	case kind == munmapRecord:
-		ev.Kind, ev.Early = event.Munmap, d.dialect.earlyFrees
-	case kind == tracedRecord:
-		ev.Kind, ev.Text = event.TracedAlloc, d.tags[tag]
-	default:
-		ev.Kind = event.TracedFree
 	}
-	if d.time = ev.Time; at.chain != 0 {
+	callFailed := ev.Addr == 0 || d.isMinusOne(ev.Addr)
+	if callFailed || recordType(code) == freeRecord && d.isFailedRealloc(record) {
+		return nil
+	}
+	d.decodeKind(recordType(code), tag)
+	d.time = ev.Time
+	if at.chain != 0 {
 		ev.Chain = le.Uint64(record[at.chain:])
 	}
 	if d.fp {
@@ -121,6 +109,42 @@ func (d *stockDecoder) decode(record []byte) error {
 	}
 	d.handle(ev)
 	return nil
+}
+
+func (d *stockDecoder) checkPID(pid uint32) error {
+	switch pid {
+	case 0: // this kind of record has none
+	case d.pid:
+		d.pid = 0
+	default:
+		return fmt.Errorf("a record has pid %d and the handshake had %d, so this is not the wire of that release", pid, d.pid)
+	}
+	return nil
+}
+
+func (d *stockDecoder) isMinusOne(addr uint64) bool {
+	return addr == ^uint64(0) || d.narrow && addr == 0xffffffff
+}
+
+func (d *stockDecoder) decodeKind(kind recordType, tag uint16) {
+	ev := &d.event
+	switch kind {
+	case mallocRecord:
+		ev.Kind, ev.TimeOrders = event.Malloc, d.orderedFrees
+	case freeRecord:
+		ev.Kind, ev.TimeOrders, ev.Early = event.Free, d.orderedFrees, d.timedEarly
+	case mmapRecord:
+		ev.Kind = event.Mmap
+	case mmapFileRecord:
+		ev.Kind, ev.Text = event.MmapFile, d.fileName(ev.Addr, tag)
+	case munmapRecord:
+		ev.Kind, ev.TimeOrders, ev.Early = event.Munmap, d.orderedMunmaps, d.dialect.earlyFrees
+	case tracedRecord:
+		ev.Kind, ev.Text = event.TracedAlloc, d.takeTag(tag)
+	default:
+		ev.Kind = event.TracedFree
+		d.takeTag(tag)
+	}
 }
 
 func (d *stockDecoder) decodeBareFree(record []byte) error {
@@ -141,8 +165,12 @@ func (d *stockDecoder) decodeBareFree(record []byte) error {
 // at the very same time. The block then lives on.
 func (d *stockDecoder) isFailedRealloc(free []byte) bool {
 	next, at := d.ring.peek(), &d.at
-	return len(next) >= at.body && d.word(next[16:]) == 0 && recordType(le.Uint16(next[at.pid+8:])) == mallocRecord &&
-		le.Uint32(next[at.pid+4:]) == d.event.TID && d.word(next[at.size:]) != 0 && bytes.Equal(next[:12], free[:12])
+	if len(next) < at.body || d.word(next[16:]) != 0 {
+		return false
+	}
+	isMalloc := recordType(le.Uint16(next[at.pid+8:])) == mallocRecord
+	isSameCall := le.Uint32(next[at.pid+4:]) == d.event.TID && bytes.Equal(next[:12], free[:12])
+	return isMalloc && isSameCall && d.word(next[at.size:]) != 0 // a realloc to size 0 does free
 }
 
 func (d *stockDecoder) decodeAddresses(body []byte) {
@@ -186,11 +214,13 @@ func (d *stockDecoder) decodeNote(code, tag uint16, record, body []byte) error {
 	ev, kind := &d.event, recordType(code)
 	if code > uint16(prctlRecord) {
 		var known bool
-		if kind, known = d.dialect.types[code]; !known {
+		kind, known = d.dialect.types[code]
+		if !known {
 			return fmt.Errorf("record type %d is not one of this release's", code)
 		}
 	}
-	switch ev.Text = text(body, longestName); kind {
+	ev.Text = text(body, longestName)
+	switch kind {
 	case tagRecord:
 		d.addTag(tag, ev.Text)
 		return nil
@@ -207,60 +237,11 @@ func (d *stockDecoder) decodeNote(code, tag uint16, record, body []byte) error {
 	case fileRecord:
 		flags := le.Uint32(record[8:])
 		ev.Kind, ev.Time, ev.Offset, ev.Executable = event.ModuleMap, 0, le.Uint64(record), flags&mapExecutable != 0
-		if ev.Addr+ev.Size <= ev.Addr || d.narrow && ev.Addr == 0xffffffff {
+		if ev.Addr+ev.Size <= ev.Addr || d.isMinusOne(ev.Addr) {
 			return nil
 		}
 		d.addFile(flags&mapFixed != 0)
 	}
 	d.handle(ev)
 	return nil
-}
-
-// recentFile returns the latest file mapping that passes a test, or nil.
-func (d *stockDecoder) recentFile(test func(*mappedFile) bool) *mappedFile {
-	for age := range d.files {
-		if f := &d.files[(d.latest+len(d.files)-age)%len(d.files)]; f.size != 0 && test(f) {
-			return f
-		}
-	}
-	return nil
-}
-
-func (d *stockDecoder) addFile(fixed bool) {
-	ev := &d.event
-	if fixed && len(ev.Text) == 0 { // 4.1: a segment of the library whose room was reserved just before
-		whole := d.recentFile(func(f *mappedFile) bool { return !f.fixed && ev.Addr-f.addr < f.size })
-		if whole == nil {
-			whole = d.recentFile(func(f *mappedFile) bool { return !f.fixed })
-		}
-		if whole != nil {
-			ev.Text = whole.path
-		}
-	}
-	d.latest = (d.latest + 1) % len(d.files)
-	f := &d.files[d.latest]
-	*f = mappedFile{addr: ev.Addr, size: ev.Size, path: append(f.path[:0], ev.Text...), fixed: fixed}
-	ev.Text = f.path
-}
-
-func (d *stockDecoder) addTag(id uint16, name []byte) {
-	if d.dialect.mmapTags {
-		if f := d.recentFile(func(f *mappedFile) bool { return !f.tagged && bytes.Equal(f.name(), name) }); f != nil {
-			f.tagged = true
-			return
-		}
-	}
-	if id != 0 && d.tags[id] == nil {
-		d.tags[id] = bytes.Clone(name[:min(len(name), 256)])
-	}
-}
-
-// fileName prefers the path, since a process sends a tag's text only to its first recording.
-func (d *stockDecoder) fileName(addr uint64, tag uint16) []byte {
-	if f := d.recentFile(func(f *mappedFile) bool { return f.addr == addr }); f != nil && len(f.path) > 0 {
-		return f.name()
-	} else if d.dialect.mmapTags {
-		return nil
-	}
-	return d.tags[tag]
 }

@@ -15,12 +15,13 @@ type dialect struct {
 	records [2]recordLayout
 	types   map[uint16]recordType // those above the ten that never moved
 
-	mutexType  uint32
-	earlyFrees bool // a free or munmap reads the clock before the real call
-	earlyBare  bool // statistics bring bare frees, which are written before the real call
-	lessFour   bool // fp addresses have had 4 subtracted
-	mmapTags   bool // every file mapping sends a tag, whose id may be one of traced memory's
-	hangUp     bool // it is stopped by closing the socket, not by a signal
+	mutexType     uint32
+	earlyFrees    bool // a free or munmap reads the clock before the real call
+	earlyBare     bool // statistics bring bare frees, which are written before the real call
+	lessFour      bool // fp addresses have had 4 subtracted
+	collidingTags bool // every file mapping sends a tag, whose id may be one of traced memory's
+	oneUseTags    bool // every use of a tag takes a new id, and ids come round again
+	hangUp        bool // it is stopped by closing the socket, not by a signal
 }
 
 // A configLayout holds offsets in the client's config; 0 is a field that it lacks. The
@@ -32,6 +33,8 @@ type configLayout struct {
 	nmd, nmdWhen             int
 	script                   int // the ArkTS mode, depth, fp flag and name filter
 }
+
+const sampleIntervalAt = 8
 
 // A recordLayout holds offsets in a record's header. The time is at 0 and the address at 16.
 type recordLayout struct {
@@ -85,14 +88,14 @@ var dialects = map[configs.Release]*dialect{
 	configs.Release510: {config: config503(128, 128), records: records50, types: types50, mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true},
 	configs.Release60: {
 		config: config503(152, 136), records: records50, types: types60,
-		mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, mmapTags: true, hangUp: true,
+		mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, collidingTags: true, hangUp: true,
 	},
 	// Read from upstream's OpenHarmony-6.1-Release branch; no capture confirms it. Its
 	// further record types come only with a resource mask, which we leave 0.
 	configs.Release61: {
 		config:  configLayout{size: [2]int{336, 320}, statistics: 12, clock: 16, depth: 20, library: 40, nmd: 42, nmdWhen: 44, script: 56},
 		records: records61, types: types60,
-		mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, mmapTags: true, hangUp: true,
+		mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, oneUseTags: true, hangUp: true,
 	},
 }
 
@@ -125,7 +128,7 @@ func (d *dialect) encodeConfig(c *pb.NativeHookConfig, clock int32, narrow int) 
 	}
 	le.PutUint32(b, uint32(c.FilterSize))
 	le.PutUint32(b[4:], uint32(c.SmbPages)*4096)
-	le.PutUint32(b[8:], c.SampleInterval)
+	le.PutUint32(b[sampleIntervalAt:], c.SampleInterval)
 	le.PutUint32(b[at.clock:], uint32(clock))
 	b[at.depth] = uint8(min(c.MaxStackDepth, maxAddresses))
 	// Statistics have no use for these stacks, and 6.0 would send raw memory as a munmap's.
@@ -136,7 +139,8 @@ func (d *dialect) encodeConfig(c *pb.NativeHookConfig, clock int32, narrow int) 
 		le.PutUint32(b[at.statistics:], c.StatisticsInterval)
 	}
 	if at.nmd != 0 {
-		if flags(at.nmd, c.DumpNmd); !c.DumpNmd {
+		flags(at.nmd, c.DumpNmd)
+		if !c.DumpNmd {
 			le.PutUint32(b[at.nmdWhen:], ^uint32(0))
 		}
 	}

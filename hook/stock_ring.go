@@ -10,7 +10,10 @@ import (
 // ringLayouts has the offsets in the shared block's header, for 64-bit and 32-bit clients.
 var ringLayouts = [2]struct{ mutex, written, data int }{{16, 56, 64}, {12, 36, 44}}
 
-const wrapMark = 0xffffffff
+const (
+	capacityAt = 8 // in the header
+	wrapMark   = 0xffffffff
+)
 
 // A stockRing reads a queue of pieces, each a length and a record, with nothing aligned.
 type stockRing struct {
@@ -29,7 +32,7 @@ func newStockRing(block []byte, narrow int) stockRing {
 	at := ringLayouts[narrow]
 	return stockRing{
 		write: word(block, 0), read: word(block, 4), written: word(block, at.written),
-		data: block[at.data:][:le.Uint32(block[8:])], position: word(block, 4).Load(),
+		data: block[at.data:][:le.Uint32(block[capacityAt:])], position: word(block, 4).Load(),
 	}
 }
 
@@ -43,7 +46,8 @@ func (r *stockRing) piece(position uint32) (record []byte, next uint32, ok bool)
 	if length == wrapMark {
 		position, length = 0, le.Uint32(r.data)
 	}
-	if position += 4; length > capacity-position {
+	position += 4
+	if length > capacity-position {
 		return nil, 0, false
 	}
 	return r.data[position : position+length], position + length, true
@@ -87,7 +91,8 @@ func (r *stockRing) readPieces(decode func(record []byte) error) error {
 		if !ok {
 			return fmt.Errorf("the piece at offset %d does not fit in a ring of %d bytes", at, len(r.data))
 		}
-		if taken += 4 + len(record); taken > len(r.data) {
+		taken += 4 + len(record)
+		if taken > len(r.data) {
 			return errors.New("the ring's pieces never reach its write offset")
 		}
 		r.position = next

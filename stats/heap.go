@@ -102,7 +102,7 @@ func NewHeap(options Options) *Heap {
 		},
 		threads: threadTable{byTID: map[uint32]*Thread{}},
 		traced:  pool{kind: Traced},
-		debts:   debts{blocks: map[uint64]debt{}},
+		debts:   debts{blocks: map[uint64]debt{}, births: map[uint64]int64{}},
 	}
 	h.heap.resize(minSlots)
 	h.traced.resize(minSlots)
@@ -126,6 +126,9 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 	}
 	t := h.Thread(ev.TID)
 	h.change.Time, h.change.Thread, h.change.Stack = ev.Time, t, stack
+	if h.options.LateFrees {
+		h.debts.follow(ev, t)
+	}
 	switch ev.Kind {
 	case event.Malloc:
 		if ev.Completes {
@@ -133,7 +136,7 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 		}
 		h.allocate(&h.heap, t, ev.Addr, ev.Size, stack, nil)
 	case event.Free:
-		if len(h.debts.blocks) == 0 || !h.paysDebt(ev) {
+		if !h.options.LateFrees || !h.isLate(ev) {
 			h.free(&h.heap, ev.Addr, ev.TID)
 		}
 	case event.TracedAlloc:
@@ -148,7 +151,7 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 		h.munmap(ev)
 	case event.ReleaseBegin:
 		h.forgetRelease(t)
-		t.releasing = release{ev.Addr, ev.Size, h.mappings.made + 1}
+		t.releasing = release{addr: ev.Addr, size: ev.Size, before: h.mappings.made + 1}
 		h.releasing = append(h.releasing, t)
 	case event.ReleaseDone:
 		h.completeRelease(t)
@@ -317,9 +320,8 @@ func (h *Heap) Histogram() []uint64 {
 	return counts
 }
 
-// EndInterval starts a new interval, in which nothing has changed yet. now is on
-// the clock of the events.
-func (h *Heap) EndInterval(now int64) {
+// EndInterval starts a new interval, in which nothing has changed yet. Its time is not used.
+func (h *Heap) EndInterval(int64) {
 	clear(h.sites.changed)
 	for _, t := range h.threads.all {
 		t.changed = false
@@ -327,7 +329,7 @@ func (h *Heap) EndInterval(now int64) {
 	for _, book := range []*ledger{&h.heap.ledger, &h.mapped, &h.traced.ledger} {
 		book.intervalPeak = book.LiveBytes
 	}
-	h.lapseDebts(now)
+	h.lapseDebts()
 }
 
 // Live yields every live block and mapping.

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -26,9 +27,10 @@ func munmap(tid uint32, addr, size uint64) ev {
 func begin(tid uint32, addr, size uint64) ev {
 	return ev{Kind: event.ReleaseBegin, TID: tid, Addr: addr, Size: size}
 }
-func completing(e ev) ev   { e.Completes = true; return e }
-func early(e ev) ev        { e.Early = true; return e }
-func at(ms int64, e ev) ev { e.Time = ms * 1e6; return e }
+func completing(e ev) ev        { e.Completes = true; return e }
+func early(e ev) ev             { e.Early = true; return e }
+func ordered(ms int64, e ev) ev { e.TimeOrders = true; return at(ms, e) }
+func at(ms int64, e ev) ev      { e.Time = ms * 1e6; return e }
 
 func replay(t testing.TB, options Options, events []ev) *Heap {
 	h := NewHeap(options)
@@ -70,6 +72,14 @@ func TestTotals(t *testing.T) {
 			events: []ev{malloc(1, 16, 8), at(1, malloc(2, 16, 5)), at(1500, free(1, 16))}, want: Counters{2, 13, 0, 0, 0, 8}, health: Health{ReplacedBlocks: 1, LapsedFrees: 1}},
 		"a free timed before its call and after the allocation is not late": {options: late,
 			events: []ev{malloc(1, 16, 8), at(2, malloc(2, 16, 5)), at(3, early(free(1, 16)))}, want: Counters{2, 13, 0, 0, 0, 8}, health: Health{ReplacedBlocks: 1}},
+		"a free older than the live block releases nothing": {options: late,
+			events: []ev{ordered(2, malloc(2, 16, 5)), ordered(1, free(1, 16))}, want: Counters{1, 5, 1, 5, 0, 5}, health: Health{UnknownFrees: 1}},
+		"equal times decide nothing": {options: late,
+			events: []ev{ordered(2, malloc(2, 16, 5)), ordered(2, free(1, 16))}, want: Counters{1, 5, 0, 0, 0, 5}},
+		"a clock that is set back makes no leak": {options: late,
+			events: []ev{ordered(9, malloc(1, 16, 5)), ordered(1, free(1, 16))}, want: Counters{1, 5, 0, 0, 1, 5}},
+		"a munmap older than the mapping releases nothing": {kind: Mmap, options: late,
+			events: []ev{at(2, mmap(2, 0x1000, 0x1000)), ordered(1, munmap(1, 0x1000, 0x2000))}, want: Counters{1, 0x1000, 1, 0x1000, 0, 0x1000}},
 
 		"a munmap in the middle splits": {kind: Mmap, events: []ev{mmap(1, 0x1000, 0x3000), munmap(1, 0x2000, 1)}, want: Counters{1, 0x3000, 1, 0x2000, 0, 0x3000}},
 		"one munmap ends two mappings":  {kind: Mmap, events: []ev{mmap(1, 0x1000, 100), mmap(1, 0x2000, 5000), munmap(1, 0x1000, 0x2001)}, want: Counters{2, 5100, 0, 0, 0, 5100}},
@@ -85,6 +95,16 @@ func TestTotals(t *testing.T) {
 		if got, _ := h.Totals(tc.kind); got != tc.want || h.Health != tc.health {
 			t.Errorf("%s: got %+v %+v, want %+v %+v", name, got, h.Health, tc.want, tc.health)
 		}
+	}
+}
+
+func TestALateFreeIsKnownHoweverLateItIsRead(t *testing.T) {
+	h := replay(t, Options{LateFrees: true}, []ev{at(1, malloc(1, 16, 8)), at(2, malloc(2, 16, 5)), at(5000, malloc(2, 32, 1))})
+	h.EndInterval(int64(time.Hour))
+	lateFree := at(2, free(1, 16))
+	h.Apply(&lateFree, 0)
+	if got, _ := h.Totals(Malloc); got.LiveBytes != 6 || h.Health.LapsedFrees != 0 {
+		t.Errorf("%d bytes are live, want 6; health is %+v", got.LiveBytes, h.Health)
 	}
 }
 

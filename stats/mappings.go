@@ -18,6 +18,7 @@ type mapping struct {
 	serial     uint64
 	addr, size uint64
 	left       uint64
+	time       int64
 }
 
 // A piece is a part of a mapping that is still mapped. The last one ends at the
@@ -76,8 +77,8 @@ func (h *Heap) mmap(kind Type, ev *event.Event, stack StackID) {
 	if h.options.LateFrees {
 		h.oweMunmaps(ev)
 	}
-	h.releaseRange(release{ev.Addr, ev.Size, table.made})
-	m := &mapping{kind, h.site(stack, kind, tag, ev.Size), table.made, ev.Addr, ev.Size, ev.Size}
+	h.releaseRange(release{addr: ev.Addr, size: ev.Size, before: table.made})
+	m := &mapping{kind, h.site(stack, kind, tag, ev.Size), table.made, ev.Addr, ev.Size, ev.Size, ev.Time}
 	table.put(piece{m.addr, m.addr + m.size, m})
 
 	w := h.charge(kind, m.size)
@@ -92,14 +93,14 @@ func (h *Heap) mmap(kind Type, ev *event.Event, stack StackID) {
 }
 
 func (h *Heap) munmap(ev *event.Event) {
-	h.releaseRange(release{ev.Addr, ev.Size, h.madeBefore(ev)})
+	h.releaseRange(h.releaseOf(ev))
 }
 
 // releaseRange releases what lies in the range, of the mappings older than r.before.
 func (h *Heap) releaseRange(r release) {
 	table, end := &h.mappings, h.pagesEnd(r.addr, r.size)
 	for _, p := range slices.Collect(table.within(r.addr, end)) {
-		if p.of.serial >= r.before {
+		if r.spares(p.of) {
 			continue
 		}
 		gone := piece{max(p.start, r.addr), min(p.end, end), p.of}

@@ -20,12 +20,19 @@ type Thread struct {
 	lastBlock  uint64
 	lastTraced uint64
 	releasing  release
+	latestTime int64 // of its events whose times order them
 }
 
 // A release is memory that a call under way gives up if it succeeds.
 type release struct {
 	addr, size uint64 // size is 0 for a heap block
 	before     uint64 // the first mapping made after the call began
+	time       int64  // unless 0, mappings made after it are not the call's either
+}
+
+// spares reports whether a mapping is newer than the call.
+func (r release) spares(m *mapping) bool {
+	return m.serial >= r.before || r.time != 0 && m.time > r.time
 }
 
 type threadTable struct {

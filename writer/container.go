@@ -6,7 +6,7 @@ import (
 	"errors"
 	"hash"
 
-	number "nativehook/internal/formats/pb/field"
+	"nativehook/internal/formats/pb/field"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -72,10 +72,10 @@ func newHeader(clock int32) (header [headerBytes]byte) {
 // AppendRecordPrefix appends a ProfilerPluginData up to its data, which has this length and is to follow.
 func AppendRecordPrefix(b []byte, name string, dataLength int) []byte {
 	now := uint64(Now(unix.CLOCK_REALTIME))
-	b = appendString(b, number.ProfilerPluginDataName, name)
-	b = appendUint(appendUint(b, number.ProfilerPluginDataTvSec, now/1e9), number.ProfilerPluginDataTvNsec, max(1, now%1e9))
-	b = appendString(b, number.ProfilerPluginDataVersion, "1.02")
-	return protowire.AppendVarint(protowire.AppendTag(b, number.ProfilerPluginDataData, protowire.BytesType), uint64(dataLength))
+	b = appendString(b, field.ProfilerPluginDataName, name)
+	b = appendUint(appendUint(b, field.ProfilerPluginDataTvSec, now/1e9), field.ProfilerPluginDataTvNsec, max(1, now%1e9))
+	b = appendString(b, field.ProfilerPluginDataVersion, "1.02")
+	return protowire.AppendVarint(protowire.AppendTag(b, field.ProfilerPluginDataData, protowire.BytesType), uint64(dataLength))
 }
 
 // framing returns all of a record that comes before its data, reusing b.
@@ -112,8 +112,8 @@ func (c *container) reserve(end int64) {
 
 // digestBatch is the last record of a file whose header cannot be given the hash of its records.
 func digestBatch(digest hash.Hash) []byte {
-	extension := protowire.AppendBytes(protowire.AppendTag(nil, number.ExtensionDigest, protowire.BytesType), digest.Sum(nil))
-	return protowire.AppendBytes(protowire.AppendTag(nil, number.BatchNativeHookDataExtension, protowire.BytesType), extension)
+	extension := protowire.AppendBytes(protowire.AppendTag(nil, field.ExtensionDigest, protowire.BytesType), digest.Sum(nil))
+	return protowire.AppendBytes(protowire.AppendTag(nil, field.BatchNativeHookDataExtension, protowire.BytesType), extension)
 }
 
 func (c *container) Close() error {

@@ -40,7 +40,7 @@ func TestFieldsOfAnyLengthClose(t *testing.T) {
 }
 
 func TestNamesCannotForgeTextFields(t *testing.T) {
-	if got, want := field("a;b\nmalloc;1"), `a\x3bb\nmalloc\x3b1`; got != want {
+	if got, want := textField("a;b\nmalloc;1"), `a\x3bb\nmalloc\x3b1`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

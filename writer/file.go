@@ -3,17 +3,22 @@ package writer
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// A File is an output that takes its name only when the recording has started, so
-// that a failed start leaves an older file alone. It is private to its owner, and a
-// symbolic link at its name is replaced, never followed.
+// A File is an output that takes its name only when the recording has started, so that a
+// failed start leaves an older file alone. Until then, what is written stays in memory.
+//
+// It is private to its owner, and locked, so that a second recording cannot take its name.
+// It needs no rename, which a device's policy refuses. An older file of its name is removed;
+// where that is refused too, one of our own is written over. A link is never followed.
 type File struct {
 	*os.File
 	path      string
@@ -22,55 +27,108 @@ type File struct {
 	as        func(action func() error) error // runs what touches the directory
 }
 
+var (
+	errNotRegular = errors.New("it is not a regular file")
+	errInUse      = errors.New("another recording is writing it")
+)
+
 // Create prepares to write path. A device or a pipe there is written as it is.
 func Create(path string) (*File, error) {
-	return create(path, true, func(action func() error) error { return action() })
+	f := &File{path: path, as: func(action func() error) error { return action() }}
+	if isStream(path) {
+		return f.openWith(f.openStream)
+	}
+	return f.openWith(f.openInMemory)
 }
 
 // CreateFor prepares to write a regular file for someone else, whose rights as lends to an action.
 func CreateFor(path string, as func(action func() error) error) (*File, error) {
-	return create(path, false, as)
+	f := &File{path: path, as: as}
+	return f.openWith(func() error {
+		if isStream(path) {
+			return errNotRegular
+		}
+		return f.openInMemory()
+	})
 }
 
-func create(path string, streams bool, as func(func() error) error) (*File, error) {
-	f := &File{path: path, as: as}
-	err := as(func() (err error) {
-		f.File, f.stream, err = open(path, streams)
-		return err
-	})
-	if pathErr := new(*fs.PathError); errors.As(err, pathErr) {
-		err = (*pathErr).Err
+func (f *File) openWith(open func() error) (*File, error) {
+	if err := f.as(open); err != nil {
+		return nil, f.cannotWrite(err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", path, err)
-	}
-	f.published = f.stream
 	return f, nil
 }
 
-func open(path string, streams bool) (file *os.File, direct bool, err error) {
-	info, statErr := os.Lstat(path)
-	inherited := path == "/dev/stdout" || path == "/dev/stderr" || strings.HasPrefix(filepath.Clean(path), "/dev/fd/")
-	switch {
-	case !streams && (inherited || statErr == nil && info.Mode().Type()&^fs.ModeSymlink != 0):
-		return nil, false, errors.New("it is not a regular file")
-	case inherited:
-		file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-		return file, true, err
-	case statErr != nil || info.Mode()&fs.ModeSymlink != 0:
-	case !info.Mode().IsRegular():
-		file, err = os.OpenFile(path, os.O_WRONLY|unix.O_NOFOLLOW, 0)
-		return file, true, err
-	default:
-		// access(2) would answer for our real user, not for the one whose rights we have taken on.
-		older, err := os.OpenFile(path, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-		if err != nil {
-			return nil, false, err
-		}
-		_ = older.Close()
+func (f *File) cannotWrite(err error) error {
+	if pathErr, isPathErr := errors.AsType[*fs.PathError](err); isPathErr {
+		err = pathErr.Err
 	}
-	file, err = os.CreateTemp(filepath.Dir(path), ".nativehook-*")
-	return file, false, err
+	return fmt.Errorf("cannot write %s: %w", f.path, err)
+}
+
+// isInherited reports whether a path stands for one of our descriptors.
+func isInherited(path string) bool {
+	return path == "/dev/stdout" || path == "/dev/stderr" || strings.HasPrefix(filepath.Clean(path), "/dev/fd/")
+}
+
+func isStream(path string) bool {
+	info, err := os.Lstat(path)
+	return isInherited(path) || err == nil && info.Mode().Type()&^fs.ModeSymlink != 0
+}
+
+func (f *File) openStream() (err error) {
+	flags := os.O_WRONLY | unix.O_NOFOLLOW
+	if isInherited(f.path) {
+		flags = os.O_WRONLY | os.O_APPEND
+	}
+	f.stream, f.published = true, true
+	f.File, err = os.OpenFile(f.path, flags, 0)
+	return err
+}
+
+// openInMemory first looks for what would make Publish fail, and changes nothing on disk.
+func (f *File) openInMemory() error {
+	older, err := f.lockOlder()
+	if err != nil {
+		return err
+	}
+	if older != nil {
+		_ = older.Close()
+	} else if err := unix.Faccessat(unix.AT_FDCWD, filepath.Dir(f.path), unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
+		return err
+	}
+	fd, err := unix.MemfdCreate("output", unix.MFD_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	f.File = os.NewFile(uintptr(fd), f.path)
+	return nil
+}
+
+// lockOlder opens the file that has our name. It returns nil if there is none, or only a symbolic link.
+func (f *File) lockOlder() (*os.File, error) {
+	older, err := f.openAndLock(0)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ELOOP) {
+		return nil, nil
+	}
+	return older, err
+}
+
+func (f *File) openAndLock(flags int) (*os.File, error) {
+	file, err := os.OpenFile(f.path, flags|os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, errInUse
+	}
+	if err != nil {
+		return nil, err
+	}
+	isHeld := errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
+	opened, _ := file.Stat()
+	named, _ := os.Lstat(f.path) // another recording may have replaced it before we had the lock
+	if isHeld || !os.SameFile(opened, named) {
+		return nil, errors.Join(errInUse, file.Close())
+	}
+	return file, nil
 }
 
 // IsStream reports whether the output is a device or a pipe.
@@ -81,14 +139,73 @@ func (f *File) Publish() error {
 	if f.published {
 		return nil
 	}
-	if err := f.as(func() error { return unix.Rename(f.Name(), f.path) }); err != nil {
-		return fmt.Errorf("cannot write %s: %w", f.path, err)
+	if err := f.as(f.moveToDisk); err != nil {
+		return f.cannotWrite(err)
 	}
 	f.published = true
 	return nil
 }
 
-// Write names the output in its errors, rather than the temporary file.
+func (f *File) moveToDisk() error {
+	staged, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	onDisk, err := f.takeName(ownerOf(staged)) // a memfd belongs to the user whose rights we have
+	if err != nil {
+		return err
+	}
+	defer onDisk.Close()
+	if _, err := io.Copy(onDisk, io.NewSectionReader(f.File, 0, staged.Size())); err != nil {
+		return err
+	}
+	return unix.Dup3(int(onDisk.Fd()), int(f.Fd()), unix.O_CLOEXEC)
+}
+
+// takeName returns an empty, locked file at our path.
+func (f *File) takeName(user uint32) (*os.File, error) {
+	older, err := f.lockOlder()
+	if err != nil {
+		return nil, err
+	}
+	info, err := os.Lstat(f.path)
+	isLink := err == nil && info.Mode().Type() == fs.ModeSymlink
+	if older == nil && !isLink {
+		return f.openAndLock(os.O_CREATE | os.O_EXCL)
+	}
+	if unix.Unlink(f.path) == nil {
+		_ = older.Close() // a nil file is fine
+		return f.openAndLock(os.O_CREATE | os.O_EXCL)
+	}
+	if older == nil {
+		return nil, errors.New("it is a symbolic link, and cannot be removed")
+	}
+	if err := emptyOwnFile(older, user); err != nil {
+		return nil, errors.Join(err, older.Close())
+	}
+	return older, nil
+}
+
+// emptyOwnFile truncates a file, unless that would change what someone else has under another name or as their own.
+func emptyOwnFile(file *os.File, user uint32) error {
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
+		return err
+	}
+	switch {
+	case stat.Mode&unix.S_IFMT != unix.S_IFREG:
+		return errNotRegular
+	case stat.Nlink != 1:
+		return errors.New("it is a hard link, and cannot be removed")
+	case stat.Uid != user:
+		return fmt.Errorf("it belongs to user %d, and cannot be removed", stat.Uid)
+	}
+	return file.Truncate(0)
+}
+
+func ownerOf(info fs.FileInfo) uint32 { return info.Sys().(*syscall.Stat_t).Uid }
+
+// Write words its errors as the other methods do.
 func (f *File) Write(p []byte) (int, error) {
 	n, err := f.File.Write(p)
 	if err != nil {
@@ -97,10 +214,5 @@ func (f *File) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// Close closes the file, and removes it if it was never published.
-func (f *File) Close() error {
-	if !f.published {
-		_ = f.as(func() error { return os.Remove(f.Name()) })
-	}
-	return f.File.Close()
-}
+// Close closes the file. One that was never published leaves nothing behind.
+func (f *File) Close() error { return f.File.Close() }

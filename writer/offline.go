@@ -6,34 +6,50 @@ import (
 	"slices"
 
 	"nativehook/elf"
+	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/frames"
 )
 
-// In offline mode a stack is a list of addresses, which SmartPerf names from the maps
-// and symbol tables in the trace. It knows one address space for the whole file, and
-// goes wrong when a mapping overlaps or touches an older one. So a module whose
-// addresses are taken, by an unloaded library or another process, is moved to unused ones.
+// In offline mode a stack is a list of addresses, which SmartPerf names from the maps and
+// symbol tables in the trace. It knows one address space for the whole file, and erases older
+// mappings when a new one overlaps them, touches them, or lies between two with one path id.
+//
+// So each piece of code is mapped once, with a path id of its own. Another process's frames in
+// that code are given addresses in the same mapping. Code whose addresses are taken, by an
+// unloaded library or another program, is moved to unused ones.
 
 const (
 	spareAddresses = 0x0100_0000_0000_0000
 	scriptFrame    = 0xfffffe0000000000 // plus the id of a FrameMap
+	pageBytes      = 0x1000
 )
 
 type offlineMaps struct {
-	bases  map[Module]uint64
-	taken  [][2]uint64
-	tables map[*elf.File]offlineTable
-	spare  uint64
+	bases map[code]uint64
+	taken []addressRange
+	spare uint64
 }
 
-// An offlineTable can serve further mappings of its file, as long as they ascend.
-type offlineTable struct {
-	pathID uint32
-	last   uint64
+// code is a module wherever it is mapped.
+type code struct {
+	path         string
+	file         *elf.File
+	offset, size uint64
+	start        uint64 // only without a file, when nothing else tells two apart
 }
+
+type addressRange struct{ start, end uint64 }
 
 func newOfflineMaps() offlineMaps {
-	return offlineMaps{bases: map[Module]uint64{}, tables: map[*elf.File]offlineTable{}, spare: spareAddresses}
+	return offlineMaps{bases: map[code]uint64{}, spare: spareAddresses}
+}
+
+func codeOf(module *Module) code {
+	c := code{path: module.Path, file: module.File, offset: module.Offset, size: module.End - module.Start}
+	if module.File == nil {
+		c.start = module.Start
+	}
+	return c
 }
 
 // offlineAddress returns the address by which SmartPerf will give a frame our name for it.
@@ -41,43 +57,50 @@ func (t *Trace) offlineAddress(p *Process, f *Frame, name *frames.Name, id uint3
 	if f.Script != "" {
 		return scriptFrame | uint64(id)
 	}
-	module := Module{Path: "[unknown]", Start: f.PC &^ 0xfff, End: f.PC&^0xfff + 0x1000}
-	if f.Module != nil {
-		module = *f.Module
+	module := f.Module
+	if module == nil {
+		page := f.PC &^ (pageBytes - 1)
+		module = &Module{Path: "[unknown]", Start: page, End: page + pageBytes}
 	}
-	base, written := t.ids.offline.bases[module]
+	base, written := t.ids.offline.bases[codeOf(module)]
 	if !written {
 		base = t.defineMapping(p, module)
 	}
-	ip := f.PC - module.Start + base
-	// SmartPerf does not step back from a return address, which may be the next function's first.
+	address := f.PC - module.Start + base
 	if name.PastEnd {
-		ip--
+		// SmartPerf does not step back from a return address, which may be the next function's first.
+		address--
 	}
-	return ip
+	return address
 }
 
-func (t *Trace) defineMapping(p *Process, module Module) (base uint64) {
-	o, size := &t.ids.offline, module.End-module.Start
-	base = module.Start
-	if base == 0 || slices.ContainsFunc(o.taken, func(r [2]uint64) bool { return r[0] < module.End && module.Start < r[1] }) {
-		base, o.spare = o.spare, o.spare+size+0x1000
+func (t *Trace) defineMapping(p *Process, module *Module) (base uint64) {
+	base = t.ids.offline.place(module)
+	pathID := t.newPathID(p, module.Path)
+	t.defineSymbols(p, pathID, module.File)
+
+	last := base + module.End - module.Start - 1 // one short of the end, so as not to touch the next
+	b, m := openMessage(t.batch, 0, field.NativeHookDataMapsInfo)
+	b = appendUint(b, field.MapsInfoPid, uint64(p.Info.Pid))
+	b = appendUint(b, field.MapsInfoStart, base)
+	b = appendUint(b, field.MapsInfoEnd, last)
+	b = appendUint(b, field.MapsInfoOffset, module.Offset)
+	b = appendUint(b, field.MapsInfoFilePathId, uint64(pathID))
+	t.batch = m.close(b)
+	return base
+}
+
+// place returns where a module starts in the trace: at its own address, if that is free.
+func (o *offlineMaps) place(module *Module) (base uint64) {
+	overlaps := func(r addressRange) bool { return r.start < module.End && module.Start < r.end }
+	if module.Start == 0 || slices.ContainsFunc(o.taken, overlaps) {
+		base = o.spare
+		o.spare += module.End - module.Start + pageBytes
 	} else {
-		o.taken = append(o.taken, [2]uint64{module.Start, module.End})
+		base = module.Start
+		o.taken = append(o.taken, addressRange{module.Start, module.End})
 	}
-	o.bases[module] = base
-
-	table, reusable := o.tables[module.File]
-	if !reusable || module.File == nil || base < table.last {
-		table.pathID = t.newPathID(p, module.Path)
-		t.defineSymbols(p, table.pathID, module.File)
-	}
-	o.tables[module.File] = offlineTable{table.pathID, base}
-
-	b, m := openMessage(t.batch, 0, mapsInfo)
-	b = appendUint(appendUint(b, 1, uint64(p.Info.Pid)), 2, base)
-	b = appendUint(appendUint(b, 3, base+size-1), 4, module.Offset) // one short, so as not to touch the next
-	t.batch = m.close(appendUint(b, 5, uint64(table.pathID)))
+	o.bases[codeOf(module)] = base
 	return base
 }
 

@@ -1,8 +1,6 @@
 package writer
 
 import (
-	"cmp"
-
 	"nativehook/stats"
 )
 
@@ -31,13 +29,18 @@ func (t *Trace) nextPart() {
 	t.pending().Finished = true
 	t.flush()
 	if t.options.Parts.Next != nil && t.err == nil {
-		next, err := t.options.Parts.Next()
-		if t.err = err; err == nil {
-			t.sink, t.err = next, cmp.Or(t.err, t.sink.Close())
-		}
+		t.sink, t.err = t.replaceSink()
 	}
 	t.part, t.partBytes = t.part+1, 0
 	t.begin()
+}
+
+// replaceSink finishes one part before it starts the next, which may take its very file.
+func (t *Trace) replaceSink() (Sink, error) {
+	if err := t.sink.Close(); err != nil {
+		return nil, err
+	}
+	return t.options.Parts.Next()
 }
 
 // fromEarlierPart reports whether a change is to a block that this part has not seen

@@ -28,8 +28,8 @@ func NewText(file *File) *Text {
 	return &Text{file: file, out: bufio.NewWriterSize(file, 64<<10), tails: map[*Process]*[]string{}}
 }
 
-// field keeps a name from forging another field or line.
-func field(name string) string { return strings.ReplaceAll(printable.Line(name), ";", `\x3b`) }
+// textField keeps a name from forging another field or line.
+func textField(name string) string { return strings.ReplaceAll(printable.Line(name), ";", `\x3b`) }
 
 func appendHex(b []byte, value uint64) []byte {
 	return strconv.AppendUint(append(b, "0x"...), value, 16)
@@ -81,14 +81,14 @@ func (t *Text) tail(p *Process, id uint32) string {
 	tail := entry(t.tails[p], id)
 	if *tail == "" {
 		d := frames.NameOf(&p.Frames[id])
-		*tail = fmt.Sprintf(";%s;%s;%#x;%d\n", field(elf.Demangle(d.Function)), field(d.Path), d.Start, d.FromStart)
+		*tail = fmt.Sprintf(";%s;%s;%#x;%d\n", textField(elf.Demangle(d.Function)), textField(d.Path), d.Start, d.FromStart)
 	}
 	return *tail
 }
 
 // NameMapping implements Output.
 func (t *Text) NameMapping(p *Process, ev *event.Event) {
-	_, _ = t.out.Write(append(t.eventLine("prctl", p, ev.TID, ev.Time, ev.Addr), ":tag:"+anonymousLabel+field(string(ev.Text))+"\n"...))
+	_, _ = t.out.Write(append(t.eventLine("prctl", p, ev.TID, ev.Time, ev.Addr), ":tag:"+anonymousLabel+textField(string(ev.Text))+"\n"...))
 }
 
 // Interval implements Output.

@@ -82,10 +82,18 @@ func (t *Trace) WantsChanges() bool { return t.options.Config.StatisticsInterval
 // Note implements Output.
 func (t *Trace) Note(text string) { t.pending().Notes = append(t.pending().Notes, []byte(text)) }
 
+// Unrecorded lists a process that ran unseen.
+func (t *Trace) Unrecorded(process *pb.Unrecorded) {
+	t.pending().Unrecorded = append(t.pending().Unrecorded, process)
+}
+
 // Close implements Output.
 func (t *Trace) Close() error {
 	t.pending().Finished = true
 	t.flush()
+	if t.sink == nil { // the next part could not be made
+		return t.err
+	}
 	return errors.Join(t.err, t.sink.Close())
 }
 

@@ -15,8 +15,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-
-	"nativehook/internal/text/printable"
 )
 
 // version is set by scripts/release.
@@ -56,9 +54,12 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 // Main runs the command line in argv and returns the exit status.
 func Main(argv []string) int {
 	var err error
-	if len(argv) == 1 && filepath.Base(argv[0]) == "native_daemon" {
+	switch name := filepath.Base(argv[0]); {
+	case name == "native_daemon" && len(argv) == 1:
 		err = runPlugin()
-	} else {
+	case name == "native_daemon_client":
+		err = runDaemonClient(argv[1:])
+	default:
 		err = dispatch(argv[1:])
 	}
 	var status exitStatus
@@ -134,12 +135,6 @@ func parseInterleaved(flags *flag.FlagSet, args []string) ([]string, error) {
 		}
 		operands, args = append(operands, flags.Arg(0)), flags.Args()[1:]
 	}
-}
-
-// notef writes one line to stderr. Messages quote names from the profiled
-// program, so control characters are escaped.
-func notef(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "nativehook:", printable.Line(fmt.Sprintf(format, args...)))
 }
 
 // listFlag collects the values of an option that may be repeated.

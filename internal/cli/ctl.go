@@ -33,30 +33,37 @@ start takes the options of record. stop takes -p or -n, and returns when the fil
 			if err := o.checkFor(verb, flags); err != nil {
 				return err
 			}
-			request, err := o.request(verb)
-			if err != nil {
-				return err
-			}
-			reply, err := daemon.Call(*socket, request)
-			for _, note := range reply.Notes {
-				noteLine(note)
-			}
-			if reply.BadConfig {
-				return usageError{err}
-			} else if verb == "status" && err == nil {
-				return printStatus(reply)
-			}
-			for _, session := range reply.Sessions {
-				if verb == "start" {
-					notef("session %d is recording %s into %s", session.ID, session.Name, strings.Join(session.Paths, " "))
-				} else {
-					o.summarizeFiles(session.Processes, session.Paths, session.Format)
-				}
-			}
-			return err
+			return o.control(verb, *socket)
 		}
 	},
 })
+
+// control sends one request to the service, and shows its reply.
+func (o *recordOptions) control(verb, socket string) error {
+	request, err := o.request(verb)
+	if err != nil {
+		return err
+	}
+	reply, err := daemon.Call(socket, request)
+	for _, note := range reply.Notes {
+		noteLine(note)
+	}
+	if reply.BadConfig {
+		return usageError{err}
+	}
+	if verb == "status" && err == nil {
+		return printStatus(reply)
+	}
+	for _, session := range reply.Sessions {
+		switch {
+		case verb == "start":
+			notef("session %d is recording %s into %s", session.ID, session.Name, strings.Join(session.Paths, " "))
+		case err == nil || sumOf(session.Processes).Events > 0:
+			o.summarizeFiles(session.Processes, session.Paths, session.Format)
+		}
+	}
+	return err
+}
 
 func (o *recordOptions) checkFor(verb string, flags *flag.FlagSet) (err error) {
 	allowed, known := map[string][]string{"start": nil, "stop": {"socket", "p", "n"}, "status": {"socket"}}[verb]

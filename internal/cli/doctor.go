@@ -94,6 +94,9 @@ func (c *checkup) checkDevice(socket string) {
 		err = fmt.Errorf("%w; --dialect names a wire, at the app's risk", err)
 	}
 	c.check("release", fmt.Sprint("the wire is that of ", release), err)
+	if doubt := device.This.DoubtAboutWire(); doubt != "" {
+		c.say("note", "release", doubt)
+	}
 
 	switch debuggable, _ := device.This.Get("const.debuggable"); {
 	case debuggable != "1":
@@ -105,16 +108,25 @@ func (c *checkup) checkDevice(socket string) {
 	}
 	c.check("build", "a root build, and we are root", err)
 
-	if err = nil; device.IsListening(socket) {
+	err = nil
+	if device.IsListening(socket) {
 		err = fmt.Errorf("a daemon is listening on %s; ours takes `nativehook ctl`, and %s", socket, device.EndStockDaemon)
 	}
 	c.check("hook socket", "no daemon is listening on "+socket, err)
-	if name := device.This.AwaitedAtStartup(); name != "" {
+	if name, _ := device.This.AwaitedAtStartup(); name != "" {
 		c.say("note", "startup parameter", name+" is awaited; if no daemon is running, `param set libc.hook_mode startup:disabled` clears it")
 	}
-	if kernelSetting("/sys/fs/selinux/enforce") == "1" {
-		c.say("note", "SELinux", "it is enforcing, so system apps and services may not reach us; run `setenforce 0`, or install nativehook as /system/bin/native_daemon")
-	} else {
+	c.checkSELinux()
+}
+
+func (c *checkup) checkSELinux() {
+	switch {
+	case device.InDaemonDomain():
+		c.say("ok", "SELinux", "we are in the stock daemon's domain, so system apps and services can be recorded too; files go in "+device.ScratchDir)
+	case kernelSetting("/sys/fs/selinux/enforce") == "1":
+		c.say("note", "SELinux", "from this shell, only ordinary and debug apps can be recorded. For system apps and services, "+
+			"install nativehook as /system/bin/native_daemon and run it by that path, or run `setenforce 0`")
+	default:
 		c.say("ok", "SELinux", "it is not enforcing")
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/signal"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -23,24 +23,36 @@ func (o *recordOptions) recordRunning() error {
 		return err
 	}
 	pids, awaited := daemon.Selected(options.Config.Hook)
+	hasStockOption := o.socket != "" || o.dialect != ""
 	switch {
 	case len(pids) == 0 && awaited == "":
 		return usagef("say what to record: -- PROGRAM, -p PID, -n NAME or --startup NAME")
 	case o.name != "" && o.startup != "":
 		return usagef("give either -n or --startup")
-	case o.client == "native" && (o.socket != "" || o.dialect != ""):
+	case o.client == "native" && hasStockOption:
 		return usagef("--socket and --dialect are for the stock client")
-	case o.client == "stock" || o.socket != "" || o.dialect != "" || o.client == "" && device.This.IsOpenHarmony():
+	case o.client == "stock" || hasStockOption || o.client == "" && device.This.IsOpenHarmony():
 		return o.recordStock(options, pids, awaited)
 	case options.Config.Hook.StartupMode && awaited != "":
 		return usagef("only OpenHarmony can hook %s as it starts; here, use nativehook record -- PROGRAM", awaited)
 	case awaited != "":
 		return fmt.Errorf("no process is called %s", awaited)
 	}
-	if o.announce != nil {
-		o.announce(options.Config, pids, "")
+	options, err = o.nativeOptions()
+	if err != nil {
+		return err
 	}
-	return o.recordByAttach(pids)
+	received := catchEndings()
+	defer signal.Stop(received)
+	return o.follow(options, nil, pids, "", received)
+}
+
+// catchEndings keeps signals from ending us before each process has been left as it was.
+func catchEndings() chan os.Signal {
+	received := signals.Relay(unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP)
+	signal.Notify(received, unix.SIGINT) // even if it is ignored, as in a script's background job
+	signal.Ignore(unix.SIGPIPE)
+	return received
 }
 
 // stockRelease returns the release that --dialect names, or else the device's own.
@@ -56,8 +68,12 @@ func stockRelease(dialect string) (configs.Release, error) {
 	if errors.Is(err, device.ErrNotOpenHarmony) {
 		notef("%v, so the wire is that of %v; --dialect chooses another", err, configs.Release41)
 		return configs.Release41, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, fmt.Errorf("%w; nothing was sent to any process, and --dialect overrides this at the app's risk", err)
+	}
+	if doubt := device.This.DoubtAboutWire(); doubt != "" {
+		noteLine(doubt)
 	}
 	return release, nil
 }
@@ -70,58 +86,55 @@ func (o *recordOptions) recordStock(options daemon.Options, pids []int, awaited 
 	if err != nil {
 		return err
 	}
-	if options.Config, err = daemon.ResolveStock(options.Config, release, o.configPath != ""); err != nil {
+	options.Config, err = daemon.ResolveStock(options.Config, release, o.configPath != "")
+	if err != nil {
 		return usagef("%s: %w", cmp.Or(o.configPath, "--set"), err)
 	}
-	// From here on no signal may end us: a client whose daemon just vanishes can be silenced for good.
-	received := signals.Relay(unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGPIPE)
+	received := catchEndings()
 	defer signal.Stop(received)
 	server, err := daemon.Listen(daemon.ServerOptions{Socket: o.socket, Release: release, Warn: options.Warn})
 	if err != nil {
 		return err
 	}
 	defer server.Close()
+	return o.follow(options, server, pids, awaited, received)
+}
+
+// follow records until the processes end or a signal comes. Without a server, it attaches our own client.
+func (o *recordOptions) follow(options daemon.Options, server *daemon.Server, pids []int, awaited string, received <-chan os.Signal) error {
 	name := awaited
 	if len(pids) > 0 {
-		name = cmp.Or(procfs.Name(pids[0]), strconv.Itoa(pids[0]))
+		name = cmp.Or(procfs.Name(pids[0]), "process")
 	}
 	session, err := openSession(options, name)
 	if err != nil {
 		return err
 	}
-	targets := server.Targets(session)
-	if err = targets.Signal(pids...); err == nil && awaited != "" {
-		err = targets.Await(awaited)
-	}
-	if err == nil {
-		err = session.Begin()
-	}
+	recording, err := session.Record(server, pids, awaited)
 	if err != nil {
-		_ = targets.Close() // that they never connected adds nothing
-		return errors.Join(err, session.Finish())
+		return err
 	}
-	if o.announce != nil {
+	switch {
+	case o.announce != nil:
 		o.announce(options.Config, pids, awaited)
-	} else if awaited != "" {
+	case awaited != "":
 		notef("waiting for %s to start", awaited)
+	case server == nil && !o.quiet:
+		notef("attached; recording until Ctrl-C, or until the process exits")
 	}
+
 	hideStatus := o.showStatus(session, false)
-	for running := true; running; {
-		select {
-		case <-targets.Ended():
-			running = targets.Left() > 0
-		case <-session.Stopping():
-			running = false
-		case number := <-received:
-			running = number == unix.SIGPIPE // only our own stderr is gone
-		}
+	select {
+	case <-recording.Done():
+	case <-received:
 	}
-	err = errors.Join(targets.Close(), session.Finish())
+	err = recording.Finish()
 	hideStatus()
-	if len(session.Summaries()) == 0 {
-		return cmp.Or(err, fmt.Errorf("%s did not start, so nothing was recorded", name))
+
+	if err != nil && sumOf(session.Summaries()).Events == 0 {
+		return err // which says why there is nothing to sum up
 	}
-	if !options.Config.Hook.Blocked && !o.quiet {
+	if server != nil && !options.Config.Hook.Blocked && !o.quiet {
 		notef("blocked is false, so the client drops events without counting them whenever its ring is full")
 	}
 	o.summarize(session, options.Format)

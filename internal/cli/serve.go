@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -26,8 +27,10 @@ SIGHUP reads the config directory again. SIGTERM and SIGINT finish every file, a
 		flags.StringVar(&options.Socket, "socket", "", "`PATH` of the control socket")
 		flags.StringVar(&options.HookSocket, "hook-socket", "", "`PATH` of the stock client's hook socket")
 		dialect := flags.String("dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
-		dir := flags.String("config-dir", "", "record each app that a config in `DIR` names, whenever it runs")
+		var dirs listFlag
+		flags.Var(&dirs, "config-dir", "record each app that a config in `DIR` names, whenever it runs; may be repeated, and a later one wins")
 		return func(operands []string) error {
+			useHilogUnderInit()
 			if len(operands) > 0 {
 				return usagef("serve takes no operand, but got %q", operands[0])
 			}
@@ -38,14 +41,12 @@ SIGHUP reads the config directory again. SIGTERM and SIGINT finish every file, a
 					return err
 				}
 			}
-			return serve(options, *dir)
+			return serve(options, slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }))
 		}
 	},
 })
 
-func noteLine(message string) { notef("%s", message) }
-
-func serve(options daemon.ServiceOptions, dir string) error {
+func serve(options daemon.ServiceOptions, dirs []string) error {
 	received := make(chan os.Signal, 8)
 	signal.Notify(received, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGHUP)
 	signal.Ignore(unix.SIGPIPE)
@@ -55,10 +56,10 @@ func serve(options daemon.ServiceOptions, dir string) error {
 		return err
 	}
 	reload := func() error {
-		if dir == "" {
+		if len(dirs) == 0 {
 			return nil
 		}
-		return service.LoadApps(dir, appRequest)
+		return service.LoadAppDirs(dirs, appRequest)
 	}
 	if err := reload(); err != nil {
 		_ = service.Close()
@@ -83,6 +84,7 @@ func appRequest(path string) (daemon.Request, error) {
 
 // runPlugin has no command line, so other sockets than the usual ones come from the environment.
 func runPlugin() error {
+	useHilogUnderInit()
 	release, err := stockRelease(os.Getenv("NATIVEHOOK_DIALECT"))
 	if err != nil {
 		return err

@@ -65,6 +65,9 @@ type Event struct {
 	Executable bool
 	Cut        bool // the client's walk stopped at the depth limit
 	Early      bool // a free that was timed, or without a Time was logged, before the real call
+	// TimeOrders says that times tell which of two threads' calls came first: a release
+	// that is timed before a block's allocation is not that block's.
+	TimeOrders bool
 	TID        uint32
 	Time       int64 // ns on the session's clock; 0 leaves it to the reader
 	Addr, Size uint64

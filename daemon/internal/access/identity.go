@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -59,6 +60,18 @@ func peerGroups(socket uintptr) []int {
 		groups = append(groups, int(group))
 	}
 	return groups
+}
+
+// canChangeUser is false unless we are root, and under a device's policy even then.
+var canChangeUser = sync.OnceValue(func() bool {
+	nobody := Identity{UID: 65534, GID: 65534}
+	return os.Geteuid() == 0 && nobody.Do(func() error { return nil }) == nil
+})
+
+// needsOwnChecks reports that the kernel would judge a call by our rights, which are not the identity's.
+func (id Identity) needsOwnChecks() bool {
+	hasOurRights := id.UID == 0 || id.UID == uint32(os.Geteuid())
+	return !hasOurRights && !canChangeUser()
 }
 
 // Do runs a function with the identity's rights over files. Only root has rights to shed.

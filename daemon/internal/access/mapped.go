@@ -26,7 +26,9 @@ func (p Process) IsInjected(m unwind.Mapping) bool {
 }
 
 // OpenMemory opens the process's memory for reading.
-func (p Process) OpenMemory() (*os.File, error) { return p.User.OpenMemory(procfs.WithMemory(p.PID)) }
+func (p Process) OpenMemory() (*os.File, error) {
+	return p.User.openLink(procfs.Path(procfs.WithMemory(p.PID), "mem"))
+}
 
 // ReadMaps returns the text of the process's maps file.
 func (p Process) ReadMaps() ([]byte, error) {

@@ -16,9 +16,8 @@ func (id Identity) MayActFor(other Identity) bool { return id.UID == 0 || id.UID
 
 // MayCall refuses those whose rights we could not take on for their files.
 func (id Identity) MayCall() error {
-	service := Identity{UID: uint32(os.Geteuid())}
-	if service.UID != 0 && !id.MayActFor(service) {
-		return fmt.Errorf("the service runs as user %d, so it serves only that user and root", service.UID)
+	if id.needsOwnChecks() {
+		return fmt.Errorf("the service runs as user %d and cannot take on another's rights, so it serves only that user and root", os.Geteuid())
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -21,8 +22,8 @@ func Extension(format string) string {
 	return ".htrace"
 }
 
-// WithSuffix puts a suffix before a path's extension.
-func WithSuffix(path, suffix string) string {
+// withSuffix puts a suffix before a path's extension.
+func withSuffix(path, suffix string) string {
 	extension := filepath.Ext(path)
 	return strings.TrimSuffix(path, extension) + suffix + extension
 }
@@ -35,32 +36,42 @@ func (f *Files) create(path string) (*writer.File, error) {
 	return writer.Create(path)
 }
 
-// remove deletes one of the session's files, which the user may have taken away already.
-func (f *Files) remove(path string) {
+// remove deletes one of the session's files, and reports whether it is gone.
+func (f *Files) remove(path string) bool {
 	remove := func() error { return os.Remove(path) }
+	var err error
 	if owner := f.options.Owner; owner != nil {
-		_ = owner.Do(remove)
+		err = owner.Do(remove)
 	} else {
-		_ = remove()
+		err = remove()
 	}
+	return err == nil || errors.Is(err, os.ErrNotExist)
 }
 
-// WriteBeside writes a small file in the trace's directory, and returns its path.
-func (f *Files) WriteBeside(name string, content []byte) (string, error) {
+// SaveAllocatorStatistics writes the stock daemon's file for dump_nmd, by default beside the trace.
+func (f *Files) SaveAllocatorStatistics(process string, text []byte) (path string, err error) {
 	dir := "."
 	if f.isRegularFile() {
 		dir = filepath.Dir(f.First.path)
 	} else if f.options.Sink != nil { // only hiprofilerd knows where the trace is
 		dir = device.ScratchDir
 	}
-	path := filepath.Join(dir, name)
+	path = cmp.Or(f.options.StatisticsPath, StatisticsPath(dir, process))
 	file, err := f.create(path)
 	if err != nil {
 		return "", err
 	}
-	_, err = file.Write(content)
+	_, err = file.Write(text)
 	if err == nil {
 		err = file.Publish()
 	}
 	return path, errors.Join(err, file.Close())
+}
+
+// StatisticsPrefix starts the name of a file whose text comes from a recorded process.
+const StatisticsPrefix = "nmd_"
+
+// StatisticsPath returns where the allocator's statistics go, for a process's name or pid.
+func StatisticsPath(dir, process string) string {
+	return filepath.Join(dir, StatisticsPrefix+process+".txt")
 }

@@ -11,6 +11,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
+	"nativehook/internal/formats/pb"
 	"nativehook/writer"
 )
 
@@ -23,6 +24,8 @@ type Options struct {
 	Owner *access.Identity
 	// Sink, unless nil, takes the trace in place of a file.
 	Sink writer.Sink
+	// StatisticsPath, unless empty, is where the allocator's statistics go.
+	StatisticsPath string
 }
 
 // Files are all the outputs of one session. Any goroutine may use them.
@@ -136,10 +139,10 @@ func (f *Files) ForLaterProcess(pid int, name string) (*Output, error) {
 	if !f.needsFileForEachProcess() {
 		return f.First, nil
 	}
-	path := WithSuffix(f.First.path, fmt.Sprintf(".%d", pid))
+	path := withSuffix(f.First.path, fmt.Sprintf(".%d", pid))
 	taken := f.Paths()
 	for number := 2; slices.Contains(taken, path); number++ { // the pid has had an exec
-		path = WithSuffix(f.First.path, fmt.Sprintf(".%d-%d", pid, number))
+		path = withSuffix(f.First.path, fmt.Sprintf(".%d-%d", pid, number))
 	}
 	out, err := f.open(path)
 	if err != nil {
@@ -152,6 +155,16 @@ func (f *Files) ForLaterProcess(pid int, name string) (*Output, error) {
 	defer f.First.Unlock()
 	f.First.Note(fmt.Sprintf("process %d (%s) is in a file of its own, %s", pid, name, filepath.Base(path)))
 	return out, nil
+}
+
+// ListUnrecorded says in the trace that a process ran unseen.
+func (f *Files) ListUnrecorded(process *pb.Unrecorded) {
+	if f.First.Trace == nil { // text has no place for it
+		return
+	}
+	f.First.Lock()
+	defer f.First.Unlock()
+	f.First.Trace.Unrecorded(process)
 }
 
 // needsFileForEachProcess is true of a trace of events, since SmartPerf pairs those by address alone.

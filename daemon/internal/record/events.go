@@ -10,7 +10,9 @@ import (
 
 // handle takes one event through the stages.
 func (l *Loop) handle(ev *event.Event) {
-	l.events++
+	if ev.Kind != event.AllocatorStats { // even a silenced client sends those
+		l.events++
+	}
 	stack, wanted := l.frames.Resolve(ev)
 	if !wanted && ev.Kind.Allocates() {
 		// The block is filtered out, but a realloc must still release its old one.
@@ -109,7 +111,7 @@ func (l *Loop) withdrawRules(remapped []unwind.Mapping) {
 	l.traits.Walker.MapsHandled(isStale, l.frames.Space().CodeMask())
 }
 
-// saveAllocatorStatistics writes the stock daemon's file for dump_nmd, but beside the trace.
+// saveAllocatorStatistics keeps the first report that dump_nmd brings.
 func (l *Loop) saveAllocatorStatistics(text []byte) {
 	config := l.options.Config.Hook
 	if !config.DumpNmd || l.savedAllocator {
@@ -120,7 +122,7 @@ func (l *Loop) saveAllocatorStatistics(text []byte) {
 	if config.ProcessName != "" && config.ProcessName == string(l.target.Info.Name) {
 		name = config.ProcessName
 	}
-	path, err := l.options.Files.WriteBeside("nmd_"+name+".txt", text)
+	path, err := l.options.Files.SaveAllocatorStatistics(name, text)
 	if err != nil {
 		l.notef("the allocator's statistics are not saved: %v", err)
 		return

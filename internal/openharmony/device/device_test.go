@@ -73,3 +73,19 @@ func TestSetBySocket(t *testing.T) {
 		t.Errorf("a long name gives %v", err)
 	}
 }
+
+func TestReleaseFromFilesWithoutTheCommand(t *testing.T) {
+	t.Setenv("PATH", "")
+	d := Device{ParamFiles: []string{filepath.Join(t.TempDir(), "absent"), filepath.Join(t.TempDir(), "ohos.para")}}
+	for name, isLTS := range map[string]bool{"OpenHarmony-6.1.0.31": false, "OpenHarmony-6.1.0.35": true} {
+		text := "# const.ohos.fullname=OpenHarmony-4.1.1.1\r\nconst.ohos.apiversion = 23\r\nconst.ohos.fullname=\"" + name + "\"\r\nconst.debuggable=1"
+		if err := os.WriteFile(d.ParamFiles[1], []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		release, err := d.Release()
+		debuggable, _ := d.Get("const.debuggable")
+		if release != configs.Release61 || debuggable != "1" || strings.Contains(d.DoubtAboutWire(), "unconfirmed") != isLTS {
+			t.Errorf("%s: %v, %v, debuggable %q, and the note %q", name, release, err, debuggable, d.DoubtAboutWire())
+		}
+	}
+}

@@ -4,12 +4,15 @@ import (
 	"bytes"
 	goelf "debug/elf"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
@@ -27,16 +30,30 @@ type Process struct {
 	started string
 }
 
+// Fields of a stat file in /proc, counted from the one after the name.
+const stateField, userTimeField, systemTimeField, threadsField, startedField = 0, 11, 12, 17, 19
+
+// statFields returns nil for a process or thread that has gone.
+func statFields(path string) []string {
+	stat, _ := os.ReadFile(path)
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= startedField {
+		return nil
+	}
+	return fields
+}
+
 // startTime returns "" for a process that has ended.
 func startTime(pid int) string {
-	stat, _ := os.ReadFile(procfs.Path(pid, "stat"))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	const state, threads, started = 0, 17, 19
-	// A main thread that has left while others run is a zombie too.
-	if len(fields) <= started || strings.Contains("ZX", fields[state]) && fields[threads] == "1" {
+	fields := statFields(procfs.Path(pid, "stat"))
+	if fields == nil {
 		return ""
 	}
-	return fields[started]
+	isZombie := fields[stateField] == "Z" || fields[stateField] == "X"
+	if isZombie && fields[threadsField] == "1" { // with more, only the main thread has left
+		return ""
+	}
+	return fields[startedField]
 }
 
 // Find returns the running process with a pid.
@@ -60,6 +77,12 @@ func (p Process) Alive() bool { return p.started != "" && startTime(p.PID) == p.
 
 // Maps returns the text of its maps file.
 func (p Process) Maps() ([]byte, error) { return os.ReadFile(procfs.Path(p.PID, "maps")) }
+
+// HasClientLoaded reports whether the stock client is mapped. It stays from a process's first recording on.
+func (p Process) HasClientLoaded() bool {
+	maps, _ := p.Maps()
+	return bytes.Contains(maps, []byte("/"+ClientLibrary))
+}
 
 // Arch returns the GOARCH of the program that it runs, or "" if that cannot be told.
 func (p Process) Arch() string {
@@ -91,14 +114,20 @@ func IsProtected(name string) bool { return name == "init" || name == "appspawn"
 
 // catches is the guard: either signal kills a process that has no handler for it.
 func (p Process) catches(signal syscall.Signal) error {
-	caught, err := strconv.ParseUint(strings.Join(procfs.Status(p.PID, "SigCgt"), ""), 16, 64)
-	if err != nil || !p.Alive() {
+	caught, readable := hasSignal(p.PID, "SigCgt", signal)
+	if !readable || !p.Alive() {
 		return fmt.Errorf("process %d does not exist", p.PID)
 	}
-	if caught>>(signal-1)&1 == 0 {
+	if !caught {
 		return fmt.Errorf("process %d (%s) does not catch signal %d, which would kill it: it has no stock hook", p.PID, procfs.Name(p.PID), int(signal))
 	}
 	return nil
+}
+
+// hasSignal looks at one of the sets of signals in a status file.
+func hasSignal(id int, set string, signal syscall.Signal) (has, readable bool) {
+	mask, err := strconv.ParseUint(strings.Join(procfs.Status(id, set), ""), 16, 64)
+	return mask>>(signal-1)&1 != 0, err == nil
 }
 
 func (p Process) signal(signal syscall.Signal) error {
@@ -115,4 +144,40 @@ func (p Process) signal(signal syscall.Signal) error {
 func (p Process) StartHook() error { return p.signal(startSignal) }
 
 // StopHook tells the process to stop logging and close its socket.
-func (p Process) StopHook() error { return p.signal(stopSignal) }
+//
+// From 6.0 the thread that takes the signal stays unhooked, and so cannot start the next
+// recording. The signal therefore goes to a thread that matters little, if there is one.
+func (p Process) StopHook() error {
+	if err := p.catches(stopSignal); err != nil {
+		return err
+	}
+	if tid := p.idlestThread(); tid != 0 && unix.Tgkill(p.PID, tid, stopSignal) == nil {
+		return nil
+	}
+	return p.signal(stopSignal)
+}
+
+// HasSpareThread reports whether StopHook can spare the main thread.
+func (p Process) HasSpareThread() bool { return p.idlestThread() != 0 }
+
+// idlestThread returns the thread that has run least, of those that would take the stop
+// signal at once and are neither the main one nor the client's own. It is 0 if there is none.
+func (p Process) idlestThread() int {
+	idlest, least := 0, math.MaxInt
+	threads := procfs.IDs(procfs.Path(p.PID, "task"))
+	slices.Sort(threads) // of equals the oldest is taken, which is the likeliest to last
+	for _, tid := range threads {
+		fields := statFields(procfs.Path(p.PID, fmt.Sprintf("task/%d/stat", tid)))
+		isBlocked, readable := hasSignal(tid, "SigBlk", stopSignal)
+		isClients := slices.Equal(procfs.Status(tid, "Name"), []string{ClientThread})
+		if tid == p.PID || fields == nil || fields[stateField] != "S" || isBlocked || !readable || isClients {
+			continue
+		}
+		userTime, _ := strconv.Atoi(fields[userTimeField])
+		systemTime, _ := strconv.Atoi(fields[systemTimeField])
+		if userTime+systemTime < least {
+			idlest, least = tid, userTime+systemTime
+		}
+	}
+	return idlest
+}

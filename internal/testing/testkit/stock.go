@@ -49,13 +49,14 @@ func (m Machine) StockApp(t testing.TB, release string) string {
 // A Talker is a running program that tells each of its steps in a line.
 type Talker struct {
 	*exec.Cmd
+	Input io.Writer
 	lines *bufio.Scanner
 }
 
 // StartTalker starts a command, which is killed and has its input closed when the test ends.
 func StartTalker(t testing.TB, cmd *exec.Cmd) *Talker {
 	t.Helper()
-	var input io.Closer
+	var input io.WriteCloser
 	output, err := cmd.StdoutPipe()
 	if cmd.Stderr = os.Stderr; err == nil {
 		input, err = cmd.StdinPipe()
@@ -67,7 +68,7 @@ func StartTalker(t testing.TB, cmd *exec.Cmd) *Talker {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _, _ = input.Close(), cmd.Process.Kill(), cmd.Wait() })
-	return &Talker{cmd, bufio.NewScanner(output)}
+	return &Talker{cmd, input, bufio.NewScanner(output)}
 }
 
 // Expect waits for the program's next lines.
@@ -78,4 +79,10 @@ func (p *Talker) Expect(t testing.TB, lines ...string) {
 			t.Fatalf("%s said %q, want %q", p.Cmd, p.lines.Text(), want)
 		}
 	}
+}
+
+// Next waits for the program's next line. It is "" once the program has ended.
+func (p *Talker) Next() string {
+	p.lines.Scan()
+	return p.lines.Text()
 }

@@ -38,15 +38,19 @@ func (c *checker) symbolTable(t *pb.SymbolTable) {
 
 func (c *checker) mapping(m *pb.MapsInfo) {
 	useID(c, "path", c.paths, m.FilePathId)
-	var below, above bool
+	below, above := map[uint32]bool{}, map[uint32]bool{} // the path ids on each side of it
 	for _, old := range c.maps {
 		c.demand(m.End != old.Start, "O6", "the mapping at %#x ends where an older one starts", m.Start)
 		c.demand(m.End <= old.Start || old.End <= m.Start, "O8", "the mapping at %#x overlaps an older one", m.Start)
-		if old.FilePathId == m.FilePathId {
-			below, above = below || old.Start < m.Start, above || old.Start > m.Start
+		if old.Start < m.Start {
+			below[old.FilePathId] = true
+		} else {
+			above[old.FilePathId] = true
 		}
 	}
-	c.demand(!below || !above, "O6", "the mapping at %#x lies between two of its path", m.Start)
+	for path := range below {
+		c.demand(!above[path], "O6", "the mapping at %#x lies between two of path %d", m.Start, path)
+	}
 	c.maps = append(c.maps, m)
 }
 

@@ -1,5 +1,7 @@
-// app SOCKET SCENARIO [now] [exit] [fork]: makes known calls each time it is hooked, and tells each
-// step on stdout. "now" connects without a signal, and "fork" leaves a child that holds the socket.
+// app SOCKET SCENARIO [WORD]...: makes known calls each time it is hooked, and tells each step on stdout.
+//   now     connects without a signal       exit    exits after one recording
+//   idle    allocates only after an input   fork    leaves a child that holds the socket
+//   slow    takes a random time over steps  system  may not use the daemon's descriptors
 // app fp|dwarf: prints the pieces that a benchmark repeats.
 #include "hook.h"
 
@@ -64,16 +66,32 @@ FRAME static void map_memory(void) {
   put_text(header(PRCTL, 0x20000000, 65536, 0), "cache");
   hook_other(MUNMAP, 0x20004000, 16384, 0);
   put_file(0x21000000, 8192, 0, 0, "/data/font.ttf");
-  put_text(header(TAG, 0, 0, 1), "font.ttf");
-  hook_other(MMAP_FILE, 0x21000000, 8192, 1);
+  hook_other(MMAP_FILE, 0x21000000, 8192, tag_id(1, "font.ttf"));
 }
 
 FRAME static void use_pool(void) {
-  uint16_t tag = RELEASE >= 600 ? 1 : 2; // the ids of files collide with these
-  put_text(header(TAG, 0, 0, tag), "napi_buffer");
+  uint16_t tag = tag_id(RELEASE >= 600 ? 1 : 2, "napi_buffer"); // the ids of files collide with these
   hook_other(TRACED, 0x22000000, 2048, tag);
+  if (RELEASE >= 610) tag = tag_id(0, "napi_buffer");
   hook_other(TRACED, 0x22001000, 512, tag);
-  hook_other(UNTRACED, 0x22000000, 2048, 0);
+  hook_other(UNTRACED, 0x22000000, 2048, RELEASE >= 610 ? tag_id(0, "napi_buffer") : 0);
+}
+
+// The free of a block from before the recording arrives after its address has been used again.
+FRAME static void after_unseen_owner(void) {
+  struct timespec before;
+  clock_gettime(config.clock, &before);
+  usleep(1000);
+  second_owner();
+  held_time = before;
+  tid++;
+  hook_free(0x50000);
+  tid--;
+  held_time.tv_sec = 0;
+}
+
+FRAME static void many_small(void) {
+  for (int i = 0; i < 20000; i++) hook_malloc(0x1000000 + 0x100 * i, 128);
 }
 
 FRAME static void from_script(void) {
@@ -91,6 +109,7 @@ FRAME static void from_script(void) {
 
 FRAME static void run(const char *scenario) {
   put_own_code();
+  log_own_line();
   put_text(header(THREAD_NAME, 0, 0, 0), "app main");
   outer();
   if (!strcmp(scenario, "flood")) {
@@ -98,6 +117,10 @@ FRAME static void run(const char *scenario) {
   } else if (!strcmp(scenario, "lie")) {
     put(&(struct header){.type = 999}, sizeof(struct header), "", 0);
     churn(5000);
+  } else if (!strcmp(scenario, "late")) {
+    after_unseen_owner();
+  } else if (!strcmp(scenario, "many")) {
+    many_small();
   } else if (!strcmp(scenario, "all")) {
     tiny(), deep(), churn(200), overtaken(), grow(), failures(), map_memory(), use_pool(), from_script();
   }
@@ -109,19 +132,35 @@ int main(int argc, char **argv) {
   tid = getpid();
   if (argc == 2) {
     config = (struct config){.fp = has(argv, "fp"), .depth = 22};
+    hook_flag = true;
     ring = calloc(1, 1 << 20);
     ring->capacity = 1 << 19;
     put_own_code();
     descend(config.fp ? 22 : 18, 0x10000, 64); // below main are three frames of the C library
     return fwrite(ring->data, ring->write, 1, stdout) != 1;
   }
-  signal(36, on_signal), signal(37, on_signal);
+  struct sigaction action = {.sa_handler = on_start_signal, .sa_flags = SA_RESTART};
+  sigfillset(&action.sa_mask); // so that of two pending signals, 36 is taken first
+  sigaction(36, &action, 0);
+  action.sa_handler = on_stop_signal;
+  sigaction(37, &action, 0);
   setvbuf(stdout, 0, _IOLBF, 0);
+  srand(getpid());
+  is_slow = has(argv, "slow");
+  may_use_descriptors = !has(argv, "system");
+  if (has(argv, "now")) on_start_signal(36);
   puts("ready");
-  for (starting |= has(argv, "now");;) {
-    while (!starting) usleep(500);
-    starting = false;
-    shake_hands(argv[1]);
+  for (bool is_idle = has(argv, "idle");;) {
+    if (is_idle && getchar() == EOF) return 0;
+    is_idle = false;
+    usleep(500);
+    take_time();
+    if (!next_malloc()) continue;
+    if (!connect_to(argv[1])) {
+      puts("no daemon");
+      continue;
+    }
+    shake_hands();
     if (ring) run(argv[2]);
     if (has(argv, "fork") && fork() == 0) return getchar() == EOF;
     puts(ring ? "done" : "no ring");

@@ -12,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "musl.h"
 #include "wire.h"
 
 #define FRAME __attribute__((noipa))
@@ -22,7 +23,8 @@ extern void *__libc_stack_end;
 static struct config config;
 static struct ring *ring;
 static int daemon_socket, notifier;
-static volatile sig_atomic_t starting, stopping;
+static bool silenced; // by a daemon that vanished
+static bool may_use_descriptors = true;
 static uint32_t tid;
 static uint64_t chain;
 static struct timespec held_time; // if set, the time of the next records
@@ -47,6 +49,7 @@ static bool try_put(const void *head, uint32_t head_size, const void *tail, uint
 
 static void put(const void *head, uint32_t head_size, const void *tail, uint32_t tail_size) {
   static uint64_t offered;
+  if (silenced || !hook_flag) return;
   while (!try_put(head, head_size, tail, tail_size) && config.blocked && !daemon_closed(0)) usleep(10);
   if (++offered % 20 == 0 && notifier) CHECK(write(notifier, &offered, 8) == 8);
 }
@@ -98,9 +101,12 @@ FRAME static void report(struct header h, bool with_stack) {
 // is_sampled counts bytes down from the interval itself, so that a test knows the outcome.
 static bool is_sampled(size_t size) {
   static int64_t left;
-  if (config.sample_interval <= 1 || size >= config.sample_interval) return true;
+  static uint32_t interval; // in 6.1 a thread keeps the first one that it meets
+  if (config.sample_interval <= 1) return true;
+  if (RELEASE < 610 || !interval) interval = config.sample_interval;
+  if (size >= interval) return true;
   if ((left -= size) > 0) return false;
-  left += config.sample_interval;
+  left += interval;
   return true;
 }
 
@@ -132,7 +138,29 @@ FRAME static void hook_realloc(uintptr_t from, uintptr_t to, size_t size) {
 }
 
 FRAME static void hook_other(uint16_t type, uintptr_t addr, size_t size, uint16_t tag) {
-  if (type >= TRACED ? config.traced : !config.no_mappings) report(header(type, addr, size, tag), type == MUNMAP ? config.munmap_stacks : type != UNTRACED);
+  bool is_wanted = type >= TRACED ? config.traced : !config.no_mappings || (RELEASE >= 610 && type == MMAP_FILE);
+  if (is_wanted) report(header(type, addr, size, tag), type == MUNMAP ? config.munmap_stacks : type != UNTRACED);
+}
+
+// tag_id sends a text as the release does, and returns its id. In 6.1 each use takes the
+// next id; here they come round after two, and not after 65,535.
+static uint16_t tag_id(uint16_t earlier_releases_id, const char *text) {
+  static unsigned uses;
+  uint16_t id = RELEASE >= 610 ? 22 + uses++ % 2 : earlier_releases_id;
+  put_text(header(TAG, 0, 0, id), text);
+  return id;
+}
+
+// The client's own thread formats a log line, and is hooked like any other.
+FRAME static void log_own_line(void) {
+  if (RELEASE < 510 || config.no_heap) return;
+  tid += 2;
+  put_text(header(THREAD_NAME, 0, 0, 0), "UnixSocketRecv");
+  report(header(MALLOC, 0x90000, 48, 0), true);
+  report(header(MALLOC, 0x90100, 304, 0), true);
+  hook_free(0x90000);
+  hook_free(0x90100);
+  tid -= 2;
 }
 
 // put_own_code stands in for /proc/PID/maps, which an emulator shows wrongly to others.
@@ -160,18 +188,30 @@ static int receive_descriptor(void) {
   return fd;
 }
 
+// send_frame does not guard against SIGPIPE.
 static void send_frame(uint32_t kind, const void *body, uint32_t size) {
-  CHECK(write(daemon_socket, (uint32_t[]){kind, 8 + size}, 8) == 8 && write(daemon_socket, body, size) == (ssize_t)size);
+  take_time();
+  CHECK(write(daemon_socket, (uint32_t[]){kind, 8 + size}, 8) == 8);
+  take_time();
+  CHECK(write(daemon_socket, body, size) == (ssize_t)size);
+}
+
+static bool connect_to(const char *path) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  strncpy(address.sun_path, path, sizeof address.sun_path - 1);
+  daemon_socket = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (connect(daemon_socket, (struct sockaddr *)&address, sizeof address) == 0) return true;
+  close(daemon_socket);
+  if (RELEASE >= 610) hook_flag = false;
+  else stranded = true;
+  connected = false;
+  return false;
 }
 
 // shake_hands leaves ring null if no config comes, or one of another release.
-static void shake_hands(const char *path) {
-  struct sockaddr_un address = {.sun_family = AF_UNIX};
+static void shake_hands(void) {
   char service[64] = "HookService\0left over";
   uint32_t head[2];
-  strncpy(address.sun_path, path, sizeof address.sun_path - 1);
-  daemon_socket = socket(AF_UNIX, SOCK_STREAM, 0);
-  CHECK(connect(daemon_socket, (struct sockaddr *)&address, sizeof address) == 0);
   send_frame(1, service, sizeof service);
   send_frame(0x10000000, &(int32_t){getpid()}, 4);
   while (!stopping && !daemon_closed(1)) {}
@@ -183,6 +223,12 @@ static void shake_hands(const char *path) {
   CHECK(recv(daemon_socket, &config, sizeof config, MSG_WAITALL) == sizeof config);
   int memory = receive_descriptor();
   notifier = receive_descriptor();
+  if (!may_use_descriptors) {
+    close(memory), close(notifier);
+    if (config.blocked) hook_flag = false, stopping = true; // its first write fails
+    return;
+  }
+  take_time();
   ring = mmap(0, config.block_size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
   CHECK(ring != MAP_FAILED && ring->capacity == config.block_size - offsetof(struct ring, data));
   CHECK((uint32_t)ring->mutex[0] == (RELEASE >= 500 ? 1 : 0x81) && config.depth <= 100 && (sizeof(void *) == 8 || !config.fp));
@@ -194,17 +240,23 @@ static void shake_hands(const char *path) {
 
 // await_stop says how the daemon ended the recording.
 static const char *await_stop(void) {
-  while (!stopping && !daemon_closed(1)) {}
+  bool watches_socket = RELEASE >= 600 ? hook_flag : ring != 0;
+  while (!stopping && !(watches_socket && daemon_closed(1))) {
+    if (!watches_socket) usleep(500);
+  }
   const char *outcome = RELEASE >= 600 ? (stopping ? "signalled" : "unhooked") : (stopping ? "unhooked" : "silenced");
+  if (!stopping) {
+    silenced = silenced || RELEASE < 510;
+    hook_flag = false;
+  }
+  take_time();
   if (ring) {
     struct header h = header(END, 0, 0, 0);
     if (RELEASE >= 500) try_put(&h, sizeof h, "", 0);
     munmap(ring, config.block_size);
     close(notifier);
   }
-  ring = 0, stopping = false;
+  ring = 0, stopping = connected = false;
   close(daemon_socket);
   return outcome;
 }
-
-static void on_signal(int number) { *(number == 36 ? &starting : &stopping) = true; }

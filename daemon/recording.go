@@ -1,0 +1,123 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+
+	"nativehook/internal/openharmony/device"
+)
+
+// A Recording is a session at work on processes that it did not start. The command line,
+// the service and the plugin all run theirs through it.
+type Recording struct {
+	session     *Session
+	targets     *Targets // nil with our own client
+	attachments []*Attachment
+	awaited     string
+	done        chan struct{}
+}
+
+// Record begins the session with running processes, and with the next one that starts with the
+// awaited name, if there is one. With a server it uses their stock clients; with nil it attaches
+// our own. After an error the session is finished, and has left no file.
+func (s *Session) Record(server *Server, pids []int, awaited string) (*Recording, error) {
+	r := s.newRecording(server)
+	err := r.choose(pids)
+	if err == nil {
+		err = r.await(awaited)
+	}
+	return r.beginUnless(err)
+}
+
+// recordConnected is Record for a process that has connected by itself as it started.
+func (s *Session) recordConnected(server *Server, process device.Process) (*Recording, error) {
+	r := s.newRecording(server)
+	r.targets.adopt(process)
+	return r.beginUnless(nil)
+}
+
+func (s *Session) newRecording(server *Server) *Recording {
+	r := &Recording{session: s, done: make(chan struct{})}
+	if server != nil {
+		r.targets = server.Targets(s)
+	}
+	return r
+}
+
+func (r *Recording) choose(pids []int) error {
+	if r.targets != nil {
+		return r.targets.Signal(pids...)
+	}
+	for _, pid := range pids {
+		attachment, err := r.session.Attach(pid)
+		if err != nil {
+			return err
+		}
+		r.attachments = append(r.attachments, attachment)
+	}
+	return nil
+}
+
+func (r *Recording) await(name string) error {
+	if name == "" {
+		return nil
+	}
+	if r.targets == nil {
+		return fmt.Errorf("no process is called %s, and only the stock client can be awaited", name)
+	}
+	r.awaited = name
+	return r.targets.Await(name)
+}
+
+func (r *Recording) beginUnless(err error) (*Recording, error) {
+	if err == nil {
+		err = r.session.Begin()
+	}
+	if err != nil {
+		_ = r.Finish() // that the targets never connected adds nothing
+		return nil, err
+	}
+	go func() {
+		defer close(r.done)
+		r.waitForEnd()
+	}()
+	return r, nil
+}
+
+func (r *Recording) waitForEnd() {
+	for r.targets != nil && r.targets.Left() > 0 && !r.session.isStopping() {
+		select {
+		case <-r.targets.Ended():
+		case <-r.session.Stopping():
+		}
+	}
+	for _, attachment := range r.attachments {
+		select {
+		case <-attachment.Ended:
+		case <-r.session.Stopping():
+		}
+	}
+}
+
+// Done is closed when every process has ended, or the session is stopping.
+func (r *Recording) Done() <-chan struct{} { return r.done }
+
+// Finish stops the recording, completes its files, and leaves each process as it was.
+// Its error names the processes that could not be recorded.
+func (r *Recording) Finish() error {
+	var err error
+	if r.targets != nil {
+		err = r.targets.Close()
+	}
+	if err == nil && r.awaited != "" && len(r.session.Summaries()) == 0 {
+		r.session.listUnrecorded(0, [][]byte{[]byte(r.awaited)}, "it did not start")
+		err = fmt.Errorf("%s did not start, so nothing was recorded", r.awaited)
+	}
+	err = errors.Join(err, r.session.Finish())
+	for _, attachment := range r.attachments {
+		if err := attachment.Detach(); err != nil {
+			r.session.warnf("%v", err)
+		}
+	}
+	return err
+}
