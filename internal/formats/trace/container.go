@@ -3,6 +3,7 @@ package trace
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,10 @@ import (
 // A file is one .htrace, as long as it was when it was opened. Only type and length of a
 // raw section are taken from its headers, since stock writers get the rest wrong.
 type file struct {
+	// strays counts the batches before the recording record. hiprofilerd begins a new file before it tells
+	// the plugin, so those still belong to the previous part. This part's first interval restates their totals.
+	strays int
+
 	path      string
 	info      os.FileInfo
 	size      int64 // once unpacked
@@ -52,18 +57,25 @@ func inspect(path string) (*file, error) {
 				return errors.New("the config cannot be decoded")
 			}
 		}
-		found = isBatch(name)
-		if !found {
+		if !isBatch(name) {
 			return nil
 		}
-		if recording := fields.Nested(fields.Nested(data, field.BatchNativeHookDataExtension), field.ExtensionRecording); recording != nil {
+		found = true
+		extension := fields.Nested(data, field.BatchNativeHookDataExtension)
+		recording := fields.Nested(extension, field.ExtensionRecording)
+		switch {
+		case recording != nil:
 			f.recording = new(pb.Recording)
-			if err := proto.Unmarshal(recording, f.recording); err != nil {
-				return err
-			}
+			return cmp.Or(proto.Unmarshal(recording, f.recording), errStop)
+		case extension == nil && f.strays == 0:
+			return errStop
 		}
-		return errStop
+		f.strays++
+		return nil
 	})
+	if f.strays > 0 && f.recording.GetPart() == 0 { // then they are no earlier part's
+		f.recording, f.strays = nil, 0
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -82,11 +94,16 @@ func isBatch(name []byte) bool { return string(name) == "nativehook" || string(n
 
 // eachBatch calls visit for every BatchNativeHookData, which is valid only during the call.
 func (f *file) eachBatch(progress func(bytes int64), visit func(batch []byte) error) error {
+	batches := 0
 	return f.eachRecord(progress, func(name, data []byte) error {
-		if isBatch(name) {
-			return visit(data)
+		if !isBatch(name) {
+			return nil
 		}
-		return nil
+		batches++
+		if batches <= f.strays {
+			return nil
+		}
+		return visit(data)
 	})
 }
 
