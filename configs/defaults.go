@@ -52,7 +52,7 @@ func DaemonClientDefaults(responseLibraryMode bool) []string {
 		ring = "smb_pages=4096"
 	}
 	return []string{
-		ring, "duration=20", "max_stack_depth=30", "statistics_interval=0", "memtrace_enable=false",
+		ring, "duration=20s", "max_stack_depth=30", "statistics_interval=0", "memtrace_enable=false",
 		"string_compressed=true", "fp_unwind=true", "blocked=true", "record_accurately=true", "offline_symbolization=true", "callframe_compress=true",
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -88,19 +89,27 @@ func (s *socket) bind() (err error) {
 	if err := removeStale(s.path); err != nil {
 		return err
 	}
-	s.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: s.path})
+	s.UnixListener, err = listenForEveryone(s.path)
 	if err != nil {
 		return errors.Unwrap(err)
 	}
-	err = os.Chmod(s.path, 0o666) // peers are judged by their credentials
-	if err == nil {
-		s.bound, err = os.Lstat(s.path)
-	}
+	s.bound, err = os.Lstat(s.path)
 	if err != nil {
 		return errors.Join(err, s.UnixListener.Close())
 	}
 	s.SetUnlinkOnClose(false)
 	return nil
+}
+
+var umaskMutex sync.Mutex
+
+// listenForEveryone makes a socket of mode 0666, since peers are judged by their credentials.
+// It does so by the umask, because a device's policy may refuse chmod.
+func listenForEveryone(path string) (*net.UnixListener, error) {
+	umaskMutex.Lock()
+	defer umaskMutex.Unlock()
+	defer unix.Umask(unix.Umask(0o111))
+	return net.ListenUnix("unix", &net.UnixAddr{Name: path})
 }
 
 func (s *socket) displaced() bool {

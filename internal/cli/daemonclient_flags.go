@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -35,7 +36,7 @@ var clientFlags = []clientFlag{
 	{short: "-os", long: "--offlineSymbolization", help: "turn offline_symbolization on; from 6.0, off"},
 	{short: "-c", long: "--clockId", value: numberValue, help: "the Linux clock of the events"},
 	{short: "-tm", long: "--traceMask", value: numberValue, help: "accepted and unused"},
-	{short: "-d", long: "--duration", value: numberValue, sets: "duration"},
+	{short: "-d", long: "--duration", value: numberValue, help: "the duration, in seconds"},
 	{short: "-fs", long: "--filterSize", value: numberValue, sets: "filter_size"},
 	{short: "-sms", long: "--shareMemorySize", value: numberValue, sets: "smb_pages"},
 	{short: "-msd", long: "--maxStackDepth", value: numberValue, sets: "max_stack_depth"},
@@ -141,8 +142,9 @@ func (c *daemonClient) apply(flag clientFlag, value string) error {
 		return err
 	case "--duration":
 		if number == 0 {
-			return fmt.Errorf("a session needs a duration, in seconds")
+			return errors.New("a session needs a duration, in seconds")
 		}
+		c.set("duration=" + value + "s")
 	}
 	return nil
 }

@@ -133,6 +133,22 @@ func saveAsProfilerd(t *testing.T, path string, config []byte, records [][]byte)
 	return path
 }
 
+// acceptPlugin returns once the plugin has registered.
+func acceptPlugin(t *testing.T, listener *net.UnixListener) *profilerd {
+	_ = listener.SetDeadline(time.Now().Add(time.Minute))
+	conn, err := listener.AcceptUnix()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	p := &profilerd{UnixConn: conn, t: t}
+	p.expect(1, append([]byte("IPluginService"), make([]byte, 50)...))
+	p.expect(0x10000000, wire(1, 1, 2, []byte("nativehook"), 4, []byte("nativehook")))
+	p.send(0x10000001, wire(1, 1, 2, 9))
+	return p
+}
+
 func testPlugin(t *testing.T, d *stockDevice) {
 	plugin := d.command(t, testkit.Binary(t))
 	expectResult(t, d.command(t, testkit.Binary(t)), 2, "Commands:")
@@ -145,17 +161,7 @@ func testPlugin(t *testing.T, d *stockDevice) {
 	plugin.Args[0], plugin.Env = "/system/bin/native_daemon", append(plugin.Env, "NATIVEHOOK_PROFILER_SOCKET="+socket, "NATIVEHOOK_HOOK_SOCKET="+d.socket)
 	plugin.Stderr = t.Output()
 	startUntilCleanup(t, plugin)
-	_ = listener.SetDeadline(time.Now().Add(time.Minute))
-	conn, err := listener.AcceptUnix()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(time.Minute))
-	p := &profilerd{UnixConn: conn, t: t}
-	p.expect(1, append([]byte("IPluginService"), make([]byte, 50)...))
-	p.expect(0x10000000, wire(1, 1, 2, []byte("nativehook"), 4, []byte("nativehook")))
-	p.send(0x10000001, wire(1, 1, 2, 9))
+	p := acceptPlugin(t, listener)
 
 	const registered, loaded, inSession = 1, 2, 3
 	app, ours := d.startApp(t, "app", "all"), wire(1, 9)

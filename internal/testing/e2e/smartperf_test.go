@@ -40,3 +40,14 @@ func expectSmartPerfAgrees(t *testing.T, report *heapReport, paths []string) {
 		}
 	}
 }
+
+// The programs of a tree map the same libraries at different addresses, and share one space of them in the file.
+func TestOfflineSymbolizationOfSeveralPrograms(t *testing.T) {
+	t.Parallel()
+	script := "ls / | sort | wc -l; ls /usr | sort -r | wc -c; date"
+	r := newRecorder(t, []string{"--set", "offline_symbolization=true", "--set", "statistics_interval=1"}, "sh", "-c", script)
+	expectResult(t, r.Cmd, 0)
+	if report := r.report(t); len(report.Processes) < 8 { // which also has tracecheck read the file
+		t.Errorf("there are %d processes", len(report.Processes))
+	}
+}

@@ -54,33 +54,34 @@ func TestEachBreachIsFound(t *testing.T) {
 		"I8": append(header(1<<40), record("memory-plugin", nil)...),
 	}
 	for label, tc := range map[string][2]string{
-		"":   {offline, path + symbols + mapping + "stack_map{id:1 ip:5000};" + alloc},
-		"I1": {"", path + path},
-		"I2": {compressed, "alloc_event{stack_id:3};"},
-		"I3": {compressed, "frame_map{id:1 frame{symbol_name:'f'}};"},
-		"I4": {"expand_pids:2", ""},
-		"I5": {"pid:1 process_name:'app'", ""},
-		"I6": {"", alloc + "tv_sec:2 alloc_event{addr:8 pid:2};"},
-		"I7": {"", "thread_name_map{id:1};thread_name_map{id:1};"},
-		"E1": {"", "tv_sec:1700000000 alloc_event{};"},
-		"E2": {"", alloc + "alloc_event{addr:9};"},
-		"E3": {"", alloc + "tv_sec:1 free_event{addr:8};"},
-		"E4": {"", "tv_sec:1 free_event{addr:8};"},
-		"E5": {"", alloc + alloc},
-		"E6": {"", "mmap_event{addr:8 size:9};tv_sec:1 munmap_event{addr:8 size:4};"},
-		"E7": {"", "mmap_event{addr:8 size:9};tag_event{addr:8 size:4};"},
-		"S1": {statistics, row + "statistics_event{callstack_id:1 apply_count:1 apply_size:9};"},
-		"S2": {statistics, "stack_map{id:1};statistics_event{callstack_id:1 apply_size:9 release_size:9};"},
-		"S3": {statistics, "stack_map{id:1 frame_map_id:0xffffff0000000010};"},
-		"S4": {statistics, row + alloc},
-		"O1": {offline, path + "symbol_tab{file_path_id:1};"},
-		"O2": {offline, path + strings.Replace(symbols, `sym_table:"\0`, `sym_table:"\1`, 1)},
-		"O3": {offline, path + mapping + "stack_map{id:1 ip:5000};"},
-		"O4": {offline, path + symbols + symbols},
-		"O5": {offline, "stack_map{id:1 ip:5000};"},
-		"O6": {offline, path + mapping + "maps_info{file_path_id:1 start:1 end:4096};"},
-		"O7": {offline, "stack_map{id:1 ip:0xfffffe0000000001};"},
-		"O8": {offline, path + mapping + mapping},
+		"":           {offline, path + symbols + mapping + "stack_map{id:1 ip:5000};" + alloc},
+		"I1":         {"", path + path},
+		"I2":         {compressed, "alloc_event{stack_id:3};"},
+		"I3":         {compressed, "frame_map{id:1 frame{symbol_name:'f'}};"},
+		"I4":         {"expand_pids:2", ""},
+		"I5":         {"pid:1 process_name:'app'", ""},
+		"I6":         {"", alloc + "tv_sec:2 alloc_event{addr:8 pid:2};"},
+		"I7":         {"", "thread_name_map{id:1};thread_name_map{id:1};"},
+		"E1":         {"", "tv_sec:1700000000 alloc_event{};"},
+		"E2":         {"", alloc + "alloc_event{addr:9};"},
+		"E3":         {"", alloc + "tv_sec:1 free_event{addr:8};"},
+		"E4":         {"", "tv_sec:1 free_event{addr:8};"},
+		"E5":         {"", alloc + alloc},
+		"E6":         {"", "mmap_event{addr:8 size:9};tv_sec:1 munmap_event{addr:8 size:4};"},
+		"E7":         {"", "mmap_event{addr:8 size:9};tag_event{addr:8 size:4};"},
+		"S1":         {statistics, row + "statistics_event{callstack_id:1 apply_count:1 apply_size:9};"},
+		"S2":         {statistics, "stack_map{id:1};statistics_event{callstack_id:1 apply_size:9 release_size:9};"},
+		"S3":         {statistics, "stack_map{id:1 frame_map_id:0xffffff0000000010};"},
+		"S4":         {statistics, row + alloc},
+		"O1":         {offline, path + "symbol_tab{file_path_id:1};"},
+		"O2":         {offline, path + strings.Replace(symbols, `sym_table:"\0`, `sym_table:"\1`, 1)},
+		"O3":         {offline, path + mapping + "stack_map{id:1 ip:5000};"},
+		"O4":         {offline, path + symbols + symbols},
+		"O5":         {offline, "stack_map{id:1 ip:5000};"},
+		"O6":         {offline, path + mapping + "maps_info{file_path_id:1 start:1 end:4096};"},
+		"O6 between": {offline, path + "file_path{id:2};" + mapping + "maps_info{file_path_id:1 start:65536 end:69632};maps_info{file_path_id:2 start:16384 end:20480};"},
+		"O7":         {offline, "stack_map{id:1 ip:0xfffffe0000000001};"},
+		"O8":         {offline, path + mapping + mapping},
 	} {
 		var events strings.Builder
 		for event := range strings.SplitSeq(tc[1], ";") {
@@ -93,7 +94,8 @@ func TestEachBreachIsFound(t *testing.T) {
 	}
 	for label, trace := range traces {
 		breaches := Bytes(trace).Breaches
-		if found := slices.ContainsFunc(breaches, func(b string) bool { return strings.HasPrefix(b, label) }); found != (label != "") {
+		rule, _, _ := strings.Cut(label, " ")
+		if found := slices.ContainsFunc(breaches, func(b string) bool { return strings.HasPrefix(b, rule) }); found != (label != "") {
 			t.Errorf("%q: found %q", label, breaches)
 		}
 	}
