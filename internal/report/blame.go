@@ -68,6 +68,18 @@ func isRuntime(module profile.Module) bool {
 
 func (r *Report) moduleOf(frame uint32) profile.Module { return r.Modules[r.Frames[frame].Module] }
 
+// findEntryFrames finds _start, which has no name in a stripped program, by what it calls.
+func (r *Report) findEntryFrames() map[uint32]bool {
+	entries := map[uint32]bool{}
+	for _, node := range r.Nodes {
+		caller := r.Nodes[node.Caller]
+		if node.Caller != 0 && caller.Caller == 0 && r.Frames[node.Frame].Function == "__libc_start_main" {
+			entries[caller.Frame] = true
+		}
+	}
+	return entries
+}
+
 // callsAt returns the calls at a frame, innermost first.
 func (r *Report) callsAt(frame uint32) []call {
 	if r.calls[frame] != nil {
@@ -84,7 +96,7 @@ func (r *Report) callsAt(frame uint32) []call {
 	}
 	for i, line := range lines {
 		c := call{Line: line, frame: frame, inlined: i < len(lines)-1}
-		c.library = inRuntime || r.isWrapper(line) || !isScript && r.isLibrary(c)
+		c.library = inRuntime || r.entries[frame] || r.isWrapper(line) || !isScript && r.isLibrary(c)
 		r.calls[frame] = append(r.calls[frame], c)
 	}
 	return r.calls[frame]

@@ -7,12 +7,22 @@ import (
 	"strings"
 
 	"nativehook/internal/profile"
-	"nativehook/internal/text/printable"
 )
 
 // writeFolded writes "outermost;...;innermost value", once for each path of function names.
 func (r *Report) writeFolded(out *bufio.Writer) error {
-	tree := r.newCallTree()
+	var names []string
+	indexes := map[string]uint32{}
+	tree := r.newCallTree(func(frame uint32) (functions []uint32) {
+		if frame == 0 {
+			return []uint32{number(indexes, &names, noStack)}
+		}
+		for _, line := range slices.Backward(r.Lines(frame)) {
+			// The format has no escape for its separator, which Rust's array types contain.
+			functions = append(functions, number(indexes, &names, strings.ReplaceAll(line.Function, ";", ":")))
+		}
+		return functions
+	})
 	var order []uint32
 	values := map[uint32]int64{}
 	sites := r.keep(r.sitesOf(r.memory), func(site *profile.Site) bool { return r.by.value(&site.Counters) != 0 })
@@ -26,10 +36,6 @@ func (r *Report) writeFolded(out *bufio.Writer) error {
 		}
 		values[node] += r.by.value(&r.Sites[id].Counters)
 	}
-	// The format has no escape for its separator, which Rust's array types contain.
-	names := profile.PerFrame(tree.Profile, func(frame uint32) string {
-		return strings.ReplaceAll(printable.Line(tree.Frames[frame].Function), ";", ":")
-	})
 	var path []string
 	for _, innermost := range order {
 		path = path[:0]

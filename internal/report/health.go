@@ -184,11 +184,10 @@ func (r *Report) usedFrames() (used []uint32) {
 		}
 		node := r.Nodes[id]
 		frames[node.Frame] = true
-		calledByStart := r.Nodes[node.Caller].Caller == 0 && r.Frames[node.Frame].Function == "__libc_start_main"
-		nodes[node.Caller] = nodes[node.Caller] || !calledByStart
+		nodes[node.Caller] = true
 	}
 	for id, isUsed := range frames {
-		if isUsed {
+		if isUsed && !r.entries[uint32(id)] {
 			used = append(used, uint32(id))
 		}
 	}

@@ -3,203 +3,186 @@ package report
 import (
 	"bufio"
 	"cmp"
-	"crypto/sha256"
-	_ "embed"
-	"encoding/base64"
+	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"nativehook/internal/profile"
+	"nativehook/internal/report/page"
+	"nativehook/internal/text/layout"
 	"nativehook/internal/text/printable"
-	"nativehook/internal/text/words"
 )
 
-var (
-	//go:embed page/page.html
-	pageHTML string
-	//go:embed page/page.css
-	pageCSS string
-	//go:embed page/model.js
-	modelJS string
-	//go:embed page/chart.js
-	chartJS string
-	//go:embed page/flame.js
-	flameJS string
-	//go:embed page/page.js
-	pageJS string
-)
-
-// pageData is what the page's scripts read; page/model.js describes it.
-type pageData struct {
-	Title     string        `json:"title"`
-	Subject   string        `json:"subject"`
-	Notes     []string      `json:"notes"`
-	Estimated bool          `json:"estimated"`
-	Compared  bool          `json:"compared"`
-	Sampled   bool          `json:"sampled"`
-	Functions []string      `json:"functions"`
-	Wrappers  []bool        `json:"wrappers"`
-	Callers   []uint32      `json:"callers"`
-	Calls     []uint32      `json:"calls"`
-	Measures  []pageMeasure `json:"measures"`
-	Measure   int           `json:"measure"`
-	Views     []pageView    `json:"views"`
-	Histogram []int64       `json:"histogram"`
+// pageBuilder fills in the data of the HTML page.
+type pageBuilder struct {
+	*Report
+	data     *page.Data
+	measures []measure // those that the profile can give
+	grid     profile.Grid
+	tree     *callTree // its frames are the page's places
+	places   map[placeKey]uint32
+	names    map[string]uint32 // of functions
+	tags     map[string]uint32
 }
 
-type pageMeasure struct {
-	Title   string `json:"title"`
-	Meaning string `json:"meaning"`
-	Unit    string `json:"unit"`
+// placeKey is what makes two places differ. As in text, functions that share a shown name are one.
+type placeKey struct {
+	name, module, file string
+	line               int
+	library            bool
 }
 
-type pageView struct {
-	Name    string       `json:"name"`
-	Nodes   []uint32     `json:"nodes"`
-	Values  [][]int64    `json:"values"`
-	Columns []pageColumn `json:"columns"`
-}
+func (r *Report) writeHTML(out *bufio.Writer) error { return page.Write(out, r.PageData()) }
 
-type pageColumn struct {
-	Seconds float64 `json:"seconds"`
-	Live    int64   `json:"live"`
-	Highest int64   `json:"highest"`
-	RSS     int64   `json:"rss"`
-	Changes []int64 `json:"changes"`
-}
-
-func (r *Report) writeHTML(out *bufio.Writer) error {
-	data := pageData{
-		Title: printable.Line(r.options.Title), Subject: printable.Line(r.subject()), Estimated: r.Estimated, Compared: r.Compared, Sampled: r.Sampled,
-		Notes: []string{}, Histogram: []int64{},
-	}
-	measures := slices.DeleteFunc(slices.Clone(r.measures), func(m measure) bool { return r.lacks(m) != "" })
-	for i, m := range measures {
-		if data.Measures = append(data.Measures, pageMeasure{m.title, m.meaning, m.unit}); m.name == r.by.name {
-			data.Measure = i
-		}
-	}
-	tree := r.newCallTree()
-	data.Views = append(data.Views, r.pageView(r.memory, measures, tree))
-	for _, memory := range ledgerNames {
-		if r.options.Memory == "" && memory != r.memory && len(r.sitesOf(memory)) > 0 {
-			data.Views = append(data.Views, r.pageView(memory, measures, tree))
-		}
-	}
-	if r.options.By == "" && !r.Sampled && r.sum(r.sitesOf(r.memory)).LeakedBytes == 0 {
-		data.Measure = slices.IndexFunc(measures, func(m measure) bool { return m.name == byPeak.name }) // rather than an empty graph
-	}
-	for _, frame := range tree.Frames {
-		data.Functions, data.Wrappers = append(data.Functions, printable.Line(frame.Function)), append(data.Wrappers, allocatorNames.MatchString(frame.Function))
-	}
-	for _, node := range tree.Nodes {
-		data.Callers, data.Calls = append(data.Callers, node.Caller), append(data.Calls, node.Frame)
-	}
-	for _, process := range r.Processes {
-		data.Histogram = append(data.Histogram, make([]int64, max(0, len(process.Histogram)-len(data.Histogram)))...)
-		for length, count := range process.Histogram {
-			data.Histogram[length] += count
-		}
-	}
-	for _, note := range r.Notes {
-		data.Notes = append(data.Notes, printable.Line(note))
-	}
-	script := modelJS + chartJS + flameJS + pageJS
-	hash := sha256.Sum256([]byte(script))
-	// The JSON encoder escapes "<", so no name can end the element that holds the data.
-	_, err := strings.NewReplacer(
-		"{{style}}", pageCSS, "{{script}}", script, "{{hash}}", base64.StdEncoding.EncodeToString(hash[:]), "{{data}}", string(encode(data)),
-	).WriteString(out, pageHTML)
-	return err
-}
-
-func (r *Report) pageView(memory string, measures []measure, tree *callTree) pageView {
-	sites := r.sitesOf(memory)
-	if r.options.Top > 0 {
-		sites = r.topSites(sites, r.by, r.options.Top)
-	}
-	view := pageView{Name: memory, Nodes: make([]uint32, len(sites))}
-	for i, id := range sites {
-		view.Nodes[i] = tree.add(&r.Sites[id])
-	}
-	for _, m := range measures {
-		values := make([]int64, len(sites))
-		for i, id := range sites {
-			values[i] = m.value(&r.Sites[id].Counters)
-		}
-		view.Values = append(view.Values, values)
-	}
-	view.Columns = r.pageColumns(memories[memory][0].Ledger(), sites)
-	return view
-}
-
-// pageColumns merges the processes' timelines into one. A process that has ended keeps what it leaked.
-func (r *Report) pageColumns(ledger profile.Ledger, sites []uint32) []pageColumn {
+// PageData returns what the HTML page shows.
+func (r *Report) PageData() *page.Data {
 	const mostColumns = 512
-	type step struct {
-		*profile.Moment
-		previous *profile.Moment // of the same process
-		last     bool
+	data := &page.Data{
+		Title: printable.Line(r.options.Title), Subject: printable.Line(r.subject()), Notes: []string{}, Unrecorded: []string{},
+		Estimated: r.Estimated, Compared: r.Compared, Sampled: r.Sampled,
+		Functions: []string{""}, Places: make([]page.Place, 1), Tags: []string{""},
+		Start: r.From.Seconds(), Times: []float64{}, Processes: []page.Process{},
 	}
-	var steps []step
-	for _, process := range r.Processes {
-		previous := new(profile.Moment)
-		for i := range process.Timeline {
-			steps, previous = append(steps, step{&process.Timeline[i], previous, i == len(process.Timeline)-1}), &process.Timeline[i]
+	b := &pageBuilder{
+		Report: r, data: data, grid: r.Grid(mostColumns),
+		places: map[placeKey]uint32{}, names: map[string]uint32{}, tags: map[string]uint32{"": 0},
+	}
+	b.tree = r.newCallTree(b.placesAt)
+	for _, at := range b.grid {
+		data.Times = append(data.Times, at.Seconds())
+	}
+	b.addMeasures()
+	b.addProcesses()
+	b.addView(r.memory)
+	for _, memory := range []string{"heap", "mappings", "anonymous", "file", "traced"} {
+		if r.options.Memory == "" && memory != r.memory && b.isWorthAView(memory) {
+			b.addView(memory)
 		}
 	}
-	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.Time, b.Time) })
-	width := time.Duration(1)
-	if len(steps) > mostColumns {
-		width += r.Duration() / mostColumns
+	for _, node := range b.tree.Nodes {
+		data.Callers = append(data.Callers, node.Caller)
+		data.NodePlaces = append(data.NodePlaces, node.Frame)
 	}
-	positions, columns := r.chartedSites(sites), []pageColumn{}
-	var live, rss int64
-	for i, s := range steps {
-		if i == 0 || s.Time/width != steps[i-1].Time/width {
-			columns = append(columns, pageColumn{Changes: []int64{}})
-		}
-		column := &columns[len(columns)-1]
-		live, rss = live-s.previous.Live[ledger], rss-s.previous.RSS+s.RSS
-		column.Highest = max(column.Highest, live+s.Highest[ledger])
-		live += s.Live[ledger]
-		if column.Seconds, column.Live, column.RSS = s.Time.Seconds(), live, rss; s.last {
-			rss -= s.RSS
-		}
-		for _, change := range s.Changes {
-			if position := positions[change.Site]; position > 0 {
-				column.Changes = append(column.Changes, int64(position-1), change.Live)
-			}
-		}
-	}
-	return columns
+	b.addNotes()
+	return data
 }
 
-// chartedSites gives each site whose history goes into the page its place in sites, from 1.
-// When there is too much history, those that held least are left out.
-func (r *Report) chartedSites(sites []uint32) []uint32 {
-	const mostChanges = 1_000_000
-	changes, highest := make([]int, len(r.Sites)), make([]int64, len(r.Sites))
-	for _, process := range r.Processes {
-		for _, moment := range process.Timeline {
-			for _, change := range moment.Changes {
-				changes[change.Site]++
-				highest[change.Site] = max(highest[change.Site], change.Live)
+func (b *pageBuilder) addMeasures() {
+	b.data.Measure = b.by.name
+	for _, m := range b.Report.measures {
+		if b.lacks(m) == "" {
+			b.measures = append(b.measures, m)
+			b.data.Measures = append(b.data.Measures, page.Measure{Name: m.name, Title: m.title, Meaning: m.meaning, Unit: m.unit})
+		}
+	}
+	if b.options.By == "" && b.totals[profile.Heap].LostBytes > 0 {
+		b.data.Measure = byLost.name
+	}
+}
+
+// isWorthAView is false for a kind of memory with no stacks, and for a part that is all of its ledger.
+func (b *pageBuilder) isWorthAView(memory string) bool {
+	count := len(b.sitesOf(memory))
+	ledger := ledgerNames[ledgerOf(memory)]
+	return count > 0 && (memory == ledger || count < len(b.sitesOf(ledger)))
+}
+
+func (b *pageBuilder) addNotes() {
+	for _, note := range b.Notes {
+		b.data.Notes = append(b.data.Notes, printable.Line(note))
+	}
+	const mostUnrecorded = 200
+	for _, missed := range b.Unrecorded[:min(len(b.Unrecorded), mostUnrecorded)] {
+		b.data.Unrecorded = append(b.data.Unrecorded, printable.Line(describeUnrecorded(missed)+": "+missed.Reason))
+	}
+}
+
+func familyOf(process *profile.Process) string {
+	return printable.Line(cmp.Or(label(process), "[unnamed]"))
+}
+
+func (b *pageBuilder) addProcesses() {
+	namesakes := map[string]int{}
+	for _, process := range b.Processes {
+		name := printable.Line(describe(process))
+		namesakes[name]++
+		if namesakes[name] > 1 { // it ran the same program again
+			name = fmt.Sprintf("%s #%d", name, namesakes[name])
+		}
+		shown := page.Process{
+			PID: process.PID, Name: name, Family: familyOf(process), Threads: []page.Thread{},
+			Histogram: append([]int64{}, process.Histogram...), RSS: b.residentSpan(process),
+		}
+		for _, thread := range process.Threads {
+			values := make([]int64, len(b.measures))
+			for i, m := range b.measures {
+				values[i] = m.value(&thread.Counters)
+			}
+			shown.Threads = append(shown.Threads, page.Thread{Name: printable.Line(describeThread(thread)), Values: values})
+		}
+		b.data.Processes = append(b.data.Processes, shown)
+	}
+}
+
+// placesAt returns the places of a frame of the profile, outermost first.
+func (b *pageBuilder) placesAt(frame uint32) (places []uint32) {
+	if frame == 0 {
+		return []uint32{b.madeUpPlace(noStack)}
+	}
+	for _, c := range slices.Backward(b.callsAt(frame)) {
+		places = append(places, b.place(c))
+	}
+	return places
+}
+
+func (b *pageBuilder) madeUpPlace(name string) uint32 {
+	return b.place(call{Line: profile.Line{Function: name, Short: name}})
+}
+
+func (b *pageBuilder) place(c call) uint32 {
+	const longestWholeName = 500
+	key := placeKey{name: b.nameOf(c), file: c.Source, line: c.Line.Line, library: c.library}
+	if b.Frames[c.frame].Module != 0 {
+		key.module = b.moduleOf(c.frame).Name()
+	}
+	if id, known := b.places[key]; known {
+		return id
+	}
+	place := page.Place{
+		Function: number(b.names, &b.data.Functions, key.name), Module: printable.Line(key.module),
+		File: printable.Line(key.file), Line: key.line, Library: key.library,
+	}
+	if c.Function != key.name {
+		place.WholeName = layout.Elide(printable.Line(c.Function), longestWholeName)
+	}
+	b.places[key] = uint32(len(b.data.Places))
+	b.data.Places = append(b.data.Places, place)
+	return b.places[key]
+}
+
+// number returns the index of a text in a list, and adds it if it is new.
+func number(indexes map[string]uint32, list *[]string, text string) uint32 {
+	index, known := indexes[text]
+	if !known {
+		index = uint32(len(*list))
+		indexes[text] = index
+		*list = append(*list, printable.Line(text))
+	}
+	return index
+}
+
+// addSources gives the text of their lines to the own frames of the top stacks.
+func (b *pageBuilder) addSources(sites []uint32) {
+	const stacksWithSource = 30
+	if !b.options.ShowSource {
+		return
+	}
+	for _, m := range b.measures {
+		for _, id := range b.topSites(sites, m, stacksWithSource) {
+			own := b.ownCall(b.Sites[id].Node)
+			place := b.place(own)
+			if b.data.Places[place].Source == "" {
+				b.data.Places[place].Source = printable.Line(b.sourceOf(own))
 			}
 		}
 	}
-	positions, room := make([]uint32, len(r.Sites)), mostChanges
-	for i, id := range sites {
-		positions[id] = uint32(i + 1)
-	}
-	for i, id := range slices.SortedStableFunc(slices.Values(sites), func(a, b uint32) int { return cmp.Compare(highest[b], highest[a]) }) {
-		if room >= 0 && room < changes[id] {
-			r.Notef("the chart and its ranges cover the %s that held most", words.Count(int64(i), "stack"))
-		}
-		if room -= changes[id]; room < 0 {
-			positions[id] = 0
-		}
-	}
-	return positions
 }

@@ -2,90 +2,215 @@ package report
 
 import (
 	"fmt"
-	"html"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"nativehook/internal/profile"
-	"nativehook/internal/testing/testkit"
+	"nativehook/internal/testing/browser"
 )
 
-// browse returns the page's elements after Chromium has run it, with no network.
-func browse(t testing.TB, page string) string {
+func pageURL(t testing.TB, p *profile.Profile, options Options) string {
 	t.Helper()
-	testkit.Need(t, "chromium")
-	dir := t.TempDir()
-	path := filepath.Join(dir, "report.html")
-	if err := os.WriteFile(path, []byte(page), 0o600); err != nil {
+	options.Format = "html"
+	path := filepath.Join(t.TempDir(), "report.html")
+	if err := os.WriteFile(path, []byte(render(t, p, options)), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	dom := testkit.MustRun(t, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
-		"--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir="+dir, "--window-size=1200,900", "--dump-dom", "file://"+path)
-	return regexp.MustCompile(`(?s)<script.*?</script>`).ReplaceAllString(dom, "")
+	return "file://" + path
 }
 
-// drive runs a script in the page, which the page's own policy would forbid, and returns what it logged.
-func drive(t testing.TB, page, script string) string {
-	t.Helper()
-	page = regexp.MustCompile(`<meta http-equiv.*>`).ReplaceAllString(page, "")
-	page += `<pre id="log"></pre><script>const log = (...a) => byId('log').append(a.join(' ') + '\n');
-		try {` + script + `} catch (e) { log(e.stack) }</script>`
-	_, logged, _ := strings.Cut(browse(t, page), `<pre id="log">`)
-	logged, _, _ = strings.Cut(logged, "</pre>")
-	return html.UnescapeString(logged)
-}
-
-func TestNamesStayTextInThePage(t *testing.T) {
-	dom := browse(t, render(t, example(), Options{Format: "html", Title: "<b>t"}))
-	if strings.Contains(dom, "<td><img") || !strings.Contains(dom, "<title>&lt;b&gt;t · nativehook</title>") ||
-		!strings.Contains(dom, `<td>&lt;/script&gt;&lt;img src=x onerror="document.title='owned'"&gt;{{data}};`) {
-		t.Errorf("got\n%s", dom)
+// build is a shell and two workers, one after the other. The second has a spike in its second interval.
+func build() *profile.Profile {
+	p := profile.New()
+	heap := func(bytes int64) [profile.Ledgers]int64 { return [profile.Ledgers]int64{bytes} }
+	at := func(seconds time.Duration, site uint32, live int64) profile.Moment {
+		return profile.Moment{Time: seconds * time.Second, Live: heap(live), Highest: heap(live), Changes: []profile.Change{{Site: site, Live: live}}}
 	}
+	spike := at(4, 2, 300)
+	spike.Highest, spike.Spikes[profile.Heap] = heap(1000), &profile.Spike{Height: 700, Exact: true, Sites: []profile.Change{{Site: 3, Live: 700}}}
+	p.AddProcess(&profile.Process{PID: 1, Name: "sh", Timeline: []profile.Moment{at(1, 0, 10), at(5, 0, 10)}})
+	p.AddProcess(&profile.Process{PID: 2, Name: "cc", Ended: true, Timeline: []profile.Moment{at(1, 1, 200), at(2, 1, 200)}})
+	p.AddProcess(&profile.Process{
+		PID: 3, Name: "cc", Started: 2 * time.Second, Timeline: []profile.Moment{at(3, 2, 300), spike, at(5, 2, 300)},
+		Threads: []profile.Thread{{TID: 4, Name: "lexer", Counters: leak(1, 300)}},
+	})
+	addStack(p, profile.SiteKey{Process: 0}, leak(1, 10), "expand", "main")
+	addStack(p, profile.SiteKey{Process: 1}, leak(1, 200), "parse", "main")
+	addStack(p, profile.SiteKey{Process: 2}, leak(1, 300), "parse", "main")
+	addStack(p, profile.SiteKey{Process: 2}, profile.Counters{Allocations: 1, AllocatedBytes: 700, PeakBytes: 700}, "optimize", "main")
+	p.AddUnrecorded(9, "ld", "static program")
+	return p
 }
 
-func TestPageControls(t *testing.T) {
-	got := drive(t, render(t, example(), Options{Format: "html"}), `
-		const row = (n) => flame.drawn.filter((d) => d.row === n).map((d) => flame.name(d.box) + '=' + d.box.value).join();
-		const firstRow = () => [...byId('table').rows[1].cells].slice(0, 2).map((cell) => cell.textContent).join();
-		const point = (id, type, x, y) => {
-			const {left, top} = byId(id).getBoundingClientRect();
-			byId(id).dispatchEvent(new PointerEvent(type, {pointerId: 1, clientX: left + x, clientY: top + y}));
-		};
-		const set = (control, property, value, type) => { control[property] = value; control.dispatchEvent(new Event(type)); };
-		log('top-down', row(1), row(2));
-		point('flame', 'click', 10, 2.5 * rowHeight);
-		log('zoomed', row(2), row(3));
-		set(directionPicker, 'selectedIndex', 1, 'change');
-		log('bottom-up', row(2));
-		log('table', firstRow());
-		byId('table').rows[0].cells[5].click();
-		log('by temporary', firstRow());
-		set(inclusiveBox, 'checked', true, 'change');
-		set(searchBox, 'value', 'LOAD', 'input');
-		log('search', byId('matched').textContent, firstRow());
-		point('chart', 'pointerdown', 80, 50);
-		point('chart', 'pointerup', 1000, 50);
-		log('range', byId('range').textContent, byId('measures').firstChild.textContent);
-		set(viewPicker, 'selectedIndex', 1, 'change');
-		log('mappings', row(1));
-		const light = getComputedStyle(document.body).color;
-		byId('theme').click();
-		log('theme changed', getComputedStyle(document.body).color !== light);`)
-	const want = `top-down main=900,libfoo.so+0x10=100 load=600,parse=300,` + `</script><img src=x onerror="document.title='owned'">{{data}};\n\x1b[2J=100
-zoomed load=600 load=600
-bottom-up parse=600,parse=300,libfoo.so+0x10=100
-table parse,600 B
-by temporary format,0 B
-search 600 B matches load,600 B
-range 1 s to 2 s Gained900 B
-mappings grow=4096
-theme changed true
-`
-	if got != want {
-		t.Errorf("got\n%s\nwant\n%s", got, want)
+const (
+	flameBoxes = "#flame button"
+	firstRow   = "#table tbody tr:first-child"
+)
+
+var pageTests = map[string]func(*testing.T, *browser.Tab){
+	"names stay text": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, example(), Options{Title: "<b>t"}))
+		tab.Click("#table td button", "owned")
+		for _, panel := range []string{"#table", "#answer", "#neighbours h2", "#legend", flameBoxes} {
+			tab.Expect(panel, `</script><img src=x onerror="document.title='owned'">{{data}};`)
+		}
+		if got := tab.Eval("document.title + document.images.length"); got != "<b>t · nativehook0" {
+			t.Errorf("got %s", got)
+		}
+	},
+
+	"clicks": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, example(), Options{}))
+		tab.Expect("#answer li", "600 B 60.0% parse libxml.so ← load app ← load app ← main app")
+		tab.Expect(flameBoxes, "all 1000 B | main app · 900 B | libfoo.so+0x10 · 100 B | load app · 600 B | parse libxml.so · 300 B")
+		tab.Click(flameBoxes, "load")
+		tab.Expect(flameBoxes, "main app · 900 B | load app · 600 B | load app · 600 B | parse libxml.so · 600 B")
+		tab.Expect("#neighbours", "Leaked: 600 B, with what it calls Called from 600 B main app 600 B load app Its lines 600 B load app Calls 600 B load app 600 B parse")
+		tab.Click("#library", "")
+		tab.Expect(flameBoxes, "operator new libstdc++.so.6 · 600 B")
+		tab.Click("#library", "")
+		tab.TabTo("#direction")
+		tab.Press("ArrowDown")
+		tab.Expect(flameBoxes, "all 1000 B | parse libxml.so · 600 B | xmalloc app · 300 B")
+		tab.Expect(firstRow, "parse libxml.so 600 B")
+		tab.Click("#table th button", "Temporary")
+		tab.Expect(firstRow, "format app 0 B")
+		tab.Click("#inclusive", "")
+		tab.Click("#search", "")
+		tab.Type("LOAD")
+		tab.Expect("#matched", "600 B matches")
+		tab.Expect(firstRow, "load app 600 B")
+		tab.Click("#tabs button", "Sizes")
+		tab.Expect(firstRow, "4 B to under 8 B 16")
+		tab.Drag(tab.Find("#chart", "", 0.7), tab.Find("#chart", "", 0.95))
+		tab.Expect("#range, #measures button", "Gained 900 B")
+		tab.Expect("#range", "1 s to 2 s")
+		tab.Click("#clear-range", "")
+		tab.TabTo("#memory")
+		tab.Press("ArrowDown")
+		tab.Expect(flameBoxes, "grow app · 4.0 KiB")
+		tab.Press("/", "Escape")
+		tab.Click("#tabs button", "Tags")
+		tab.Expect(firstRow, "arena 4.0 KiB")
+		light := tab.Eval("getComputedStyle(document.body).color")
+		tab.Click("#theme", "")
+		if tab.Eval("getComputedStyle(document.body).color") == light {
+			t.Error("the theme did not change")
+		}
+	},
+
+	"the URL and Back": func(t *testing.T, tab *browser.Tab) {
+		view := func() string {
+			return tab.Text("#measures button[aria-pressed=true], #range, #matched, #table, "+flameBoxes) + tab.Eval("document.getElementById('search').value")
+		}
+		tab.Open(pageURL(t, example(), Options{}))
+		var views []string
+		for _, step := range []func(){
+			func() { tab.Type("/parse") },
+			func() { tab.Click(flameBoxes, "load") },
+			func() { tab.Drag(tab.Find("#chart", "", 0.7), tab.Find("#chart", "", 0.95)) },
+		} {
+			views = append(views, view())
+			step()
+			if view() == views[len(views)-1] {
+				t.Fatalf("step %d changed nothing", len(views))
+			}
+		}
+		last, url := view(), tab.Eval("location.href")
+		for i := len(views) - 1; i >= 0; i-- {
+			tab.Back()
+			if view() != views[i] {
+				t.Errorf("Back to view %d gives\n%s\nnot\n%s", i, view(), views[i])
+			}
+		}
+		tab.Open(url)
+		if view() != last {
+			t.Errorf("%s gives\n%s\nnot\n%s", url, view(), last)
+		}
+		tab.Open(strings.Split(url, "#")[0] + "#memory=x&process=__proto__&measure=x&from=x&to=-1&zoom=x&table=x&sort=x&function=x")
+		tab.Expect("#answer-title", "Leaked: 1000 B")
+	},
+
+	"keys alone": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, build(), Options{}))
+		tab.TabTo("#chart")
+		tab.Press("Home", "ArrowRight", "Shift+ArrowRight")
+		tab.Expect("#range", "1 s to 3 s")
+		tab.Press("Enter")
+		tab.Expect("#answer-title", "Spike: 700 B")
+		tab.Press("Escape")
+		tab.TabTo(flameBoxes)
+		tab.Press("ArrowDown", "ArrowDown", "Enter")
+		tab.Expect("#flame :focus", "parse")
+		tab.Expect("#neighbours h2", "parse")
+		tab.Press("Escape")
+		tab.Expect(flameBoxes, "parse app · 500 B |")
+		tab.TabTo("#table th button")
+		tab.Press("Enter")
+		tab.Expect(firstRow, "expand")
+		tab.TabTo("#table td button")
+		tab.Press("ArrowDown", "Enter")
+		tab.Expect("#neighbours h2", "optimize")
+		tab.Expect("#table :focus", "optimize")
+	},
+
+	"processes and a spike": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, build(), Options{}))
+		tab.Expect("#unrecorded", "Not recorded: ld (pid 9): static program")
+		tab.Expect("#legend", "cc (pid 3) cc (pid 2) sh (pid 1)")
+		tab.Expect("#measures button", "Leaked 510 B | Peak 1010 B")
+		tab.Click("#chart .spike", "")
+		tab.Expect("#range", "3 s to 4 s")
+		tab.Expect("#answer li", "700 B 100.0% optimize")
+		tab.Expect("#measures button", "Live at 4 s 310 B") // the first worker has gone
+		tab.Click("#clear-range", "")
+		tab.Click("#tabs button", "Processes")
+		tab.Click("#table td button", "cc (pid 2)")
+		tab.Expect("#measures button", "Leaked 200 B | Peak 200 B")
+		tab.TabTo("#process")
+		tab.Press("Home", "ArrowDown")
+		tab.Expect("#measures button", "Leaked 500 B | Peak 1000 B")
+		tab.Click("#tabs button", "Threads")
+		tab.Expect(firstRow, "lexer (tid 4) cc (pid 3) 300 B")
+	},
+
+	"top, focus and base": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, example(), Options{Top: 1}))
+		tab.Expect(flameBoxes, "all 1000 B | main app · 600 B | [other] · 400 B")
+		tab.Open(pageURL(t, example(), Options{Focus: regexp.MustCompile("xmalloc")}))
+		tab.Expect("#measures button", "Leaked 300 B")
+		tab.Expect("#notes", "the figures on this page cover only those")
+
+		now, base := example(), example()
+		addStack(now, profile.SiteKey{}, leak(1, 500), "rose", "main")
+		addStack(base, profile.SiteKey{}, leak(1, 500), "fell", "main")
+		now.Subtract(base)
+		tab.Open(pageURL(t, now, Options{}))
+		tab.Expect("#measures button", "Leaked 0 B +500 B / -500 B")
+		tab.Expect(flameBoxes, "rose app · +500 B")
+		tab.Expect(flameBoxes, "fell app · -500 B")
+		tab.Click(flameBoxes, "fell")
+		if text := tab.Text("body"); strings.Contains(text, "NaN") || strings.Contains(text, "%") {
+			t.Errorf("a comparison has shares: %s", text)
+		}
+	},
+
+	"nothing to show": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, profile.New(), Options{}))
+		tab.Expect("#notes", "no allocation was seen")
+		tab.Expect("#answer", "No stack has any")
+	},
+}
+
+func TestPage(t *testing.T) {
+	t.Parallel()
+	tab := browser.Start(t)
+	for name, test := range pageTests {
+		t.Run(name, func(t *testing.T) { test(t, tab.For(t)) })
 	}
 }
 
@@ -102,10 +227,12 @@ func BenchmarkPageOpens(b *testing.B) {
 		last := &p.Processes[0].Timeline[1]
 		last.Changes = append(last.Changes, profile.Change{Site: uint32(i), Live: int64(i%1000 + 1)})
 	}
-	page := render(b, p, Options{Format: "html"})
+	url, tab := pageURL(b, p, Options{}), browser.Start(b)
 	for b.Loop() {
+		tab.Open(url)
 		var ms float64
-		if _, err := fmt.Sscan(drive(b, page, "log(performance.now())"), &ms); err != nil {
+		drawn := tab.Eval("new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))")
+		if _, err := fmt.Sscan(drawn, &ms); err != nil {
 			b.Fatal(err)
 		}
 		b.ReportMetric(ms, "ms-to-open")

@@ -101,6 +101,7 @@ type Report struct {
 	selected []uint32 // the sites that pass Focus and Ignore
 	totals   [profile.Ledgers]profile.Counters
 	calls    [][]call          // by frame; see callsAt
+	entries  map[uint32]bool   // the frames in which programs begin
 	sources  map[string][]byte // the source files that were looked for
 }
 
@@ -115,6 +116,7 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 	}
 	r := &Report{Profile: p, options: options, measures: heapMeasures, memory: options.Memory}
 	r.calls, r.sources = make([][]call, len(p.Frames)), map[string][]byte{}
+	r.entries = r.findEntryFrames()
 	for ledger := range profile.Ledgers {
 		r.totals[ledger] = p.Totals(ledger)
 	}

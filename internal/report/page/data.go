@@ -1,0 +1,102 @@
+package page
+
+// Data is all that the page shows. script/types.d.ts has the same types, and no list may be nil.
+type Data struct {
+	Title      string   `json:"title"`
+	Subject    string   `json:"subject"`
+	Notes      []string `json:"notes"`
+	Unrecorded []string `json:"unrecorded"`
+	Estimated  bool     `json:"estimated"`
+	Compared   bool     `json:"compared"`
+	Sampled    bool     `json:"sampled"`
+	Live       bool     `json:"live"` // the recording goes on, and the page's server has newer data
+
+	Measures []Measure `json:"measures"`
+	Measure  string    `json:"measure"` // the one to show first
+
+	// The stacks are a tree of places. Entry 0 of each list is none, and a caller has a lower number than its callees.
+	Functions  []string `json:"functions"`
+	Places     []Place  `json:"places"`
+	Callers    []uint32 `json:"callers"`    // by node
+	NodePlaces []uint32 `json:"nodePlaces"` // by node
+
+	// The timeline is a row of columns. The first begins at Start, and each ends at its time, in seconds.
+	Start float64   `json:"start"`
+	Times []float64 `json:"times"`
+
+	Processes []Process `json:"processes"`
+	Tags      []string  `json:"tags"`
+	Views     []View    `json:"views"`
+}
+
+// A Measure is a way to weigh stacks.
+type Measure struct {
+	Name    string `json:"name"`
+	Title   string `json:"title"`
+	Meaning string `json:"meaning"`
+	Unit    string `json:"unit"` // "" for bytes
+}
+
+// A Place is a line of a function.
+type Place struct {
+	Function  uint32 `json:"function"`
+	WholeName string `json:"wholeName,omitempty"`
+	Module    string `json:"module,omitempty"`
+	File      string `json:"file,omitempty"`
+	Line      int    `json:"line,omitempty"`
+	Source    string `json:"source,omitempty"`  // the text of the line
+	Library   bool   `json:"library,omitempty"` // it cannot be a stack's own frame
+}
+
+// A Process is one address space.
+type Process struct {
+	PID       int32    `json:"pid"`
+	Name      string   `json:"name"`   // unique
+	Family    string   `json:"family"` // its program and title
+	Threads   []Thread `json:"threads"`
+	Histogram []int64  `json:"histogram"` // heap allocations by the bit length of their size
+	RSS       Span     `json:"rss"`
+}
+
+// A Thread has a value for each measure.
+type Thread struct {
+	Name   string  `json:"name"`
+	Values []int64 `json:"values"`
+}
+
+// A Span has values for the columns in which a process ran.
+type Span struct {
+	First  int     `json:"first"`
+	Values []int64 `json:"values"`
+}
+
+// A View is the stacks of one kind of memory.
+type View struct {
+	Name string `json:"name"`
+
+	// By stack.
+	Nodes     []uint32  `json:"nodes"`
+	Processes []uint32  `json:"processes"`
+	Tags      []uint32  `json:"tags"`
+	Values    [][]int64 `json:"values"` // by measure first
+
+	// Peaks has the sets of processes whose peak is not the sum of their stacks': "" for all, and each family.
+	Peaks   map[string]Peak `json:"peaks"`
+	Columns []Column        `json:"columns"`
+	// Highest is the most that each process held in each column. It is empty if the view has only some of that memory.
+	Highest []Span `json:"highest"`
+}
+
+// A Peak is the most that some processes held at one time.
+type Peak struct {
+	Bytes   int64    `json:"bytes"`
+	Holders []uint32 `json:"holders"` // the processes that ran then
+}
+
+// A Column is an interval of the timeline.
+type Column struct {
+	Changes []int64 `json:"changes"` // pairs of a stack and the change in its live bytes
+	Spike   []int64 `json:"spike"`   // pairs of a stack and what it held at the highest point and freed by the end
+	Guessed bool    `json:"guessed"` // the spike is an estimate
+	Highest int64   `json:"highest"` // of all processes together
+}

@@ -1,0 +1,62 @@
+// Turns the state into what the panels draw. A name that the data lacks falls back to the default.
+import {data, describePlace, labelOf, sum} from './data.js';
+import {rangeMeasures, rangeOf} from './range.js';
+import {ownNodes, treeOf} from './tree.js';
+
+/**
+ * @param {State} asked
+ * @returns {Choice}
+ */
+export function choose(asked) {
+  const view = data.views.find(({name}) => name === asked.memory) ?? data.views[0];
+  const named = data.processes.map(({name, family}) => name === asked.process || family === asked.process);
+  const state = {...asked, process: named.includes(true) ? asked.process : ''};
+  const chosen = named.map((isNamed) => isNamed || !state.process);
+  const range = rangeOf(state);
+  const measures = range ? rangeMeasures(view, chosen, range) : data.measures.map((measure, i) => ({...measure, values: view.values[i]}));
+  const allSeries = measures.map((measure) => seriesOf(measure, view, chosen, state.process));
+  const series = allSeries.find(({name}) => name === state.measure) ?? firstToShow(allSeries, range);
+  // Time that is spent inside a library matters in itself, and memory that it hands out does not.
+  const hidesLibrary = state.library ? state.library === 'hide' : !data.sampled;
+  const own = ownNodes(view);
+  return {
+    state, view, chosen, range, allSeries, series, hidesLibrary, tree: treeOf(hidesLibrary),
+    leaves: hidesLibrary ? own : view.nodes, ownPlaces: own.map((node) => data.nodePlaces[node]), matches: search(state.search),
+  };
+}
+
+/**
+ * @param {Measure & {values: ArrayLike<number>}} measure
+ * @param {View} view
+ * @param {boolean[]} chosen
+ * @param {string} scope
+ * @returns {Series}
+ */
+function seriesOf(measure, view, chosen, scope) {
+  const peak = measure.name === 'peak' && Object.hasOwn(view.peaks, scope) ? view.peaks[scope] : null;
+  const holders = new Set(peak?.holders);
+  const counts = peak ? chosen.map((_, process) => holders.has(process)) : chosen;
+  const values = Float64Array.from(measure.values).map((value, stack) => counts[view.processes[stack]] ? value : 0);
+  const meaning = holders.size > 1 ? `held at one time by ${holders.size} processes; each one's stacks are as at its own peak` : measure.meaning;
+  return {...measure, meaning, values, total: peak ? peak.bytes : sum(values)};
+}
+
+/**
+ * @param {Series[]} allSeries
+ * @param {ColumnRange|null} range
+ */
+function firstToShow(allSeries, range) {
+  if (range) {
+    const changes = allSeries.filter(({name}) => name !== 'before' && name !== 'after');
+    return changes.reduce((best, series) => series.total > best.total ? series : best);
+  }
+  const preferred = allSeries.filter(({name}) => name === data.measure);
+  return [...preferred, ...allSeries].find(({values}) => values.some(Boolean)) ?? allSeries[0];
+}
+
+/** @param {string} text */
+function search(text) {
+  const wanted = text.toLowerCase();
+  if (!wanted) return null;
+  return data.places.map((_, place) => place > 0 && `${labelOf(place)}\n${describePlace(place)}`.toLowerCase().includes(wanted));
+}

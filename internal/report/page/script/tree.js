@@ -1,0 +1,71 @@
+// The tree of stacks, with and without library frames. Each form is built once for each Data.
+import {data} from './data.js';
+
+/** @type {WeakMap<Data, {own: Uint32Array, whole?: Tree, brief?: Tree}>} */
+const built = new WeakMap();
+
+function builtForData() {
+  let forms = built.get(data);
+  if (!forms) {
+    const own = new Uint32Array(data.callers.length);
+    for (let node = 1; node < own.length; node++) {
+      own[node] = data.places[data.nodePlaces[node]].library ? own[data.callers[node]] : node;
+    }
+    forms = {own};
+    built.set(data, forms);
+  }
+  return forms;
+}
+
+/**
+ * Returns for each stack the node of its own frame, or its innermost one if all of it is library code.
+ * @param {View} view
+ */
+export function ownNodes(view) {
+  const {own} = builtForData();
+  return Uint32Array.from(view.nodes).map((node) => own[node] || node);
+}
+
+/** @param {boolean} hidesLibrary */
+export function treeOf(hidesLibrary) {
+  const forms = builtForData();
+  if (hidesLibrary) return forms.brief ??= linkCallees(Uint32Array.from(data.callers).map((caller) => forms.own[caller]));
+  return forms.whole ??= linkCallees(data.callers);
+}
+
+/**
+ * @param {ArrayLike<number>} callers
+ * @returns {Tree}
+ */
+function linkCallees(callers) {
+  const firstCallee = new Uint32Array(callers.length);
+  const nextCallee = new Uint32Array(callers.length);
+  for (let node = 1; node < callers.length; node++) {
+    nextCallee[node] = firstCallee[callers[node]];
+    firstCallee[callers[node]] = node;
+  }
+  return {callers, firstCallee, nextCallee};
+}
+
+/**
+ * Sums the stacks' values for each node, with all that it calls.
+ * @param {Choice} choice
+ * @param {Float64Array} values
+ */
+export function nodeTotals({tree, leaves}, values) {
+  const totals = new Float64Array(tree.callers.length);
+  values.forEach((value, stack) => { totals[leaves[stack]] += value; });
+  for (let node = totals.length - 1; node > 0; node--) totals[tree.callers[node]] += totals[node];
+  return totals;
+}
+
+/**
+ * Returns the places of a stack, innermost first.
+ * @param {Choice} choice
+ * @param {number} stack
+ */
+export function placesOf({tree, leaves}, stack) {
+  const places = [];
+  for (let node = leaves[stack]; node; node = tree.callers[node]) places.push(data.nodePlaces[node]);
+  return places;
+}
