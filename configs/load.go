@@ -132,7 +132,8 @@ func (l *loader) warn(line int, format string, args ...any) {
 func (l *loader) each(entries []entry, known []string, visit func(entry) error) error {
 	for _, e := range entries {
 		var err error
-		if e.key, err = findKey(e.key, known); err == nil {
+		e.key, err = findKey(e.key, known)
+		if err == nil {
 			err = visit(e)
 		} else if l.lenient {
 			l.warn(e.line, "%v is ignored", err)

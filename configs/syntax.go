@@ -64,9 +64,11 @@ func parseJSON(text string) ([]entry, error) {
 	_, err := decoder.Token() // the opening brace
 	for err == nil && decoder.More() {
 		var key, value any
-		if key, err = decoder.Token(); err == nil {
+		key, err = decoder.Token()
+		if err == nil {
 			keyLine := currentLine()
-			if err = decoder.Decode(&value); value != nil {
+			err = decoder.Decode(&value)
+			if value != nil {
 				entries = append(entries, entryOf(fmt.Sprint(key), keyLine, value))
 			}
 		}

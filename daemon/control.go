@@ -41,7 +41,8 @@ func Call(path string, request Request) (reply Reply, err error) {
 		return reply, fmt.Errorf("no service answers at %s (%w); `nativehook serve` starts one", path, errors.Unwrap(err))
 	}
 	defer conn.Close()
-	if err = json.NewEncoder(conn).Encode(request); err == nil {
+	err = json.NewEncoder(conn).Encode(request)
+	if err == nil {
 		err = json.NewDecoder(conn).Decode(&reply)
 	}
 	if err != nil {

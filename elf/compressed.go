@@ -31,7 +31,8 @@ func (f *File) contents(s *section) (data []byte) {
 	}
 	f.guard(func() {
 		var err error
-		if data, err = f.inflate(f.stored(s)); err != nil {
+		data, err = f.inflate(f.stored(s))
+		if err != nil {
 			f.opts.warnf("%s: section %s: %v", f.name, s.name, err)
 		}
 	})

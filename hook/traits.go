@@ -8,6 +8,7 @@ func (n *Native) Traits() event.Traits {
 		OwnCode:      n.OwnCode,
 		CopiesAtCall: true,
 		SendsMaps:    true,
+		IsHeldUp:     func() bool { return n.hole.open },
 		Walker:       n,
 		Scanned:      n,
 		SendRunsTo:   func(handle func(*event.Run)) { n.HandleRun = handle },

@@ -31,6 +31,15 @@ func (c *Counters) add(w charge) {
 	c.LiveBytes += w.bytes
 }
 
+func (c *Counters) addAll(other Counters) {
+	c.Allocations += other.Allocations
+	c.AllocatedBytes += other.AllocatedBytes
+	c.LiveAllocations += other.LiveAllocations
+	c.LiveBytes += other.LiveBytes
+	c.Temporaries += other.Temporaries
+	c.PeakBytes += other.PeakBytes
+}
+
 func (c *Counters) subtract(w charge, temporaries uint64) {
 	c.LiveAllocations -= w.count
 	c.LiveBytes -= w.bytes
@@ -44,8 +53,10 @@ type ledger struct {
 }
 
 func (l *ledger) add(w charge) {
-	if l.Counters.add(w); l.LiveBytes > l.intervalPeak {
-		l.intervalPeak, l.PeakBytes = l.LiveBytes, max(l.PeakBytes, l.LiveBytes)
+	l.Counters.add(w)
+	if l.LiveBytes > l.intervalPeak {
+		l.intervalPeak = l.LiveBytes
+		l.PeakBytes = max(l.PeakBytes, l.LiveBytes)
 	}
 }
 

@@ -41,7 +41,8 @@ func (h *Heap) remember(t *Thread, number uint64) {
 	for len(t.known) <= int(number) {
 		t.known = append(t.known, rememberedStack{stack: BrokenStack})
 	}
-	if t.known[number] = (rememberedStack{stack: BrokenStack}); len(t.path.sums) > 0 {
+	t.known[number] = (rememberedStack{stack: BrokenStack})
+	if len(t.path.sums) > 0 {
 		t.known[number] = rememberedStack{t.path.stack, h.Stacks.nodes[t.path.stack].site}
 	}
 }

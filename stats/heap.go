@@ -1,7 +1,7 @@
 // Package stats turns a stream of heap events into totals for each stack.
 //
 // Events must arrive in ring order. A Heap belongs to one goroutine and takes no
-// locks. Its memory grows with live blocks, distinct stacks and threads, and
+// locks. Its memory grows with live blocks, distinct stacks and running threads, and
 // never with the number of events.
 package stats
 
@@ -100,7 +100,7 @@ func NewHeap(options Options) *Heap {
 			identities: newTable[siteIdentity](512)[:1],
 			byKey:      map[siteKey]SiteID{}, labels: newInterned[label](), tags: newInterned[string](),
 		},
-		threads: threadTable{byTID: map[uint32]*Thread{}},
+		threads: threadTable{byTID: map[uint32]*Thread{}, sums: map[string]*Thread{}},
 		traced:  pool{kind: Traced},
 		debts:   debts{blocks: map[uint64]debt{}, births: map[uint64]int64{}},
 	}
@@ -122,7 +122,7 @@ func (h *Heap) Close() {
 // not about memory or threads, and those at address 0, are ignored.
 func (h *Heap) Apply(ev *event.Event, stack StackID) {
 	if ev.Kind == event.ThreadStart {
-		h.threads.start(ev.TID)
+		h.endEarlierThread(ev.TID)
 	}
 	t := h.Thread(ev.TID)
 	h.change.Time, h.change.Thread, h.change.Stack = ev.Time, t, stack
@@ -179,13 +179,15 @@ func (h *Heap) allocate(book *pool, t *Thread, addr, size uint64, stack StackID,
 		site = h.site(stack, book.kind, tag, size)
 	}
 	book.slots[i] = slot{addr, site, uint16(size), uint16(t.ID)}
-	if book.room--; size >= wide || t.ID > wide || book.room == 0 {
+	book.room--
+	if size >= wide || t.ID > wide || book.room == 0 {
 		book.finishPut(i, block{size, site, t.ID})
 	}
 
 	w := charge{1, size}
 	if !h.exact {
-		if w = h.charge(book.kind, size); h.sampled {
+		w = h.charge(book.kind, size)
+		if h.sampled {
 			h.sites.raw[site].add(charge{1, h.counted(book.kind, size)})
 		}
 	}
@@ -231,7 +233,8 @@ func (h *Heap) free(book *pool, addr uint64, tid uint32) {
 		temporaries = 1
 	}
 	if !h.exact {
-		if w = h.charge(book.kind, b.size); h.sampled {
+		w = h.charge(book.kind, b.size)
+		if h.sampled {
 			h.sites.raw[b.site].subtract(charge{1, h.counted(book.kind, b.size)}, 0)
 			temporaries = 0 // between two samples lie allocations that we never see
 		}
@@ -323,7 +326,7 @@ func (h *Heap) Histogram() []uint64 {
 // EndInterval starts a new interval, in which nothing has changed yet. Its time is not used.
 func (h *Heap) EndInterval(int64) {
 	clear(h.sites.changed)
-	for _, t := range h.threads.all {
+	for _, t := range h.threads.withOwnRows() {
 		t.changed = false
 	}
 	for _, book := range []*ledger{&h.heap.ledger, &h.mapped, &h.traced.ledger} {

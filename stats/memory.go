@@ -58,3 +58,19 @@ func discard[T any](table *[]T) {
 		*table = nil
 	}
 }
+
+// MemoryBytes returns about how much memory the Heap takes.
+func (h *Heap) MemoryBytes() uint64 {
+	// What an entry costs in Go's maps and trees, with the value that it points to.
+	const mapEntry, mappingEntry, threadEntry = 64, 128, 2048
+	tables := len(bytesOf(h.heap.slots)) + len(bytesOf(h.traced.slots)) +
+		len(bytesOf(h.Stacks.nodes)) + len(bytesOf(h.Stacks.branches)) + len(bytesOf(h.Stacks.whole.slots)) +
+		len(bytesOf(h.sites.states)) + len(bytesOf(h.sites.identities)) + len(bytesOf(h.sites.raw)) + len(bytesOf(h.threads.all))
+	entries := len(h.heap.wide) + len(h.traced.wide) + len(h.debts.births) + len(h.debts.blocks) +
+		len(h.sites.byKey) + len(h.sites.labels.ids) + len(h.sites.tags.ids)
+	bytes := uint64(tables) + uint64(entries)*mapEntry + uint64(len(h.threads.byTID))*threadEntry + h.sites.tagBytes
+	if h.mappings.pieces != nil {
+		bytes += uint64(h.mappings.pieces.Len()) * mappingEntry
+	}
+	return bytes
+}

@@ -48,7 +48,8 @@ func (s *Stacks) restart(p *path, root StackID) {
 // move keeps so many of the path's frames, adds these, and returns the stack.
 func (s *Stacks) move(p *path, kept int, frames []uint32) StackID {
 	fingerprint := s.whole.fingerprint(p, kept, frames)
-	if p.stack = BrokenStack; fingerprint != 0 {
+	p.stack = BrokenStack
+	if fingerprint != 0 {
 		p.frames, p.nodes = append(p.frames[:kept], frames...), p.nodes[:min(len(p.nodes), kept+1)]
 		found := s.whole.find(fingerprint)
 		if found.fingerprint == 0 {
@@ -126,7 +127,8 @@ func (w *wholeStacks) resize(count int) {
 	old := w.slots
 	w.slots, w.shift = newTable[wholeStack](count), uint8(64-bits.TrailingZeros(uint(count)))
 	// A sparse table makes the first probe nearly always right; a large one saves memory instead.
-	if w.room = count / 4; count > 1<<16 {
+	w.room = count / 4
+	if count > 1<<16 {
 		w.room = count / 8 * 5
 	}
 	for _, stack := range old {

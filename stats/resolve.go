@@ -30,7 +30,8 @@ func (h *Heap) recallStacks(run *event.Run) {
 			t = h.Thread(op.TID)
 		}
 		found := t.remembered(uint32(op.Fresh))
-		if op.Stack, op.Site = uint32(found.stack), uint32(found.site); found.site == 0 {
+		op.Stack, op.Site = uint32(found.stack), uint32(found.site)
+		if found.site == 0 {
 			op.Site = uint32(h.plainSite(found.stack, op))
 		}
 	}

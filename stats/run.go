@@ -50,7 +50,8 @@ func (h *Heap) applyPlain(t *Thread, ops []event.Op) (taken int) {
 		taken, more = taken+done, done == len(part)
 	}
 	if taken > 0 {
-		if t.follow(before, h.heap.Counters); h.ObserveOps != nil {
+		t.follow(before, h.heap.Counters)
+		if h.ObserveOps != nil {
 			h.ObserveOps(t, ops[:taken])
 		}
 	}
@@ -72,7 +73,8 @@ func (h *Heap) applyStride(t *Thread, ops []event.Op) (taken int) {
 		s := &book.slots[i]
 		if op.Kept != 0 {
 			for ; s.addr != 0; s = &book.slots[i] {
-				if i = book.after(i); s.addr == addr {
+				i = book.after(i)
+				if s.addr == addr {
 					return taken
 				}
 			}
@@ -88,7 +90,8 @@ func (h *Heap) applyStride(t *Thread, ops []event.Op) (taken int) {
 			continue
 		}
 		for ; s.addr != addr; s = &book.slots[i] {
-			if i = book.after(i); s.addr == 0 {
+			i = book.after(i)
+			if s.addr == 0 {
 				return taken
 			}
 		}
@@ -116,7 +119,8 @@ func bitLength(v uint16) uint32 { return (math.Float32bits(float32(2*int32(v)+1)
 
 // follow moves a thread's counters as the ledger's moved through its events alone.
 func (t *Thread) follow(before, after Counters) {
-	if t.savePeak(before.PeakBytes); after.PeakBytes != before.PeakBytes {
+	t.savePeak(before.PeakBytes)
+	if after.PeakBytes != before.PeakBytes {
 		t.PeakBytes, t.peakSeen = t.LiveBytes+after.PeakBytes-before.LiveBytes, after.PeakBytes
 	}
 	t.Allocations += after.Allocations - before.Allocations

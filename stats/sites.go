@@ -66,6 +66,7 @@ type siteTable struct {
 	byKey      map[siteKey]SiteID
 	labels     interned[label]
 	tags       interned[string]
+	tagBytes   uint64
 }
 
 // interned numbers distinct values; the zero value is 0.
@@ -99,10 +100,10 @@ func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
 	if h.options.SitesBySize {
 		key.size = h.counted(kind, size)
 	}
-	if len(tag) > 0 {
-		if key.tag = h.sites.tags.ids[string(tag)]; key.tag == 0 { // looked up first so as not to allocate
-			key.tag = h.sites.tags.id(string(tag))
-		}
+	key.tag = h.sites.tags.ids[string(tag)] // looked up first so as not to allocate
+	if key.tag == 0 && len(tag) > 0 {
+		key.tag = h.sites.tags.id(string(tag))
+		h.sites.tagBytes += uint64(len(tag))
 	}
 	id := h.sites.byKey[key]
 	if id == 0 {

@@ -105,7 +105,8 @@ func (s *Stacks) branch(caller StackID, frame uint32) StackID {
 	}
 	id := s.add(caller, frame)
 	*slot = id
-	if s.branched++; 3*s.branched > len(s.branches) {
+	s.branched++
+	if 3*s.branched > len(s.branches) {
 		s.reindex(2 * len(s.branches))
 	}
 	return id

@@ -2,12 +2,13 @@ package stats
 
 import (
 	"iter"
+	"maps"
 	"slices"
 )
 
 // A Thread is one life of a tid.
 type Thread struct {
-	ID   uint32 // from 0, in order of appearance
+	ID   uint32 // from 0. Above the first 1,000, that of an ended thread is used again
 	TID  uint32
 	Name string
 	// ShownTID is TID, unless the caller knows the thread by another number.
@@ -36,9 +37,13 @@ func (r release) spares(m *mapping) bool {
 }
 
 type threadTable struct {
-	all    []*Thread
+	all    []*Thread // by ID
 	byTID  map[uint32]*Thread
 	recent [256]*Thread
+
+	// See later.go.
+	sums    map[string]*Thread
+	freeIDs []uint32
 }
 
 // Thread returns the thread that has this tid now.
@@ -59,28 +64,77 @@ func (table *threadTable) lookUp(tid uint32) *Thread {
 }
 
 func (table *threadTable) start(tid uint32) *Thread {
-	t := &Thread{ID: uint32(len(table.all)), TID: tid, ShownTID: tid}
-	table.all = append(table.all, t)
+	t := table.add(tid)
 	table.byTID[tid], table.recent[uint8(tid)] = t, t
 	return t
+}
+
+func (table *threadTable) add(tid uint32) *Thread {
+	t := &Thread{ID: uint32(len(table.all)), TID: tid, ShownTID: tid}
+	if last := len(table.freeIDs) - 1; last >= 0 {
+		t.ID, table.freeIDs = table.freeIDs[last], table.freeIDs[:last]
+		table.all[t.ID] = t
+	} else {
+		table.all = append(table.all, t)
+	}
+	return t
+}
+
+// LiveThreads yields the threads that have not been ended.
+func (h *Heap) LiveThreads() iter.Seq[*Thread] { return maps.Values(h.threads.byTID) }
+
+// LiveThreadCount returns how many those are.
+func (h *Heap) LiveThreadCount() int { return len(h.threads.byTID) }
+
+// EndThread says that a thread will have no more events, and lets go of what was kept for it.
+func (h *Heap) EndThread(t *Thread) {
+	table := &h.threads
+	if table.byTID[t.TID] != t {
+		return
+	}
+	delete(table.byTID, t.TID)
+	table.recent[uint8(t.TID)] = nil
+	h.forgetRelease(t)
+	t.path, t.known = path{}, nil
+	if t.isLater() {
+		table.fold(t, h.heap.PeakBytes)
+	}
+}
+
+// endEarlierThread is for a tid that starts a new life. One that has allocated nothing need not give up its row.
+func (h *Heap) endEarlierThread(tid uint32) {
+	t := h.threads.byTID[tid]
+	switch {
+	case t == nil:
+	case t.Allocations == 0 && t.lastTraced == 0:
+		h.forgetRelease(t)
+		*t = Thread{ID: t.ID, TID: tid, ShownTID: tid}
+	default:
+		h.EndThread(t)
+	}
 }
 
 // Resizing reports whether any thread is inside a realloc, when a block may have moved
 // to an address that is not known yet.
 func (h *Heap) Resizing() bool {
-	return slices.ContainsFunc(h.threads.all, func(t *Thread) bool { return t.releasing.addr != 0 && t.releasing.size == 0 })
+	return slices.ContainsFunc(h.releasing, func(t *Thread) bool { return t.releasing.addr != 0 && t.releasing.size == 0 })
 }
 
-// Threads yields the threads with their heap totals: all that have allocated, or
-// only those of them that changed in this interval.
+// Threads yields the threads with their heap totals: all that have allocated, or only those
+// of them that changed in this interval. Threads after the first 1,000 are summed by name.
 func (h *Heap) Threads(onlyChanged bool) iter.Seq2[*Thread, Counters] {
 	return func(yield func(*Thread, Counters) bool) {
-		for _, t := range h.threads.all {
+		for _, t := range h.threads.withOwnRows() {
 			if t.Allocations == 0 || onlyChanged && !t.changed {
 				continue
 			}
 			t.savePeak(h.heap.PeakBytes)
 			if !yield(t, h.whole(t.Counters)) {
+				return
+			}
+		}
+		for _, sum := range h.threads.laterSums(h.heap.PeakBytes) {
+			if !yield(sum.thread, h.whole(sum.Counters)) {
 				return
 			}
 		}

@@ -155,7 +155,8 @@ func (w *walker) runEHABI(opcodes []byte) (uint64, bool) {
 		action := nextAction(&c)
 		if action.from >= 0 {
 			var ok bool
-			if sp, ok = w.register(action.from); !ok {
+			sp, ok = w.register(action.from)
+			if !ok {
 				return 0, false
 			}
 		}

@@ -118,11 +118,13 @@ func (e *evaluator) execute(w *walker) bool {
 		value, ok = w.register(int(op - opBreg0))
 		value += uint64(c.sleb())
 	case op == opRegx, op == opBregx:
-		if value, ok = w.register(int(min(c.uleb(), maxRegisters))); op == opBregx {
+		value, ok = w.register(int(min(c.uleb(), maxRegisters)))
+		if op == opBregx {
 			value += uint64(c.sleb())
 		}
 	case op == opDeref, op == opDerefSize:
-		if value, ok = w.read(e.pop()); op == opDerefSize {
+		value, ok = w.read(e.pop())
+		if op == opDerefSize {
 			value &= 1<<(8*uint(c.byte())) - 1
 		}
 	default:

@@ -120,7 +120,8 @@ func (t *frameTable) fde(offset uint64) (f fde, ok bool) {
 	if c.failed || isCIE {
 		return f, false
 	}
-	if f.cie, ok = t.cie(cieOffset); !ok {
+	f.cie, ok = t.cie(cieOffset)
+	if !ok {
 		return f, false
 	}
 	f.start, f.size = c.pointer(f.pointerEncoding), c.pointer(f.pointerEncoding&0x0f)
@@ -153,7 +154,8 @@ func (t *frameTable) cie(offset uint64) (common cie, ok bool) {
 		common.returnColumn = c.uleb()
 	}
 	var data cursor
-	if augmentation, common.hasData = bytes.CutPrefix(augmentation, []byte("z")); common.hasData {
+	augmentation, common.hasData = bytes.CutPrefix(augmentation, []byte("z"))
+	if common.hasData {
 		data = c.split(c.uleb())
 	}
 	for _, letter := range augmentation {

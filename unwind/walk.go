@@ -45,7 +45,8 @@ func (s *Space) walkByRules(regs []uint64, stack []byte, opts Options, frames []
 	for {
 		rule := s.cache.slot(pc, exact)
 		if rule.pc == 0 {
-			if rule = s.stepAt(pc, exact); rule == &unmapped {
+			rule = s.stepAt(pc, exact)
+			if rule == &unmapped {
 				return frames, false
 			}
 		}
@@ -60,7 +61,8 @@ func (s *Space) walkByRules(regs []uint64, stack []byte, opts Options, frames []
 		switch {
 		case rule.Kind == RuleStep:
 			at := (cfa + uint64(rule.RAOffset)) & wordMask
-			if ra, ok = word(stack, at-start, size); !ok {
+			ra, ok = word(stack, at-start, size)
+			if !ok {
 				if s.regionAt(at) != nil && s.regionAt(at).HasFile() {
 					return frames, false
 				}
@@ -76,16 +78,19 @@ func (s *Space) walkByRules(regs []uint64, stack []byte, opts Options, frames []
 			return frames, false
 		}
 		if offset := rule.FPOffset[0]; offset != 0 {
-			if bases[1], ok = word(stack, cfa+uint64(offset)-start, size); !ok {
+			bases[1], ok = word(stack, cfa+uint64(offset)-start, size)
+			if !ok {
 				return frames, false
 			}
 		}
 		if offset := rule.FPOffset[1]; offset != 0 {
-			if bases[2], ok = word(stack, cfa+uint64(offset)-start, size); !ok {
+			bases[2], ok = word(stack, cfa+uint64(offset)-start, size)
+			if !ok {
 				return frames, false
 			}
 		}
-		if ra &= s.codeMask; ra == 0 {
+		ra &= s.codeMask
+		if ra == 0 {
 			return frames, true
 		}
 		if ra == pc && cfa == bases[0] {

@@ -54,7 +54,8 @@ func (w *walker) walk(opts Options, frames []Frame) []Frame {
 		sp := w.values[arch.SP]
 		frames = append(frames, Frame{PC: pc, SP: sp, Exact: exact || r.trampoline, Signal: r.signal})
 		ra, ok := w.step(r, pc, exact)
-		if ra = s.Strip(ra); !ok || ra == 0 {
+		ra = s.Strip(ra)
+		if !ok || ra == 0 {
 			return frames
 		}
 		if ra == pc && sp == w.values[arch.SP] {

@@ -6,18 +6,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// The fields of internal/formats/pb/extension.proto that are written as columns.
-const (
-	framesField    = 5
-	nodesField     = 6
-	sitesField     = 7
-	intervalsField = 8
-	siteRowsField  = 7 // of an Interval
-
-	siteTagField      = 5
-	siteExpandedField = 6
-)
-
 // columns is a message of parallel lists, encoded a row at a time. They are most of our
 // extension, and as generated messages would take several times the memory.
 type columns struct {
@@ -32,23 +20,26 @@ func (c *columns) add(values ...uint64) {
 	}
 }
 
-func (c *columns) addTo(field int, value uint64) {
-	c.packed[field-1] = binary.AppendUvarint(c.packed[field-1], value)
+func (c *columns) addTo(number protowire.Number, value uint64) {
+	c.packed[number-1] = binary.AppendUvarint(c.packed[number-1], value)
 }
 
-func (c *columns) addString(field protowire.Number, value string) {
-	c.strings = protowire.AppendString(protowire.AppendTag(c.strings, field, protowire.BytesType), value)
+func (c *columns) addString(number protowire.Number, value string) {
+	c.strings = protowire.AppendTag(c.strings, number, protowire.BytesType)
+	c.strings = protowire.AppendString(c.strings, value)
 }
 
 // moveTo appends the message as a field, unless it has no row, and starts again.
-func (c *columns) moveTo(b []byte, field byte) []byte {
+func (c *columns) moveTo(b []byte, number byte) []byte {
 	if len(c.packed[0]) == 0 {
 		return b
 	}
-	b, start := openField(b, field)
+	b, start := openField(b, number)
 	for i, column := range c.packed {
-		b, c.packed[i] = appendString(b, protowire.Number(i+1), column), column[:0]
+		b = appendString(b, protowire.Number(i+1), column)
+		c.packed[i] = column[:0]
 	}
-	b, c.strings = append(b, c.strings...), c.strings[:0]
+	b = append(b, c.strings...)
+	c.strings = c.strings[:0]
 	return closeField(b, start)
 }

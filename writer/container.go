@@ -6,10 +6,10 @@ import (
 	"errors"
 	"hash"
 
-	"nativehook/internal/formats/pb/field"
-
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"nativehook/internal/formats/pb/field"
 )
 
 // The names of the records in a trace.
@@ -31,6 +31,9 @@ const (
 	// finished that has to be too large.
 	unfinishedLength = 1 << 40
 )
+
+// Offsets in the header.
+const lengthAt, versionAt, segmentsAt, digestAt, clocksAt, durationAt = 8, 16, 20, 24, 60, 244
 
 // container frames records as an .htrace file, which loads whenever it is cut off.
 type container struct {
@@ -60,11 +63,11 @@ func NewContainer(file *File, clock int32) (Sink, error) {
 
 func newHeader(clock int32) (header [headerBytes]byte) {
 	copy(header[:], "OHOSPROF")
-	binary.LittleEndian.PutUint64(header[8:], unfinishedLength)
-	binary.LittleEndian.PutUint32(header[16:], 0x10000)
+	binary.LittleEndian.PutUint64(header[lengthAt:], unfinishedLength)
+	binary.LittleEndian.PutUint32(header[versionAt:], 0x10000)
 	// SmartPerf takes every event for realtime, so the events' clock goes in that slot.
 	for i, id := range []int32{unix.CLOCK_BOOTTIME, clock, unix.CLOCK_REALTIME_COARSE, unix.CLOCK_MONOTONIC, unix.CLOCK_MONOTONIC_COARSE, unix.CLOCK_MONOTONIC_RAW} {
-		binary.LittleEndian.PutUint64(header[60+8*i:], uint64(Now(id)))
+		binary.LittleEndian.PutUint64(header[clocksAt+8*i:], uint64(Now(id)))
 	}
 	return header
 }
@@ -126,10 +129,10 @@ func (c *container) Close() error {
 	if c.failed || c.reserved != 0 {
 		_ = c.file.Truncate(c.length) // a reader stops at half a record anyway, and sees no reserved block
 	}
-	binary.LittleEndian.PutUint64(c.header[8:], uint64(c.length))
-	binary.LittleEndian.PutUint32(c.header[20:], 2*c.records)
-	copy(c.header[24:], c.digest.Sum(nil))
-	binary.LittleEndian.PutUint64(c.header[244:], uint64(Now(unix.CLOCK_BOOTTIME)-c.began))
+	binary.LittleEndian.PutUint64(c.header[lengthAt:], uint64(c.length))
+	binary.LittleEndian.PutUint32(c.header[segmentsAt:], 2*c.records)
+	copy(c.header[digestAt:], c.digest.Sum(nil))
+	binary.LittleEndian.PutUint64(c.header[durationAt:], uint64(Now(unix.CLOCK_BOOTTIME)-c.began))
 	_, err := c.file.WriteAt(c.header[:], 0)
 	return errors.Join(err, c.file.Close())
 }

@@ -7,6 +7,7 @@ import (
 
 	"nativehook/elf"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/frames"
 )
 
@@ -42,8 +43,10 @@ type processIDs struct {
 	nodes    []nodeIDs
 	sites    []uint32
 	latest   stackList
-	threads  []threadIDs
 	untagged map[uint64]uint64 // the size of each live mapping that was written with no type
+
+	threads           []threadIDs
+	sharedThreadNames map[string]uint32
 
 	// For a process that began in an earlier part.
 	restates        bool // its next interval is its first here
@@ -85,8 +88,15 @@ func (t *Trace) processIDs(p *Process) *processIDs {
 
 func (t *Trace) defineProcess(p *Process) {
 	t.ids.processes++
-	continued := p.written != nil
-	if p.written = (&processIDs{file: t.ids, id: t.ids.processes, untagged: map[uint64]uint64{}, restates: continued}); continued {
+	beganEarlier := p.written != nil
+	p.written = &processIDs{
+		file:              t.ids,
+		id:                t.ids.processes,
+		untagged:          map[uint64]uint64{},
+		sharedThreadNames: map[string]uint32{},
+		restates:          beganEarlier,
+	}
+	if beganEarlier {
 		p.written.allocated = map[blockKey]bool{}
 	}
 	info := proto.CloneOf(p.Info)
@@ -97,7 +107,10 @@ func (t *Trace) defineProcess(p *Process) {
 
 func (t *Trace) defineName(kind byte, p *Process, id uint32, name string) {
 	b, m := openMessage(t.batch, 0, kind)
-	t.batch = m.close(appendUint(appendString(appendUint(b, 1, uint64(id)), 2, name), 3, uint64(p.Info.Pid)))
+	b = appendUint(b, field.NameMapId, uint64(id))
+	b = appendString(b, field.NameMapName, name)
+	b = appendUint(b, field.NameMapPid, uint64(p.Info.Pid))
+	t.batch = m.close(b)
 }
 
 // namesByID reports whether the stock frames refer to a SymbolMap and a FilePathMap.
@@ -117,7 +130,7 @@ func (t *Trace) nameID(p *Process, f *Frame, d *frames.Name) uint32 {
 	id = uint32(len(t.ids.names) + 1)
 	t.ids.names[key] = id
 	if name := elf.Demangle(d.Function); t.namesByID(f) {
-		t.defineName(symbolMap, p, id, name)
+		t.defineName(field.NativeHookDataSymbolName, p, id, name)
 	} else {
 		t.pending().Names = append(t.pending().Names, &pb.FunctionName{Id: id, Name: []byte(name)})
 	}
@@ -126,7 +139,7 @@ func (t *Trace) nameID(p *Process, f *Frame, d *frames.Name) uint32 {
 
 func (t *Trace) newPathID(p *Process, path string) uint32 {
 	t.ids.paths++
-	t.defineName(filePathMap, p, t.ids.paths, path)
+	t.defineName(field.NativeHookDataFilePath, p, t.ids.paths, path)
 	return t.ids.paths
 }
 
@@ -164,34 +177,51 @@ func (t *Trace) frameIDs(p *Process, frame uint32) *frameIDs {
 func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 	t.ids.frames++
 	ids.id = t.ids.frames
-	d := frames.NameOf(f)
-	name, module, kind := t.nameID(p, f, &d), t.moduleID(f.Module), pb.FrameKind_RETURN_ADDRESS
-	if f.Script != "" {
-		kind = pb.FrameKind_SCRIPT
-	} else if f.Exact {
-		kind = pb.FrameKind_EXACT_PC
+	name := frames.NameOf(f)
+	nameID := t.nameID(p, f, &name)
+	symbolID := nameID
+	if !name.Known {
+		symbolID = 0
 	}
-	symbol := name
-	if !d.Known {
-		symbol = 0
-	}
-	t.newFrames.add(uint64(module), f.Address, uint64(symbol), uint64(kind))
+	t.newFrames.add(uint64(t.moduleID(f.Module)), f.Address, uint64(symbolID), uint64(kindOf(f)))
 
 	if t.options.Config.OfflineSymbolization {
-		if ids.ip = t.offlineAddress(p, f, &d, ids.id); f.Script == "" {
+		ids.ip = t.offlineAddress(p, f, &name, ids.id)
+		if f.Script == "" { // SmartPerf names it from its address
 			return
 		}
 	}
-	fields := appendUint(appendUint(appendUint(nil, 1, f.PC), 5, d.Start), 6, d.FromStart)
-	if t.namesByID(f) {
-		fields = appendUint(appendUint(fields, 7, uint64(name)), 8, uint64(t.pathID(p, d.Path)))
-	} else {
-		fields = appendString(appendString(fields, 3, elf.Demangle(d.Function)), 4, d.Path)
-	}
+	encoded := t.encodeFrame(p, f, &name, nameID)
 	if !t.options.Config.CallframeCompress {
-		ids.inline = fields
+		ids.inline = encoded
 		return
 	}
-	b, m := openMessage(t.batch, 0, frameMap)
-	t.batch = m.close(appendUint(appendString(appendUint(b, 1, uint64(ids.id)), 2, fields), 3, uint64(p.Info.Pid)))
+	b, m := openMessage(t.batch, 0, field.NativeHookDataFrameMap)
+	b = appendUint(b, field.FrameMapId, uint64(ids.id))
+	b = appendString(b, field.FrameMapFrame, encoded)
+	b = appendUint(b, field.FrameMapPid, uint64(p.Info.Pid))
+	t.batch = m.close(b)
+}
+
+func kindOf(f *Frame) pb.FrameKind {
+	switch {
+	case f.Script != "":
+		return pb.FrameKind_SCRIPT
+	case f.Exact:
+		return pb.FrameKind_EXACT_PC
+	}
+	return pb.FrameKind_RETURN_ADDRESS
+}
+
+// encodeFrame returns the fields of a stock Frame, all but its sp.
+func (t *Trace) encodeFrame(p *Process, f *Frame, name *frames.Name, nameID uint32) []byte {
+	b := appendUint(nil, field.FrameIp, f.PC)
+	b = appendUint(b, field.FrameOffset, name.Start)
+	b = appendUint(b, field.FrameSymbolOffset, name.FromStart)
+	if t.namesByID(f) {
+		b = appendUint(b, field.FrameSymbolNameId, uint64(nameID))
+		return appendUint(b, field.FrameFilePathId, uint64(t.pathID(p, name.Path)))
+	}
+	b = appendString(b, field.FrameSymbolName, elf.Demangle(name.Function))
+	return appendString(b, field.FrameFilePath, name.Path)
 }

@@ -2,105 +2,105 @@ package writer
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"nativehook/internal/event"
+	"nativehook/internal/formats/pb/field"
 	"nativehook/stats"
 )
 
-// threadIDs is what a thread's events have in common.
-type threadIDs struct {
-	name   string
-	nameID uint32
-	owner  []byte // the fields pid and tid, encoded
-	// The start of an AllocEvent and of a FreeEvent: owner, the name id, and the tag of the address.
-	heads [2]shortBytes
+// An eventLayout has the field numbers of one kind of stock event. All begin with pid, tid and address.
+type eventLayout struct {
+	kind, frames              byte
+	size, threadName, stackID protowire.Number
 }
 
-// renamedThreads is above every tid. A ThreadNameMap's id is the tid, unless that is taken.
-const renamedThreads = 1 << 23
+const addressTag = field.AllocEventAddr << 3
 
-func (t *Trace) threadIDs(p *Process, thread *stats.Thread) *threadIDs {
-	if known := p.written.threads; int(thread.ID) < len(known) && known[thread.ID].owner != nil && known[thread.ID].name == thread.Name {
-		return &known[thread.ID]
-	}
-	return t.defineThread(p, thread)
-}
+var (
+	allocLayout  = eventLayout{field.NativeHookDataAllocEvent, field.AllocEventFrameInfo, field.AllocEventSize, field.AllocEventThreadNameId, field.AllocEventStackId}
+	freeLayout   = eventLayout{field.NativeHookDataFreeEvent, field.FreeEventFrameInfo, 0, field.FreeEventThreadNameId, field.FreeEventStackId}
+	mmapLayout   = eventLayout{field.NativeHookDataMmapEvent, field.MmapEventFrameInfo, field.MmapEventSize, field.MmapEventThreadNameId, field.MmapEventStackId}
+	munmapLayout = eventLayout{field.NativeHookDataMunmapEvent, field.MunmapEventFrameInfo, field.MunmapEventSize, field.MunmapEventThreadNameId, field.MunmapEventStackId}
+)
 
-func (t *Trace) defineThread(p *Process, thread *stats.Thread) *threadIDs {
-	ids := entry(&p.written.threads, thread.ID)
-	ids.owner = appendUint(appendUint([]byte{}, 1, uint64(uint32(p.Info.Pid))), 2, uint64(thread.ShownTID))
-	if ids.name != thread.Name {
-		ids.name, ids.nameID = thread.Name, thread.ShownTID
-		for next := uint32(renamedThreads + len(t.ids.threadNames)); ids.nameID == 0 || t.ids.threadNames[ids.nameID]; next++ {
-			ids.nameID = next
-		}
-		t.ids.threadNames[ids.nameID] = true
-		t.defineName(threadNameMap, p, ids.nameID, ids.name)
+func layoutOf(c *stats.Change) *eventLayout {
+	switch {
+	case c.Type == stats.Malloc && c.Fate == stats.Released:
+		return &freeLayout
+	case c.Type == stats.Malloc:
+		return &allocLayout
+	case c.Fate == stats.Released:
+		return &munmapLayout
 	}
-	for i, nameField := range []protowire.Number{6, 5} {
-		ids.heads[i] = short(append(appendUint(slices.Clone(ids.owner), nameField, uint64(ids.nameID)), 3<<3))
-	}
-	return ids
+	return &mmapLayout
 }
 
 // Change implements Output.
 func (t *Trace) Change(p *Process, c *stats.Change) {
-	if w := t.processIDs(p); w.allocated != nil && w.fromEarlierPart(c) {
+	w := t.processIDs(p)
+	if w.allocated != nil && w.fromEarlierPart(c) {
 		return
 	}
-	thread, stack, released := t.threadIDs(p, c.Thread), c.Stack, c.Fate == stats.Released
+	thread := t.threadIDs(p, c.Thread)
 	if c.Type == stats.Malloc && t.options.Config.CallframeCompress {
 		t.heapEvent(p, thread, c)
 		return
 	}
-	var label string
-	if c.Type != stats.Malloc && !released {
+	layout, stack, label := layoutOf(c), c.Stack, ""
+	if layout == &mmapLayout { // what a partial munmap leaves has the stack that mapped it
 		site := p.Heap.Site(c.Site)
 		label, stack = mappingLabel(site), site.Stack
 	}
 	stackID := t.eventStack(p, stack)
-	if c.Type == stats.Mmap || c.Type == stats.FileMap {
-		if delete(p.written.untagged, c.Addr); !released && label == "" {
-			p.written.untagged[c.Addr] = c.Size
-		}
-	}
+	w.followUntagged(c, label)
 
-	// The events differ in which fields they have; the last three are always frames, name and stack.
-	kind, listField := byte(allocEvent), byte(5)
-	switch {
-	case c.Type == stats.Malloc && released:
-		kind, listField = freeEvent, 4
-	case released:
-		kind = munmapEvent
-	case c.Type != stats.Malloc:
-		kind, listField = mmapEvent, 6
-	}
-	b, m := openMessage(t.batch, t.nextTime(c.Time), kind)
-	b = binary.AppendUvarint(append(append(b, thread.owner...), 3<<3), c.Addr)
-	if kind != freeEvent {
-		b = appendUint(appendString(b, 4, label), protowire.Number(listField-1), c.Size)
+	b, m := openMessage(t.batch, t.nextTime(c.Time), layout.kind)
+	b = append(b, thread.owner...)
+	b = binary.AppendUvarint(append(b, addressTag), c.Addr)
+	b = appendString(b, field.MmapEventType, label)
+	if layout.size != 0 {
+		b = appendUint(b, layout.size, c.Size)
 	}
 	if !t.options.Config.CallframeCompress {
-		b = t.appendFrames(b, p, listField, stack, stack == c.Stack)
+		b = t.appendFrames(b, p, layout.frames, stack, stack == c.Stack)
 	}
-	b = appendUint(appendUint(b, protowire.Number(listField+1), uint64(thread.nameID)), protowire.Number(listField+2), uint64(stackID))
-	if c.Type != stats.Malloc {
-		b = appendFlag(appendFlag(b, 1000, c.Fate == stats.Remainder), 1001, c.Type == stats.Traced)
-		b = appendUint(appendUint(b, 1000, c.GoneAddr), 1002, c.GoneSize)
+	b = appendUint(b, layout.threadName, uint64(thread.nameID))
+	b = appendUint(b, layout.stackID, uint64(stackID))
+	switch layout {
+	case &mmapLayout:
+		b = appendFlag(b, field.MmapEventRemainder, c.Fate == stats.Remainder)
+		b = appendFlag(b, field.MmapEventTraced, c.Type == stats.Traced)
+	case &munmapLayout:
+		b = appendFlag(b, field.MunmapEventTraced, c.Type == stats.Traced)
+		b = appendUint(b, field.MunmapEventReleasedAddr, c.GoneAddr)
+		b = appendUint(b, field.MunmapEventReleasedSize, c.GoneSize)
 	}
 	t.batch = m.close(b)
 	t.flushIfFull()
 }
 
+// followUntagged keeps the live mappings that NameMapping may still name.
+func (w *processIDs) followUntagged(c *stats.Change, label string) {
+	if c.Type != stats.Mmap && c.Type != stats.FileMap {
+		return
+	}
+	delete(w.untagged, c.Addr)
+	if c.Fate != stats.Released && label == "" {
+		w.untagged[c.Addr] = c.Size
+	}
+}
+
 // eventStack defines what an event needs for its stack, and returns its stack_id.
 func (t *Trace) eventStack(p *Process, stack stats.StackID) uint32 {
-	id, byID := p.written.readyStack(stack), t.options.Config.CallframeCompress
+	byID := t.options.Config.CallframeCompress
+	id := p.written.readyStack(stack)
 	if id == 0 && stack >= stats.Roots {
 		ids := t.listStack(p, stack)
-		if id, *ids = ids.id(), *ids|hasStack; byID {
+		*ids |= hasStack
+		id = ids.id()
+		if byID {
 			t.defineStack(p, id, 0)
 		}
 	}
@@ -110,14 +110,14 @@ func (t *Trace) eventStack(p *Process, stack stats.StackID) uint32 {
 	return id
 }
 
-func (t *Trace) appendFrames(b []byte, p *Process, field byte, stack stats.StackID, current bool) []byte {
+func (t *Trace) appendFrames(b []byte, p *Process, number byte, stack stats.StackID, isCurrent bool) []byte {
 	t.frames, _ = p.Heap.Stacks.Frames(stack, t.frames[:0])
 	for i, frame := range t.frames {
 		var start int
-		b, start = openField(b, field)
+		b, start = openField(b, number)
 		b = append(b, p.written.frames[frame].inline...)
-		if current && i < len(p.SPs) {
-			b = appendUint(b, 2, p.SPs[i])
+		if isCurrent && i < len(p.SPs) {
+			b = appendUint(b, field.FrameSp, p.SPs[i])
 		}
 		b = closeField(b, start)
 	}
@@ -129,8 +129,11 @@ func (t *Trace) NameMapping(p *Process, ev *event.Event) {
 	if size, known := t.processIDs(p).untagged[ev.Addr]; !known || size != ev.Size {
 		return
 	}
-	b, m := openMessage(t.batch, t.nextTime(ev.Time), tagEvent)
-	b = appendString(appendUint(appendUint(b, 1, ev.Addr), 2, ev.Size), 3, anonymousLabel+string(ev.Text))
-	t.batch = m.close(appendUint(b, 4, uint64(p.Info.Pid)))
+	b, m := openMessage(t.batch, t.nextTime(ev.Time), field.NativeHookDataTagEvent)
+	b = appendUint(b, field.MemTagEventAddr, ev.Addr)
+	b = appendUint(b, field.MemTagEventSize, ev.Size)
+	b = appendString(b, field.MemTagEventTag, anonymousLabel+string(ev.Text))
+	b = appendUint(b, field.MemTagEventPid, uint64(p.Info.Pid))
+	t.batch = m.close(b)
 	t.flushIfFull()
 }

@@ -3,7 +3,10 @@ package writer
 import (
 	"slices"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"nativehook/internal/event"
+	"nativehook/internal/formats/pb/field"
 	"nativehook/stats"
 )
 
@@ -72,7 +75,9 @@ type eventStart struct {
 
 func (s *eventStart) moveTo(time int64) {
 	s.second = time - int64(uint64(time)%1e9)
-	s.shortBytes = short(append(appendUint([]byte{1<<3 | 2, 0}, 1, uint64(time)/1e9), 2<<3))
+	b, _ := openField(nil, field.BatchNativeHookDataEvents)
+	b = appendUint(b, field.NativeHookDataTvSec, uint64(time)/1e9)
+	s.shortBytes = short(append(b, field.NativeHookDataTvNsec<<3))
 	s.nanoseconds = formOf(uint64(time - s.second))
 	s.until = s.second + int64(min(s.nanoseconds.least+s.nanoseconds.count, 1e9))
 }
@@ -88,31 +93,40 @@ func (t *Trace) heapEvents(thread *threadIDs, ops []event.Op, stackIDs []uint32)
 		if time >= t.start.until {
 			t.start.moveTo(time)
 		}
-		at := b.putAs(b.put(0, &t.start.shortBytes), &t.start.nanoseconds, uint64(time-t.start.second))
-		inner, head := at+2, &thread.heads[1]
-		if b[at] = freeEvent<<3 | 2; op.Kept != 0 {
-			b[at], head = allocEvent<<3|2, &thread.heads[0]
+		at := b.put(0, &t.start.shortBytes)
+		at = b.putAs(at, &t.start.nanoseconds, uint64(time-t.start.second))
+
+		const hasLength = byte(protowire.BytesType)
+		eventTag, head, stackTag := field.NativeHookDataFreeEvent<<3|hasLength, &thread.freeHead, byte(field.FreeEventStackId<<3)
+		if !op.IsFree() {
+			eventTag, head, stackTag = field.NativeHookDataAllocEvent<<3|hasLength, &thread.allocHead, field.AllocEventStackId<<3
 		}
-		if at = b.put(inner, head); op.Addr-t.address.least < t.address.count {
+		b[at] = eventTag
+		inner := at + 2 // past the tag and the length
+		at = b.put(inner, head)
+
+		if op.Addr-t.address.least < t.address.count {
 			at = b.putAs(at, &t.address, op.Addr)
 		} else {
-			at, t.address = b.putVarint(at, op.Addr), formOf(op.Addr)
+			at = b.putVarint(at, op.Addr)
+			t.address = formOf(op.Addr)
 		}
-		stackTag := byte(6 << 3)
-		if op.Kept != 0 {
-			b[at], stackTag = 4<<3, 7<<3
+		if !op.IsFree() {
+			b[at] = field.AllocEventSize << 3
 			if op.Size < smallLimit {
 				at = b.putSmall(at+1, uint32(op.Size))
 			} else {
 				at = b.putVarint(at+1, op.Size)
 			}
 		}
-		if b[at] = stackTag; stackIDs[i] >= smallLimit {
+		b[at] = stackTag // with no id after it, the next event overwrites it
+		if stackIDs[i] >= smallLimit {
 			at = b.putVarint(at+1, uint64(stackIDs[i]))
 		} else if stackIDs[i] != 0 {
 			at = b.putSmall(at+1, stackIDs[i])
 		}
-		b[1], b[inner-1] = at-2, at-inner
+
+		b[1], b[inner-1] = at-2, at-inner // the lengths of the NativeHookData and of its event
 		end += int(at)
 	}
 	t.batch = batch[:end]

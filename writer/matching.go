@@ -67,7 +67,8 @@ func (m *matching) Change(p *Process, c *stats.Change) {
 		return
 	}
 	if allocation, held := w.live[key]; held {
-		if delete(w.live, key); c.GoneSize == 0 {
+		delete(w.live, key)
+		if c.GoneSize == 0 {
 			return
 		}
 		w.kept = append(w.kept, allocation) // a part of the mapping stays

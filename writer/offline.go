@@ -112,14 +112,28 @@ func (t *Trace) defineSymbols(p *Process, pathID uint32, file *elf.File) {
 	if file != nil {
 		address, offset = file.Code()
 		for s := range file.Symbols() {
-			symbols = binary.LittleEndian.AppendUint32(symbols, uint32(len(names)))
-			symbols = append(symbols, goelf.ST_INFO(goelf.STB_GLOBAL, goelf.STT_FUNC), 0, 1, 0)
-			symbols = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(symbols, s.Address), max(1, s.Size))
-			names = append(append(names, s.Name...), 0)
+			symbols = appendSymbol(symbols, s, len(names))
+			names = append(names, s.Name...)
+			names = append(names, 0)
 		}
 	}
-	b, m := openMessage(t.batch, 0, symbolTable)
-	b = appendUint(appendUint(appendUint(b, 1, uint64(pathID)), 2, address), 3, offset)
-	b = appendString(appendString(appendUint(b, 4, goelf.Sym64Size), 5, symbols), 6, names)
-	t.batch = m.close(appendUint(b, 7, uint64(p.Info.Pid)))
+	b, m := openMessage(t.batch, 0, field.NativeHookDataSymbolTab)
+	b = appendUint(b, field.SymbolTableFilePathId, uint64(pathID))
+	b = appendUint(b, field.SymbolTableTextExecVaddr, address)
+	b = appendUint(b, field.SymbolTableTextExecVaddrFileOffset, offset)
+	b = appendUint(b, field.SymbolTableSymEntrySize, goelf.Sym64Size)
+	b = appendString(b, field.SymbolTableSymTable, symbols)
+	b = appendString(b, field.SymbolTableStrTable, names)
+	b = appendUint(b, field.SymbolTablePid, uint64(p.Info.Pid))
+	t.batch = m.close(b)
+}
+
+// appendSymbol appends an Elf64_Sym.
+func appendSymbol(b []byte, s elf.Symbol, nameOffset int) []byte {
+	const anySection = 1
+	b = binary.LittleEndian.AppendUint32(b, uint32(nameOffset))
+	b = append(b, goelf.ST_INFO(goelf.STB_GLOBAL, goelf.STT_FUNC), 0)
+	b = binary.LittleEndian.AppendUint16(b, anySection)
+	b = binary.LittleEndian.AppendUint64(b, s.Address)
+	return binary.LittleEndian.AppendUint64(b, max(1, s.Size))
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"nativehook/internal/formats/pb/field"
 	"nativehook/stats"
 )
 
@@ -53,7 +54,8 @@ func (l *stackList) cutTo(table *stats.Stacks, stack stats.StackID) []stats.Stac
 		if stack < stats.Roots {
 			l.root = stack
 			break
-		} else if shared > 0 && l.nodes[shared-1].stack == stack {
+		}
+		if shared > 0 && l.nodes[shared-1].stack == stack {
 			break
 		}
 		others = append(others, stack)
@@ -108,16 +110,21 @@ const sizeFrame = 0xffffff0000000000
 // defineStack writes a StackMap for the process's latest stack. The size pseudo-frame
 // goes only among addresses: among frame ids SmartPerf takes it for one.
 func (t *Trace) defineStack(p *Process, id uint32, size uint64) {
-	b, m := openMessage(t.batch, 0, stackMap)
-	b = appendUint(b, 1, uint64(id))
+	b, m := openMessage(t.batch, 0, field.NativeHookDataStackMap)
+	b = appendUint(b, field.StackMapId, uint64(id))
 	var list int
-	if !t.options.Config.OfflineSymbolization {
-		b, list = openField(b, 2)
-	} else if b, list = openField(b, 3); size != 0 && size&sizeFrame == 0 {
-		b = binary.AppendUvarint(b, sizeFrame|size)
+	if t.options.Config.OfflineSymbolization {
+		b, list = openField(b, field.StackMapIp)
+		if size != 0 && size&sizeFrame == 0 {
+			b = binary.AppendUvarint(b, sizeFrame|size)
+		}
+	} else {
+		b, list = openField(b, field.StackMapFrameMapId)
 	}
 	b = append(b, p.written.latest.bytes()...)
-	t.batch = m.close(appendUint(closeField(b, list), 4, uint64(p.Info.Pid)))
+	b = closeField(b, list)
+	b = appendUint(b, field.StackMapPid, uint64(p.Info.Pid))
+	t.batch = m.close(b)
 }
 
 // defineSites defines every site up to this one, so that ids ascend as the heap's do.
@@ -125,12 +132,13 @@ func (t *Trace) defineSites(p *Process, last stats.SiteID) {
 	w := p.written
 	for id := stats.SiteID(len(w.sites) + 1); id <= last; id++ {
 		site := p.Heap.Site(id)
-		node, root := t.listStack(p, site.Stack).id(), w.latest.root
+		node := t.listStack(p, site.Stack).id()
+		root := w.latest.root
 		t.ids.sites++
 		*entry(&w.sites, id-1) = t.ids.sites
 		t.newSites.add(uint64(w.id), uint64(node), uint64(site.Type), uint64(root&^ExpandedRoot))
-		t.newSites.addTo(siteExpandedField, uint64(root/ExpandedRoot))
-		t.newSites.addString(siteTagField, site.Tag)
+		t.newSites.addTo(field.SitesExpanded, uint64(root/ExpandedRoot))
+		t.newSites.addString(field.SitesTag, site.Tag)
 		if !t.WantsChanges() {
 			t.defineStack(p, t.ids.sites, site.Size)
 		}

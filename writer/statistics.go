@@ -3,6 +3,7 @@ package writer
 import (
 	"time"
 
+	"nativehook/internal/formats/pb/field"
 	"nativehook/stats"
 )
 
@@ -26,11 +27,14 @@ func (t *Trace) writeStatistics(p *Process, s Status) {
 	w := p.written
 	for site := range sitesToWrite(p) {
 		if row := entry(&w.rows, site); !row.stale {
-			row.stale, w.staleRows = true, w.staleRows+1
+			row.stale = true
+			w.staleRows++
 		}
 	}
 	var due []stats.SiteID
-	if s.Last || t.options.Parts.Bytes != 0 || w.staleRows <= fewRows || s.Elapsed-w.sweptAt >= int64(t.options.Config.StatisticsInterval)*int64(time.Second) {
+	mayBeLast := s.Last || t.options.Parts.Bytes != 0
+	isIntervalOver := s.Elapsed-w.sweptAt >= int64(t.options.Config.StatisticsInterval)*int64(time.Second)
+	if mayBeLast || isIntervalOver || w.staleRows <= fewRows {
 		for site, row := range w.rows {
 			if row.stale {
 				due = append(due, stats.SiteID(site))
@@ -70,12 +74,16 @@ func (t *Trace) writeRows(p *Process, sites []stats.SiteID, now int64) {
 
 func (t *Trace) writeRow(p *Process, id stats.SiteID, time int64, c stats.Counters) {
 	site := p.Heap.Site(id)
-	b, m := openMessage(t.batch, time, statisticsEvent)
-	b = appendUint(appendUint(appendUint(b, 1, uint64(p.Info.Pid)), 2, uint64(p.written.sites[id-1])), 3, uint64(site.Type))
-	b = appendUint(appendUint(b, 4, c.Allocations), 5, c.Allocations-c.LiveAllocations)
-	b = appendUint(appendUint(b, 6, c.AllocatedBytes), 7, c.AllocatedBytes-c.LiveBytes)
+	b, m := openMessage(t.batch, time, field.NativeHookDataStatisticsEvent)
+	b = appendUint(b, field.RecordStatisticsEventPid, uint64(p.Info.Pid))
+	b = appendUint(b, field.RecordStatisticsEventCallstackId, uint64(p.written.sites[id-1]))
+	b = appendUint(b, field.RecordStatisticsEventType, uint64(site.Type))
+	b = appendUint(b, field.RecordStatisticsEventApplyCount, c.Allocations)
+	b = appendUint(b, field.RecordStatisticsEventReleaseCount, c.Allocations-c.LiveAllocations)
+	b = appendUint(b, field.RecordStatisticsEventApplySize, c.AllocatedBytes)
+	b = appendUint(b, field.RecordStatisticsEventReleaseSize, c.AllocatedBytes-c.LiveBytes)
 	if site.Type == stats.Traced {
-		b = appendString(b, 8, site.Tag)
+		b = appendString(b, field.RecordStatisticsEventTagName, site.Tag)
 	}
 	t.batch = m.close(b)
 	t.flushIfFull()

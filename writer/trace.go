@@ -9,6 +9,7 @@ import (
 
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/formats/pb/field"
 )
 
 // formatVersion is that of our extension; see internal/formats/pb/extension.proto.
@@ -60,7 +61,8 @@ func (t *Trace) begin() {
 	// With more than one target in the config, SmartPerf would keep ids apart by pid, and
 	// in some modes abort. Ours are unique in the file, so we name at most one.
 	config := proto.CloneOf(t.options.Config)
-	if config.ExpandPids = nil; config.Pid > 0 {
+	config.ExpandPids = nil
+	if config.Pid > 0 {
 		config.ProcessName = ""
 	}
 	data, err := proto.Marshal(config)
@@ -105,35 +107,49 @@ func (t *Trace) pending() *pb.Extension {
 }
 
 func (t *Trace) write(name string, data []byte) {
-	if t.err == nil {
-		const framingBytes = 40
-		t.err, t.partBytes = t.sink.WriteRecord(name, data), t.partBytes+uint64(len(data))+framingBytes
+	if t.err != nil {
+		return
 	}
+	const framingBytes = 40
+	t.err = t.sink.WriteRecord(name, data)
+	t.partBytes += uint64(len(data)) + framingBytes
 }
 
 // flush writes the batch, with the extension after the stock names that it refers to.
 func (t *Trace) flush() {
 	t.departed += uint32(len(t.extension.GetUnrecorded()))
-	stock := len(t.batch)
-	b := append(protowire.AppendTag(t.batch, 1000, protowire.BytesType), 0)
-	start := len(b)
-	b = t.appendMessage(b, t.extension)
-	b = t.newSites.moveTo(t.newNodes.moveTo(t.newFrames.moveTo(b, framesField), nodesField), sitesField)
-	if t.interval != nil {
-		var inner int
-		b, inner = openField(b, intervalsField)
-		b = closeField(t.siteRows.moveTo(t.appendMessage(b, t.interval), siteRowsField), inner)
-	}
-	if t.batch = closeField(b, start); len(b) == start {
-		t.batch = b[:stock]
-	}
-	t.extension, t.interval, t.ids.nodesWritten = nil, nil, t.ids.nodes
+	t.batch = t.appendExtension(t.batch)
+	t.extension, t.interval = nil, nil
+	t.ids.nodesWritten = t.ids.nodes
 	if len(t.batch) > 0 {
 		t.write(DataRecord, t.batch)
 	}
-	if t.batch = t.batch[:0]; cap(t.batch) > 4*batchBytes {
+	t.batch = t.batch[:0]
+	if cap(t.batch) > 4*batchBytes { // one large message, such as a symbol table, is no reason to keep that much
 		t.batch = nil
 	}
+}
+
+// appendExtension appends nothing if nothing is pending.
+func (t *Trace) appendExtension(batch []byte) []byte {
+	b := protowire.AppendTag(batch, field.BatchNativeHookDataExtension, protowire.BytesType)
+	b = append(b, 0) // the length, which closeField sets
+	start := len(b)
+	b = t.appendMessage(b, t.extension)
+	b = t.newFrames.moveTo(b, field.ExtensionFrames)
+	b = t.newNodes.moveTo(b, field.ExtensionNodes)
+	b = t.newSites.moveTo(b, field.ExtensionSites)
+	if t.interval != nil {
+		var intervalStart int
+		b, intervalStart = openField(b, field.ExtensionIntervals)
+		b = t.appendMessage(b, t.interval)
+		b = t.siteRows.moveTo(b, field.IntervalSites)
+		b = closeField(b, intervalStart)
+	}
+	if len(b) == start {
+		return b[:len(batch)]
+	}
+	return closeField(b, start)
 }
 
 func (t *Trace) appendMessage(b []byte, message proto.Message) []byte {
@@ -157,5 +173,8 @@ func (t *Trace) nextTime(time int64) int64 {
 
 // nameProcess gives SmartPerf the process's name, which it takes from another plugin's record.
 func (t *Trace) nameProcess(p *Process) {
-	t.write(memoryRecord, appendString(nil, 1, appendString(appendUint(nil, 1, uint64(p.Info.Pid)), 2, p.Info.Name)))
+	const processesField, pidField, nameField = 1, 1, 2 // of that plugin's MemoryData and ProcessMemoryInfo
+	process := appendUint(nil, pidField, uint64(p.Info.Pid))
+	process = appendString(process, nameField, p.Info.Name)
+	t.write(memoryRecord, appendString(nil, processesField, process))
 }

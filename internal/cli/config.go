@@ -65,7 +65,8 @@ func setupConfig(flags *flag.FlagSet) func([]string) error {
 func configWithOverrides(path string, assignments []string) (config *configs.Config, err error) {
 	config = configs.New()
 	if path != "" {
-		if config, err = configs.Load(path); err != nil {
+		config, err = configs.Load(path)
+		if err != nil {
 			return nil, usageError{err}
 		}
 	}

@@ -68,7 +68,8 @@ func (o *perfOptions) load(paths []string) (*profile.Profile, error) {
 	o.read.Progress, done = showProgress("reading")
 	o.read.Finder, o.read.WithLines = o.finder, !o.noLines
 	p, unwinding, err := perfdata.Read(paths[0], o.read)
-	if done(); err == nil && unwinding.Stacks > 0 {
+	done()
+	if err == nil && unwinding.Stacks > 0 {
 		notef("%s: stacks unwound: %d, in %v; expanded: %d", paths[0], unwinding.Stacks, unwinding.Time.Round(time.Microsecond), unwinding.Expanded)
 	}
 	return p, err

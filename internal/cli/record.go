@@ -83,7 +83,8 @@ func newRecordOptions(flags *flag.FlagSet) *recordOptions {
 // choiceFlag declares an option that takes one of a few words, in any letter case.
 func choiceFlag(flags *flag.FlagSet, value *string, name, usage string, choices ...string) {
 	flags.Func(name, usage+": "+strings.Join(choices, ", "), func(text string) error {
-		if *value = strings.ToLower(text); !slices.Contains(choices, *value) {
+		*value = strings.ToLower(text)
+		if !slices.Contains(choices, *value) {
 			return fmt.Errorf("the choices are %s", strings.Join(choices, ", "))
 		}
 		return nil
@@ -162,7 +163,8 @@ func (o *recordOptions) nativeOptions() (daemon.Options, error) {
 	if err != nil {
 		return options, err
 	}
-	if options.Config, err = daemon.ResolveNative(options.Config, o.configPath != ""); err != nil {
+	options.Config, err = daemon.ResolveNative(options.Config, o.configPath != "")
+	if err != nil {
 		return options, usagef("%s: %w", cmp.Or(o.configPath, "--set"), err)
 	}
 	if hook := options.Config.Hook; o.leakCheck && (hook.SampleInterval > 1 || hook.FilterSize != 0 || hook.MallocDisable || hook.TargetSoName != "") {

@@ -95,7 +95,8 @@ func (r *programRun) supervise(received <-chan os.Signal) {
 		case <-allExited:
 			r.finish()
 		case <-stopping:
-			if stopping = nil; !r.finished {
+			stopping = nil
+			if !r.finished {
 				r.finish()
 				if !r.exited {
 					notef("the recording has ended; the program runs on")
@@ -115,7 +116,8 @@ func (r *programRun) handle(signal syscall.Signal) {
 		r.finish()
 	case signal == unix.SIGINT && time.Since(r.interrupted) < impatience && !r.finished:
 		notef("interrupted twice: ending the recording; the program runs on")
-		if r.finish(); !onTerminal { // on a terminal, it would lose its input if we left
+		r.finish()
+		if !onTerminal { // on a terminal, it would lose its input if we left
 			r.exited, r.status = true, syscall.WaitStatus(unix.SIGINT)
 		}
 	case onTerminal && (signal == unix.SIGINT || signal == unix.SIGQUIT): // the terminal sent it to the program too

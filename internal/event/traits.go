@@ -14,6 +14,9 @@ type Traits struct {
 	// and waits until they are read. Any other client logs each mapping by itself.
 	SendsMaps bool
 
+	// IsHeldUp, unless nil, reports that the latest drain stopped at a record that was not yet whole.
+	IsHeldUp func() bool
+
 	// Walker is nil unless the client walks its own stacks.
 	Walker Walker
 	// SendRunsTo, unless nil, makes the client pass most events to this handler, as Runs.

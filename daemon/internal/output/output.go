@@ -36,8 +36,9 @@ type Files struct {
 	options Options
 	start   int64 // on the clock of the events
 
-	mutex sync.Mutex
-	paths []string
+	mutex      sync.Mutex
+	paths      []string
+	unrecorded []*pb.Unrecorded
 }
 
 // An Output is a writer, and the lock that its processes take turns with.
@@ -159,12 +160,22 @@ func (f *Files) ForLaterProcess(pid int, name string) (*Output, error) {
 
 // ListUnrecorded says in the trace that a process ran unseen.
 func (f *Files) ListUnrecorded(process *pb.Unrecorded) {
+	f.mutex.Lock()
+	f.unrecorded = append(f.unrecorded, process)
+	f.mutex.Unlock()
 	if f.First.Trace == nil { // text has no place for it
 		return
 	}
 	f.First.Lock()
 	defer f.First.Unlock()
 	f.First.Trace.Unrecorded(process)
+}
+
+// Unrecorded returns the processes that have been listed so far.
+func (f *Files) Unrecorded() []*pb.Unrecorded {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return slices.Clone(f.unrecorded)
 }
 
 // needsFileForEachProcess is true of a trace of events, since SmartPerf pairs those by address alone.

@@ -74,6 +74,7 @@ type Loop struct {
 
 	intervals intervals
 	threads   threadIDs
+	sweep     threadSweep
 	leaks     leakCheck
 	notes     notes
 
@@ -118,9 +119,11 @@ func New(target Target, options *Options) *Loop {
 // Its error is the output's, which concerns the whole session. See also Fault.
 func (l *Loop) Run(out *output.Output) error {
 	l.connectTo(out)
-	l.drainUntilEnd()
-	l.finishLeakCheck()
-	l.writeInterval(true)
+	l.guard(func() {
+		l.drainUntilEnd()
+		l.finishLeakCheck()
+	})
+	l.guard(func() { l.writeInterval(true) })
 	l.Dismiss()
 	return l.outputError
 }
@@ -137,7 +140,7 @@ func (l *Loop) drainUntilEnd() {
 	for l.outputError == nil {
 		isLastDrain := l.client.Ended()
 		if err := l.drain(); err != nil {
-			l.blameClient(err)
+			l.endEarly(err)
 			return
 		}
 		if isLastDrain || l.leakCheckIsDue() {
@@ -157,24 +160,15 @@ func (l *Loop) drain() error {
 		defer l.lockOutput()()
 	}
 	defer l.takeSnapshot(false)
+	l.findEndedThreads()
 	if err := l.client.Drain(l.handle); err != nil {
 		return err
 	}
+	l.forgetEndedThreads()
 	if l.heap.Stacks.Invalid > 0 {
 		return errors.New("a stack has a frame that was never published")
 	}
-	return nil
-}
-
-func (l *Loop) blameClient(err error) {
-	if errors.Is(err, hook.ErrNoRoom) {
-		l.noteAlways(fmt.Sprintf("%s runs on unrecorded: %v", l.title(), err))
-		return
-	}
-	l.fault = err
-	if !errors.Is(err, hook.ErrWrongDialect) { // then nothing was recorded, which the session reports
-		l.noteAlways(fmt.Sprintf("%s broke the protocol, so its recording ends early: %v", l.title(), err))
-	}
+	return l.checkMemory()
 }
 
 // title names the process in a message.
@@ -203,9 +197,15 @@ func (l *Loop) Dismiss() {
 	ended := l.client.Ended()
 	l.client.Stop() // even one that has ended may wait for this, to exit
 	for ; !ended; ended = l.client.Ended() {
-		_ = l.client.Drain(func(*event.Event) {}) // a broken ring has been reported already
+		l.discard()
 		l.client.Wait(shortestInterval)
 	}
+}
+
+// discard makes room in the ring. A broken one, or a decoder that panics, has been reported already.
+func (l *Loop) discard() {
+	defer func() { _ = recover() }()
+	_ = l.client.Drain(func(*event.Event) {})
 }
 
 // Close gives back the heap's tables and the ring.

@@ -9,12 +9,20 @@
 #define INSTALL_GUARD 102           // MADV_GUARD_INSTALL
 #define USUAL_THREAD_STACK ((size_t)8 << 20)
 
+// A thread that has been joined lingers in the kernel, while a new one has its pthread_t already.
+static bool belongs_to(const struct walk_memory *memory, void *thread) {
+    if (memory->pthread != thread || thread_is_gone(session.settings.pid, memory->tid)) return false;
+    int clock = 0;
+    bool knows_id = setup.pthread_getcpuclockid && setup.pthread_getcpuclockid(thread, &clock) == 0;
+    return !knows_id || (uint32_t) ~(clock >> 3) == memory->tid;
+}
+
 HOOK(int, pthread_setname_np, void *thread, const char *name) {
     int error = NEXT(pthread_setname_np)(thread, name);
     if (error || !thread_ready()) return error;
     // A thread that has no memory yet will read its name at its first event.
     for (struct walk_memory *memory = LOAD(all_memories); memory; memory = memory->next)
-        if (memory->pthread == thread && !thread_is_gone(session.settings.pid, memory->tid)) thread_name_send(memory->tid, name);
+        if (belongs_to(memory, thread)) thread_name_send(memory->tid, name);
     return 0;
 }
 

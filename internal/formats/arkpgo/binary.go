@@ -67,9 +67,11 @@ func (p *parser) header() error {
 	if number := binary.BigEndian.Uint32(version); number < uint32(Writable) || number > uint32(newest) {
 		return fmt.Errorf("version %d.%d.%d.%d is unknown; %v to %v can be read", version[0], version[1], version[2], version[3], Writable, newest)
 	}
-	if p.Version = Version(version[3]); p.Version >= withFileChecksum {
+	p.Version = Version(version[3])
+	if p.Version >= withFileChecksum {
 		stored, size := r.U32(), r.U32()
-		if r.Bytes(8); r.Failed || uint64(size) != uint64(len(p.data)) { // header size, byte order
+		r.Bytes(8)
+		if r.Failed || uint64(size) != uint64(len(p.data)) { // header size, byte order
 			return fmt.Errorf("the header says that the file has %d bytes, but it has %d", size, len(p.data))
 		}
 		if actual := fileChecksum(p.data); actual != stored {
@@ -129,7 +131,8 @@ func (p *parser) checksums() error {
 		} else {
 			entry = item(&r)
 		}
-		if p.Checksums = append(p.Checksums, entry.U32()); entry.Failed {
+		p.Checksums = append(p.Checksums, entry.U32())
+		if entry.Failed {
 			return fmt.Errorf("checksum %d of %d does not fit in the section at offset %d", i+1, d.count, d.offset)
 		}
 	}
@@ -141,7 +144,8 @@ func (p *parser) pools() (err error) {
 		return nil
 	}
 	text := func(r *fields.Reader) string { return string(r.Terminated()) }
-	if p.names, err = p.pool(recordNameSection, "record names", text); err != nil || p.Version < withTypePool {
+	p.names, err = p.pool(recordNameSection, "record names", text)
+	if err != nil || p.Version < withTypePool {
 		return err
 	}
 	types := recordNameSection + 1
@@ -150,7 +154,8 @@ func (p *parser) pools() (err error) {
 	}
 	var files map[uint32]string
 	if types+1 < len(p.sections) {
-		if files, err = p.pool(types+1, ".abc names", text); err != nil {
+		files, err = p.pool(types+1, ".abc names", text)
+		if err != nil {
 			return err
 		}
 	}
@@ -233,11 +238,13 @@ func (p *parser) method(r *fields.Reader) (m Method, doubtful bool) {
 	entry := item(r)
 	m.ID, m.Count = entry.U32(), entry.U32()
 	mode := entry.Bytes(1)
-	if m.Name = string(entry.Terminated()); entry.Failed || Mode(mode[0]) > Call {
+	m.Name = string(entry.Terminated())
+	if entry.Failed || Mode(mode[0]) > Call {
 		r.Fail()
 		return m, false
 	}
-	if m.Mode = Mode(mode[0]); p.Version >= withMethodChecksums {
+	m.Mode = Mode(mode[0])
+	if p.Version >= withMethodChecksums {
 		m.Checksum = r.U32()
 	}
 	if p.Version >= withTypeItems {

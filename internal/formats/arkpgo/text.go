@@ -30,10 +30,12 @@ func parseText(data []byte) (*Profile, error) {
 	p, number, filled := &Profile{}, 0, 0
 	for line := range strings.Lines(string(data)) {
 		number++
-		if line = strings.TrimRight(line, " \t\r\n"); line == "" {
+		line = strings.TrimRight(line, " \t\r\n")
+		if line == "" {
 			continue
 		}
-		switch filled++; filled {
+		filled++
+		switch filled {
 		case 1:
 			err = checkVersionLine(line)
 		case 2:
@@ -56,7 +58,8 @@ func checkVersionLine(line string) error {
 	if !strings.EqualFold(label+":", versionLabel) {
 		return fmt.Errorf("not an Ark profile: it starts with neither PANDA nor %q", versionLabel)
 	}
-	if version = strings.TrimSpace(version); version != Writable.String() {
+	version = strings.TrimSpace(version)
+	if version != Writable.String() {
 		return fmt.Errorf("the text of version %.20s cannot be read, only that of %v", version, Writable)
 	}
 	return nil

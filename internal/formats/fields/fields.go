@@ -56,7 +56,8 @@ func (r *Reader) U64() uint64 {
 // Terminated takes text and the zero byte that ends it.
 func (r *Reader) Terminated() []byte {
 	text, rest, ended := bytes.Cut(r.Rest, []byte{0})
-	if r.Rest = rest; !ended {
+	r.Rest = rest
+	if !ended {
 		r.Fail()
 		return nil
 	}

@@ -108,7 +108,8 @@ func newAnalysis(f *file, opts Options) *analysis {
 	a.binaries = newBinaries(f, opts.Finder, elf.Options{SymbolDirs: opts.SymbolDirs, Warn: func(message string) { a.profile.Notef("%s", message) }})
 	a.kernel = &process{space: unwind.NewSpace(unwind.AMD64, func(unwind.Mapping) *elf.File { return nil })}
 	var err error
-	if a.tables, err = f.symbolTables(); err != nil {
+	a.tables, err = f.symbolTables()
+	if err != nil {
 		a.profile.Notef("%v", err)
 	}
 	for path, table := range a.tables {
@@ -116,7 +117,8 @@ func newAnalysis(f *file, opts Options) *analysis {
 			a.buildIDs[path] = table.buildID
 		}
 	}
-	if a.stackTables, err = importStackTables(f.features[featureStackTables]); err != nil {
+	a.stackTables, err = importStackTables(f.features[featureStackTables])
+	if err != nil {
 		a.profile.Notef("%v", err)
 	}
 	return a
@@ -129,7 +131,8 @@ func (a *analysis) run(visit func(*process, *sample, profile.SiteKey)) error {
 		if err != nil {
 			return err
 		}
-		if a.kallsyms = parseKallsyms(text); len(a.kallsyms.functions) == 0 {
+		a.kallsyms = parseKallsyms(text)
+		if len(a.kallsyms.functions) == 0 {
 			return fmt.Errorf("%s has no kernel function with an address; copy /proc/kallsyms as root", a.opts.Kallsyms)
 		}
 	}
@@ -152,7 +155,8 @@ func (a *analysis) run(visit func(*process, *sample, profile.SiteKey)) error {
 		} else if p, key := a.stackOf(rec); p != nil {
 			visit(p, &a.sample, key)
 		}
-		if unreleased += len(rec.body); unreleased > releaseEvery {
+		unreleased += len(rec.body)
+		if unreleased > releaseEvery {
 			a.release()
 			unreleased = 0
 		}
@@ -181,7 +185,8 @@ func (a *analysis) chooseEvent() error {
 	if a.event == nil && a.opts.Event != "" {
 		return fmt.Errorf("it has no event %q, only %s", a.opts.Event, strings.Join(all, ", "))
 	}
-	if a.event = cmp.Or(a.event, a.events[0]); len(others) > 0 {
+	a.event = cmp.Or(a.event, a.events[0])
+	if len(others) > 0 {
 		a.profile.Notef("these are the samples of %s; --event chooses another: %s", a.event.name, strings.Join(others, ", "))
 	}
 	return nil
@@ -239,7 +244,8 @@ func (a *analysis) stackOf(rec record) (p *process, key profile.SiteKey) {
 	}
 	p = a.process(s.pid)
 	var found bool
-	if a.chain, found = chainOf(a.chain[:0], s, a.stackTables); !found {
+	a.chain, found = chainOf(a.chain[:0], s, a.stackTables)
+	if !found {
 		a.missingStacks++
 	}
 	inKernel, raw := rec.misc&miscMode != modeUser && (rec.misc&miscMode != 0 || s.ip>>63 != 0), s.abi != 0 && e.sampleType&sampleUserStack != 0

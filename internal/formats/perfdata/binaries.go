@@ -86,7 +86,8 @@ func (b *binaries) open(m *mapping) *elf.File {
 	}
 	file, searched := b.found[key]
 	if !searched && !m.isJIT {
-		if file = b.search(m); file != nil && !b.runs(file.Machine()) {
+		file = b.search(m)
+		if file != nil && !b.runs(file.Machine()) {
 			b.opts.Warn("not using " + file.Name() + " for " + m.path + ": it is for another architecture")
 			file = nil
 		}

@@ -58,7 +58,8 @@ func (d *deduplicator) rewrite(emit func([]byte) error) error {
 			return emit(rec.whole)
 		}
 		var ok bool
-		if chain, ok = chainOf(chain[:0], &s, d.stored); !ok {
+		chain, ok = chainOf(chain[:0], &s, d.stored)
+		if !ok {
 			return fmt.Errorf("the sample at offset %d has a stack id that is in no table", rec.offset)
 		}
 		if d.tables[s.pid] == nil {

@@ -79,7 +79,8 @@ func (f *file) nameEvents() {
 	for _, e := range f.events[:min(uint64(count), uint64(len(f.events)))] {
 		r.Bytes(uint64(attributeSize))
 		ids, name := r.U32(), counted(&r)
-		if r.Array(uint64(ids), 8); !r.Failed {
+		r.Array(uint64(ids), 8)
+		if !r.Failed {
 			e.name = string(name)
 		}
 	}
@@ -116,7 +117,8 @@ func addBuildID(ids map[string][]byte, rec record) {
 	if rec.misc&miscIDSize != 0 {
 		id = id[:min(id[size], size)]
 	}
-	if id = id[:min(len(id), size)]; len(bytes.Trim(id, "\x00")) > 0 {
+	id = id[:min(len(id), size)]
+	if len(bytes.Trim(id, "\x00")) > 0 {
 		ids[string(upToZero(r.Rest))] = bytes.Clone(id)
 	}
 }

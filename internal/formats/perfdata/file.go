@@ -194,7 +194,8 @@ func (f *file) parse(image []byte) error {
 	f.dataStart, dataSize = r.U64(), r.U64()
 	r.Bytes(16) // event types, unused
 	present := r.Bytes(32)
-	if f.data = fields.From(image, f.dataStart).Rest; r.Failed || attributes == nil || f.dataStart > uint64(len(image)) {
+	f.data = fields.From(image, f.dataStart).Rest
+	if r.Failed || attributes == nil || f.dataStart > uint64(len(image)) {
 		return errors.New("its header is damaged or cut off")
 	}
 	if err := f.parseAttributes(attributes, entrySize); err != nil {

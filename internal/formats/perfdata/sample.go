@@ -62,7 +62,8 @@ func (s *sample) parse(body []byte, e *event, by recorder) bool {
 	if has(sampleBranches) {
 		skipBranches(&r, e.branchType)
 	}
-	if s.abi = word(sampleUserRegisters); s.abi != 0 {
+	s.abi = word(sampleUserRegisters)
+	if s.abi != 0 {
 		s.registers = r.Array(uint64(bits.OnesCount64(e.registerMask)), 8)
 	}
 	if by == hiperf {
@@ -73,7 +74,8 @@ func (s *sample) parse(body []byte, e *event, by recorder) bool {
 		s.stack = s.stack[:min(r.U64(), uint64(len(s.stack)))]
 	}
 	// No bit of sample_type announces the stack id.
-	if s.hasStackID = by == hiperf && has(sampleChain) && len(s.chain) == 0 && len(r.Rest) == 8; s.hasStackID {
+	s.hasStackID = by == hiperf && has(sampleChain) && len(s.chain) == 0 && len(r.Rest) == 8
+	if s.hasStackID {
 		s.stackID = r.U64()
 	}
 	s.unread = len(r.Rest)

@@ -66,7 +66,8 @@ func (t *stackTable) insertInWindow(chain []uint64) (uint64, bool) {
 		if address == 0 {
 			continue
 		}
-		if index = t.place(address, index); index == 0 {
+		index = t.place(address, index)
+		if index == 0 {
 			return 0, false
 		}
 	}
@@ -89,7 +90,8 @@ func (t *stackTable) place(address, caller uint64) uint64 {
 			return index
 		}
 		left--
-		if index += left*(t.windowSize/(2*t.tries+1)) + 1; index >= t.slots {
+		index += left*(t.windowSize/(2*t.tries+1)) + 1
+		if index >= t.slots {
 			index -= t.windowSize - 1
 		}
 	}

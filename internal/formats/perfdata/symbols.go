@@ -130,7 +130,8 @@ func (t *simpleperfTable) read(entry []byte, feature int) bool {
 	for range r.Times(uint64(r.U32())) {
 		t.symbols = append(t.symbols, symtab.Symbol{Address: r.U64(), Size: uint64(r.U32()), Name: r.Terminated()})
 	}
-	if t.hasOffset = t.kind != simpleperfDex && len(r.Rest) >= 8; t.hasOffset {
+	t.hasOffset = t.kind != simpleperfDex && len(r.Rest) >= 8
+	if t.hasOffset {
 		t.codeOffset = r.U64()
 	}
 	return !r.Failed

@@ -79,7 +79,8 @@ func (a *analysis) setArch(p *process, arch *unwind.Arch) {
 
 func (a *analysis) countMappings(p *process, added int) error {
 	p.mappings += added
-	if a.liveMappings += added; a.liveMappings > maxLiveMappings {
+	a.liveMappings += added
+	if a.liveMappings > maxLiveMappings {
 		return fmt.Errorf("its processes have more than %d mappings at one time", maxLiveMappings)
 	}
 	return nil
@@ -98,7 +99,8 @@ func (a *analysis) onMmap(rec record, r *fields.Reader) error {
 		}
 		m.isJIT = a.recorder == simpleperf && protection&protectionJIT != 0
 	}
-	if m.path = strings.TrimSuffix(string(upToZero(r.Rest)), " (deleted)"); r.Failed {
+	m.path = strings.TrimSuffix(string(upToZero(r.Rest)), " (deleted)")
+	if r.Failed {
 		return nil
 	}
 	if reference, ok := strings.CutPrefix(m.path, kernelPath); ok {
@@ -153,7 +155,8 @@ func (a *analysis) onExit(r *fields.Reader) {
 	if p == nil {
 		return
 	}
-	if delete(p.threads, tid); len(p.threads) == 0 {
+	delete(p.threads, tid)
+	if len(p.threads) == 0 {
 		a.ended = append(a.ended, p)
 	}
 	if len(a.ended) > keptAfterExit {

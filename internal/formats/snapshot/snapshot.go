@@ -55,7 +55,8 @@ func Load(dir string, opts elf.Options) (*Snapshot, error) {
 	var contents [3][]byte
 	for i, name := range []string{"regs.json", "stack.bin", "maps"} {
 		var err error
-		if contents[i], err = mapped.ReadFile(filepath.Join(dir, name), maxFileSize); err != nil {
+		contents[i], err = mapped.ReadFile(filepath.Join(dir, name), maxFileSize)
+		if err != nil {
 			return nil, err
 		}
 	}

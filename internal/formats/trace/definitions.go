@@ -57,7 +57,8 @@ func define[T any](d *definitions, t table[T], pid int32, id uint32, value T) er
 
 func find[T any](d *definitions, pick func(*definitions) table[T], pid int32, id uint32) (value T, ok bool) {
 	for ; d != nil && !ok; d = d.earlier {
-		if value, ok = pick(d)[scopedID{pid, id}]; !ok {
+		value, ok = pick(d)[scopedID{pid, id}]
+		if !ok {
 			value, ok = pick(d)[scopedID{0, id}]
 		}
 	}
@@ -98,7 +99,8 @@ func (d *definitions) add(message datum) error {
 	case field.NativeHookDataMapsInfo:
 		return decode(message.body, func(m *pb.MapsInfo) error {
 			scope := d.scope(int32(m.Pid))
-			if d.maps[scope] = append(d.maps[scope], m); len(d.maps[scope]) > maxMappings {
+			d.maps[scope] = append(d.maps[scope], m)
+			if len(d.maps[scope]) > maxMappings {
 				return fmt.Errorf("a process has more than %d mappings of code", maxMappings)
 			}
 			return nil

@@ -107,7 +107,8 @@ func (f *stockFile) addEvent(d datum) error {
 	}
 	shape := &layouts[d.kind]
 	ev := stockEvent{Kind: shape.kind, Time: d.time, elapsed: time.Duration(max(0, d.time-f.stream.start))}
-	if f.end = max(f.end, ev.elapsed); ev.elapsed < f.From || f.To > 0 && ev.elapsed > f.To {
+	f.end = max(f.end, ev.elapsed)
+	if ev.elapsed < f.From || f.To > 0 && ev.elapsed > f.To {
 		return nil
 	}
 	var pid, nameID, stack, resource, newAddr, partial, releasedSize uint64
@@ -144,11 +145,13 @@ func (f *stockFile) addEvent(d datum) error {
 		}
 	}
 	process, resolver, err := f.process(int32(pid))
-	if err = cmp.Or(message.Err, err); err != nil || process.totals != nil || ev.Kind == event.Mmap && partial != 0 {
+	err = cmp.Or(message.Err, err)
+	if err != nil || process.totals != nil || ev.Kind == event.Mmap && partial != 0 {
 		return err
 	}
 	if process.replay == nil {
-		if f.replayed++; f.replayed > maxReplayed {
+		f.replayed++
+		if f.replayed > maxReplayed {
 			return fmt.Errorf("more than %d processes have events", maxReplayed)
 		}
 		f.startReplay(process)
@@ -160,13 +163,16 @@ func (f *stockFile) addEvent(d datum) error {
 		ev.Addr, ev.Size = partial, releasedSize
 	}
 	if ev.Kind == event.Malloc || ev.Kind == event.Mmap || ev.Kind == event.TracedAlloc {
-		if ev.node = resolver.stack(uint32(stack)); hasFrames {
-			if ev.node, err = resolver.inlineStack(d.body, shape.frames); err != nil {
+		ev.node = resolver.stack(uint32(stack))
+		if hasFrames {
+			ev.node, err = resolver.inlineStack(d.body, shape.frames)
+			if err != nil {
 				return err
 			}
 		}
 	}
-	switch ev.process = process; ev.Kind {
+	ev.process = process
+	switch ev.Kind {
 	case event.Mmap, event.Munmap:
 		f.addMapping(&ev, traced)
 	case event.TracedAlloc, event.TracedFree:
@@ -187,7 +193,8 @@ func (s *stackResolver) inlineStack(message []byte, number protowire.Number) (ui
 		if err != nil {
 			return 0, err
 		}
-		if s.scratch = append(s.scratch, frame); len(s.scratch) > maxDepth {
+		s.scratch = append(s.scratch, frame)
+		if len(s.scratch) > maxDepth {
 			return 0, errTooDeep
 		}
 	}

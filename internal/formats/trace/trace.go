@@ -110,7 +110,8 @@ func (r *reader) replays(f *file) bool {
 }
 
 func (r *reader) advance(bytes int64) {
-	if r.done += bytes; r.Progress != nil {
+	r.done += bytes
+	if r.Progress != nil {
 		r.Progress(r.done, r.total)
 	}
 }

@@ -69,7 +69,8 @@ func (t *tracedBlocks) take(key tracedKey) uint64 {
 		}
 	}
 	handle := region[key]
-	if delete(region, key); len(region) == 0 {
+	delete(region, key)
+	if len(region) == 0 {
 		delete(t.regions, key.addr>>regionShift)
 	}
 	return handle
@@ -110,7 +111,8 @@ func (f *stockFile) addTraced(ev stockEvent, kind protowire.Number, resource, ne
 		if replaced := blocks.put(key, blocks.handles); replaced != 0 {
 			free(replaced)
 		}
-		if ev.Kind, ev.Addr = event.TracedAlloc, blocks.handles; len(ev.Text) == 0 && resource != otherResource {
+		ev.Kind, ev.Addr = event.TracedAlloc, blocks.handles
+		if len(ev.Text) == 0 && resource != otherResource {
 			ev.Text = []byte(nameIn(resourceNames, resource))
 		}
 		f.stream.delayed.push(&ev)

@@ -206,7 +206,8 @@ func ReapChild() (pid int, status unix.WaitStatus, err error) {
 		case info.code < exited || info.code > dumped:
 			time.Sleep(time.Millisecond)
 		default:
-			if pid, _ = unix.Wait4(int(info.pid), &status, unix.WNOHANG, nil); pid > 0 {
+			pid, _ = unix.Wait4(int(info.pid), &status, unix.WNOHANG, nil)
+			if pid > 0 {
 				return pid, status, nil
 			}
 		}

@@ -44,7 +44,8 @@ func (t *Thread) Vectors() []byte {
 // vectorState reads the first of vectorSets that this processor has.
 func (t *Thread) vectorState() (set uintptr, state []byte, err error) {
 	for _, set = range vectorSets {
-		if state, err = t.registerSet(unix.PTRACE_GETREGSET, set, make([]byte, 32<<10)); err == nil {
+		state, err = t.registerSet(unix.PTRACE_GETREGSET, set, make([]byte, 32<<10))
+		if err == nil {
 			return set, state, nil
 		}
 	}

@@ -63,7 +63,8 @@ func Register(socket, name string) (*Link, error) {
 	copy(service, "IPluginService")
 	_ = conn.SetReadDeadline(time.Now().Add(answerLimit))
 	var response pb.RegisterPluginResponse
-	if err = errors.Join(l.write(serviceFrame, service), l.send(registerFrame, &pb.RegisterPluginRequest{RequestId: 1, Path: name, Name: name})); err == nil {
+	err = errors.Join(l.write(serviceFrame, service), l.send(registerFrame, &pb.RegisterPluginRequest{RequestId: 1, Path: name, Name: name}))
+	if err == nil {
 		err = l.receive(registeredFrame, &response)
 	}
 	if err == nil && response.Status != 1 {

@@ -39,7 +39,8 @@ func (l *Link) ReceiveRing(size uint32) (*Ring, error) {
 	}
 	defer unix.Close(memory)
 	r := new(Ring)
-	if r.wake, err = l.receiveDescriptor(); err != nil {
+	r.wake, err = l.receiveDescriptor()
+	if err != nil {
 		return nil, err
 	}
 	if err := r.open(memory, size); err != nil {
@@ -54,7 +55,8 @@ func (r *Ring) open(memory int, size uint32) (err error) {
 	if err := unix.Fstat(memory, &stat); err != nil || size < 4096 || stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size < int64(size) {
 		return errors.New("its memory is too small")
 	}
-	if r.mapping, err = unix.Mmap(memory, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+	r.mapping, err = unix.Mmap(memory, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
 		return err
 	}
 	// The header holds a mutex, so its length follows hiprofilerd's word size.
@@ -63,7 +65,8 @@ func (r *Ring) open(memory int, size uint32) (err error) {
 		return fmt.Errorf("a header of %d bytes is unknown", header)
 	}
 	r.data, r.write, r.read = r.mapping[header:], (*atomic.Uint32)(unsafe.Pointer(&r.mapping[0])), (*atomic.Uint32)(unsafe.Pointer(&r.mapping[4]))
-	if r.next = r.write.Load(); r.next > uint32(len(r.data))-4 {
+	r.next = r.write.Load()
+	if r.next > uint32(len(r.data))-4 {
 		return errors.New("its write offset is outside it")
 	}
 	return nil

@@ -12,13 +12,14 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 )
 
 var (
 	runs      = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
 	only      = flag.String("only", "overhead,threads,sampling,stock,scale,library", "the sections to run; there is also soak, which takes ten minutes")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
-	workloads = flag.String("workloads", "../shared/workloads", "the folder with churn.c, rows.sql and objects.py")
+	workloads = flag.String("workloads", "internal/testing/bench/testdata", "the folder with the workloads' files")
 )
 
 // A workload is a command, run in the scratch folder.
@@ -34,7 +35,6 @@ func main() {
 	scratch := must(os.MkdirTemp("", "nativehook-bench-"))
 	defer os.RemoveAll(scratch)
 	check(os.CopyFS(scratch, os.DirFS(*workloads)))
-	check(os.CopyFS(scratch, os.DirFS("internal/testing/bench/testdata")))
 	check(os.Setenv("CGO_ENABLED", "0"))
 	check(os.Setenv("PYTHONMALLOC", "malloc"))
 	output("go", "build", "-o", filepath.Join(scratch, "nativehook"), ".")
@@ -52,8 +52,16 @@ func main() {
 		if sections[name] == nil {
 			log.Panicf("no section is called %q", name)
 		}
+		progress("%s", name)
 		sections[name]()
 	}
+}
+
+var began = time.Now()
+
+// progress goes to stderr, so that stdout holds only the tables.
+func progress(format string, args ...any) {
+	log.Printf("%6s  %s", time.Since(began).Round(time.Second), fmt.Sprintf(format, args...))
 }
 
 func prepare() []workload {

@@ -55,7 +55,12 @@ type costs []cost
 // inRounds runs the commands in turn, forwards and then backwards, again and again.
 func inRounds(rounds int, commands ...[]string) []costs {
 	all := make([]costs, len(commands))
+	said := time.Time{}
 	for round := range rounds {
+		if time.Since(said) > 5*time.Second {
+			said = time.Now()
+			progress("  round %d of %d: %s", round+1, rounds, strings.Join(commands[0], " "))
+		}
 		for i := range commands {
 			if round%2 == 1 {
 				i = len(commands) - 1 - i

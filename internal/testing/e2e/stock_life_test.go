@@ -25,7 +25,7 @@ func TestStockClientsWays(t *testing.T) {
 			for name, test := range map[string]func(*testing.T, *stockDevice, string){
 				"random starts and stops": testRandomCycles, "a recording that ends first": testEndsBeforeConnection,
 				"a wrong dialect": testWrongDialect, "a system app": testSystemApp, "after a killed daemon": testAfterKilledDaemon,
-				"counting": testReleasesCounting,
+				"a stop while the client loads": testStopWhileLoading, "counting": testReleasesCounting,
 			} {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()
@@ -103,6 +103,13 @@ func testEndsBeforeConnection(t *testing.T, d *stockDevice, release string) {
 	if release != "6.0" { // which has been disarmed, since it could not be freed later at no cost
 		app.Expect(t, "no daemon")
 	}
+	d.recordAgain(t, app).expectScenario(t, roundedBlocks)
+}
+
+func testStopWhileLoading(t *testing.T, d *stockDevice, _ string) {
+	app := d.startApp(t, "app", "all", "heavy")
+	d.startRecord(t, "-p", pidOf(app), "--duration", "100ms").expectExit(t, 0, 1)
+	app.Expect(t, "no ring", "unhooked")
 	d.recordAgain(t, app).expectScenario(t, roundedBlocks)
 }
 

@@ -24,7 +24,8 @@ func Archive(t testing.TB, name string, contents []byte) (path string, offset ui
 	}
 	path = filepath.Join(t.TempDir(), "entry.hap")
 	err := errors.Join(add("module.json", zip.Deflate, []byte("{}")), add("icon", zip.Store, make([]byte, 5000)), add(name, zip.Store, contents), w.Close())
-	if err = errors.Join(err, os.WriteFile(path, archive.Bytes(), 0o644)); err != nil {
+	err = errors.Join(err, os.WriteFile(path, archive.Bytes(), 0o644))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return path, uint64(bytes.Index(archive.Bytes(), contents))

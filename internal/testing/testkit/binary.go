@@ -20,7 +20,8 @@ var (
 // Main is the TestMain of a package that uses Binary: it removes the builds afterwards.
 func Main(m *testing.M) {
 	var err error
-	if buildDir, err = os.MkdirTemp("", "nativehook-test-"); err == nil {
+	buildDir, err = os.MkdirTemp("", "nativehook-test-")
+	if err == nil {
 		err = os.Chmod(buildDir, 0o755) // some tests run it as another user
 	}
 	if err != nil {

@@ -58,7 +58,8 @@ func StartTalker(t testing.TB, cmd *exec.Cmd) *Talker {
 	t.Helper()
 	var input io.WriteCloser
 	output, err := cmd.StdoutPipe()
-	if cmd.Stderr = os.Stderr; err == nil {
+	cmd.Stderr = os.Stderr
+	if err == nil {
 		input, err = cmd.StdinPipe()
 	}
 	if err == nil {
@@ -75,7 +76,8 @@ func StartTalker(t testing.TB, cmd *exec.Cmd) *Talker {
 func (p *Talker) Expect(t testing.TB, lines ...string) {
 	t.Helper()
 	for _, want := range lines {
-		if p.lines.Scan(); p.lines.Text() != want {
+		p.lines.Scan()
+		if p.lines.Text() != want {
 			t.Fatalf("%s said %q, want %q", p.Cmd, p.lines.Text(), want)
 		}
 	}

@@ -56,11 +56,13 @@ func (c *checker) mapping(m *pb.MapsInfo) {
 
 func (c *checker) address(ip uint64) {
 	i := slices.IndexFunc(c.maps, func(m *pb.MapsInfo) bool { return m.Start <= ip && ip <= m.End })
-	if c.demand(ip != 0 && i >= 0, "O5", "%#x is in no mapping", ip); i < 0 {
+	c.demand(ip != 0 && i >= 0, "O5", "%#x is in no mapping", ip)
+	if i < 0 {
 		return
 	}
 	t, known := c.tables[c.maps[i].FilePathId]
-	if c.demand(known, "O3", "path %d has no symbol table before its first stack", c.maps[i].FilePathId); !known {
+	c.demand(known, "O3", "path %d has no symbol table before its first stack", c.maps[i].FilePathId)
+	if !known {
 		return
 	}
 	address := ip - c.maps[i].Start + c.maps[i].Offset + t.TextExecVaddr - t.TextExecVaddrFileOffset

@@ -92,7 +92,8 @@ func (c *checker) record(data []byte) {
 	case "nativehook_config":
 		c.readConfig(record.Data)
 	case "nativehook":
-		if c.demand(c.config != nil, "F5", "data comes before the config"); c.config != nil {
+		c.demand(c.config != nil, "F5", "data comes before the config")
+		if c.config != nil {
 			c.batch(record.Data)
 		}
 	case "memory-plugin":

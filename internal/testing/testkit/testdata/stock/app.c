@@ -2,6 +2,7 @@
 //   now     connects without a signal       exit    exits after one recording
 //   idle    allocates only after an input   fork    leaves a child that holds the socket
 //   slow    takes a random time over steps  system  may not use the daemon's descriptors
+//   heavy   takes long to load the client
 // app fp|dwarf: prints the pieces that a benchmark repeats.
 #include "hook.h"
 
@@ -147,6 +148,7 @@ int main(int argc, char **argv) {
   setvbuf(stdout, 0, _IOLBF, 0);
   srand(getpid());
   is_slow = has(argv, "slow");
+  loading_ms = has(argv, "heavy") ? 400 : 0;
   may_use_descriptors = !has(argv, "system");
   if (has(argv, "now")) on_start_signal(36);
   puts("ready");

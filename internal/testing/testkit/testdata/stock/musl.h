@@ -16,6 +16,7 @@ static volatile sig_atomic_t saved_table_is_empty, table_is_empty;
 
 // With this, each step takes a random time, so that a daemon's signals meet every state.
 static bool is_slow;
+static int loading_ms;
 
 static void take_time(void) {
   if (is_slow) usleep(rand() % 4000);
@@ -49,6 +50,7 @@ static void load_library(void) {
   if (mmap(0, 4096, PROT_NONE, MAP_SHARED, file, 0) == MAP_FAILED) abort();
   close(file);
   take_time();
+  for (int ms = 0; ms < loading_ms; ms++) usleep(1000); // in steps, since a signal ends a sleep
   loaded = true;
 }
 
