@@ -49,7 +49,8 @@ func Name(pid int) string {
 	if command == nil {
 		return ""
 	}
-	return string(command[0][bytes.LastIndexByte(command[0], '/')+1:])
+	program, _, _ := bytes.Cut(command[0], []byte(": ")) // a title, such as "nginx: master -c /etc/conf", may end in another path
+	return string(program[bytes.LastIndexByte(program, '/')+1:])
 }
 
 // Resident returns a process's resident size in bytes, or 0.

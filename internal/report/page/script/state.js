@@ -2,7 +2,7 @@
 
 /** @type {State} */
 const defaults = {
-  memory: '', process: '', measure: '', from: '', to: '', bands: '', search: '', direction: '', frames: '',
+  memory: '', process: '', measure: '', from: '', to: '', bands: '', rss: '', search: '', direction: '', frames: '',
   library: '', zoom: '', table: '', sort: '', inclusive: '', function: '',
 };
 

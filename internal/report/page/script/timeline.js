@@ -1,7 +1,7 @@
 // Live bytes over time, stacked by line or by process. The pointer and the keys choose a range.
 import {bandsByProcess, bandsOf, highestOf, sumSpans} from './bands.js';
 import {data, sum} from './data.js';
-import {byId, element, fillPicker, shape, showTip, swatch} from './dom.js';
+import {byId, element, fillPicker, input, shape, showTip, swatch} from './dom.js';
 import {formatBytes, formatTime, formatValue} from './format.js';
 import {chooseRange, columnAt, startOf} from './range.js';
 import {go} from './state.js';
@@ -12,7 +12,7 @@ const plot = {height: 200, left: 66, right: 8, top: 16, floor: 178};
 
 /** What is drawn now. */
 let chart = {
-  width: 0, most: 1, range: /** @type {ColumnRange|null} */ (null),
+  width: 0, most: 1, showsRSS: false, range: /** @type {ColumnRange|null} */ (null),
   bands: /** @type {Band[]} */ ([]), highest: /** @type {number[]} */ ([]), rss: /** @type {number[]} */ ([]),
 };
 /** The column at which a drag began, or -1. */
@@ -36,7 +36,12 @@ export function drawTimeline(choice) {
   const bands = bandsOf(choice);
   const highest = highestOf(choice, bands);
   const rss = sumSpans(data.processes.map(({rss}) => rss), choice.chosen);
-  chart = {width: byId('chart').clientWidth, most: Math.max(1, ...highest, ...rss), range: choice.range, bands, highest, rss};
+  const dwarfsTheRest = Math.max(...rss) > 4 * Math.max(...highest);
+  const showsRSS = choice.state.rss ? choice.state.rss === 'show' : !dwarfsTheRest;
+  const most = Math.max(1, ...highest, ...showsRSS ? rss : []);
+  chart = {width: byId('chart').clientWidth, most, range: choice.range, bands, highest, rss, showsRSS};
+  byId('rss-label').hidden = !sum(rss);
+  input('rss').checked = showsRSS;
   const shade = shape('rect', {id: 'shade', y: plot.top, height: plot.floor - plot.top});
   byId('chart').replaceChildren(shape('svg', {width: chart.width, height: plot.height}, ...axes(), ...areas(), ...outlines(), shade));
   shadeRange(choice.range);
@@ -47,7 +52,7 @@ export function drawTimeline(choice) {
   const several = choice.chosen.filter(Boolean).length > 1;
   fillPicker('bands', several ? [['process', 'By process'], ['line', 'By line']] : [], bandsByProcess(choice) ? 'process' : 'line');
   const keys = bands.map(({name}, band) => element('span', {title: name}, swatch(bandColour(band)), name));
-  const lines = ['── highest', ...sum(rss) ? ['╌╌ resident (RSS)'] : []].map((text) => element('span', {}, text));
+  const lines = ['── highest', ...showsRSS && sum(rss) ? ['╌╌ resident (RSS)'] : []].map((text) => element('span', {}, text));
   byId('legend').replaceChildren(...keys.filter((_, band) => sum(bands[band].live) + sum(bands[band].spike)), ...lines);
 }
 
@@ -89,7 +94,7 @@ function areas() {
 
 function outlines() {
   const steps = chart.highest.map((bytes, column) => `${xOf(startOf(column))},${yOf(bytes)} ${xOf(data.times[column])},${yOf(bytes)}`);
-  const resident = chart.rss.map((bytes, column) => bytes ? `${xOf(data.times[column])},${yOf(bytes)}` : '');
+  const resident = chart.rss.map((bytes, column) => bytes && chart.showsRSS ? `${xOf(data.times[column])},${yOf(bytes)}` : '');
   return [shape('polyline', {class: 'highest', points: steps.join(' ')}), shape('polyline', {class: 'rss', points: resident.join(' ').trim()})];
 }
 
@@ -170,6 +175,6 @@ export function setUpTimeline() {
     chooseRange(range, 'range keys');
   };
   byId('clear-range').onclick = () => chooseRange(null);
-  const picker = /** @type {HTMLSelectElement} */ (byId('bands'));
-  picker.onchange = () => go({bands: picker.value});
+  input('bands').onchange = () => go({bands: input('bands').value});
+  input('rss').onchange = () => go({rss: input('rss').checked ? 'show' : 'hide'});
 }

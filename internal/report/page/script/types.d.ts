@@ -52,6 +52,8 @@ interface State {
   to: string;
   /** What the timeline is stacked by: "line" or "process". */
   bands: string;
+  /** "show" or "hide" the resident size on the timeline. */
+  rss: string;
   search: string;
   /** "up" for bottom-up. */
   direction: string;
