@@ -121,7 +121,10 @@ func (h *Heap) Close() {
 // Apply counts an event; stack matters only for an allocation. Events that are
 // not about memory or threads, and those at address 0, are ignored.
 func (h *Heap) Apply(ev *event.Event, stack StackID) {
-	if ev.Kind == event.ThreadStart {
+	switch ev.Kind {
+	case event.Maps, event.ModuleMap, event.ScriptStack, event.AllocatorStats: // these may name no thread
+		return
+	case event.ThreadStart:
 		h.endEarlierThread(ev.TID)
 	}
 	t := h.Thread(ev.TID)
