@@ -21,4 +21,6 @@ require (
 	golang.org/x/net v0.65.0
 )
 
+require golang.org/x/arch v0.34.0
+
 tool google.golang.org/protobuf/cmd/protoc-gen-go

@@ -8,6 +8,7 @@ package configs
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,7 @@ type Config struct {
 	MaxFileBytes   uint64        // "max_file_size": a new file is started at this size
 	MaxFiles       int           // "max_files": how many of those are kept
 	MaxMemoryBytes uint64        // "max_memory": how much of the daemon's memory one process may take
+	Allocators     []string      // "allocators": the program's own, as "take(_, size):drop(_, ptr)"
 	Notes          []string      // warnings, and implied and clamped values
 
 	given       map[string]bool
@@ -54,11 +56,15 @@ func FromProto(hook *pb.NativeHookConfig) *Config {
 func (c *Config) Clone() *Config {
 	clone := *c
 	clone.Hook, clone.Notes, clone.given = proto.CloneOf(c.Hook), slices.Clone(c.Notes), maps.Clone(c.given)
+	clone.Allocators = slices.Clone(c.Allocators)
 	return &clone
 }
 
 // Has reports whether a key was given explicitly, even as zero or false.
 func (c *Config) Has(key string) bool { return c.given[key] }
+
+// listItem ends at a comma outside parentheses.
+var listItem = regexp.MustCompile(`(?:\([^)]*\)|[^,])+`)
 
 // Set applies "key=value". A list's values are separated by commas, and replace the old ones.
 func (c *Config) Set(assignment string) error {
@@ -72,7 +78,7 @@ func (c *Config) Set(assignment string) error {
 	}
 	values := []string{value}
 	if isList(key) {
-		values = strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
+		values = listItem.FindAllString(value, -1)
 	}
 	return c.assign(key, values)
 }

@@ -101,6 +101,13 @@ func (c *Config) sessionSettings() []setting {
 	if c.MaxMemoryBytes != 0 {
 		settings = append(settings, setting{"max_memory", c.MaxMemoryBytes})
 	}
+	var pools []any
+	for _, pool := range c.Allocators {
+		pools = append(pools, pool)
+	}
+	if len(pools) > 0 {
+		settings = append(settings, setting{"allocators", pools})
+	}
 	return settings
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"nativehook/internal/allocators"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/text/bytesize"
 )
@@ -20,7 +21,7 @@ import (
 var (
 	hookFields = new(pb.NativeHookConfig).ProtoReflect().Descriptor().Fields()
 	hookKeys   = fieldNames()
-	allKeys    = slices.Concat(hookKeys, []string{"output", "duration", "max_file_size", "max_files", "max_memory"})
+	allKeys    = slices.Concat(hookKeys, []string{"output", "duration", "max_file_size", "max_files", "max_memory", "allocators"})
 )
 
 func fieldNames() []string {
@@ -37,7 +38,7 @@ func hookField(key string) protoreflect.FieldDescriptor {
 
 func isList(key string) bool {
 	field := hookField(key)
-	return field != nil && field.IsList()
+	return field != nil && field.IsList() || key == "allocators"
 }
 
 var separators = strings.NewReplacer("_", "", "-", "")
@@ -108,6 +109,8 @@ func (c *Config) assign(key string, texts []string) error {
 		err = errors.New("takes one value, not a list")
 	case field != nil:
 		err = c.assignField(field, texts)
+	case key == "allocators":
+		err = c.assignAllocators(texts)
 	default:
 		err = c.assignSession(key, texts[0])
 	}
@@ -133,6 +136,16 @@ func (c *Config) assignField(field protoreflect.FieldDescriptor, texts []string)
 		}
 	}
 	message.Set(field, result)
+	return nil
+}
+
+func (c *Config) assignAllocators(texts []string) error {
+	for _, text := range texts {
+		if _, err := allocators.ParsePool(text); err != nil {
+			return err
+		}
+	}
+	c.Allocators = slices.Clone(texts)
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/output"
 	"nativehook/daemon/internal/record"
+	"nativehook/internal/allocators"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/frames"
 	"nativehook/writer"
@@ -90,6 +91,7 @@ func NewSession(options Options) (*Session, error) {
 		Files:             files,
 		Binaries:          &frames.Binaries{Warn: s.warn},
 		Warn:              s.warn,
+		Allocators:        allocators.NewFinder(options.Config.Allocators),
 		WideningIntervals: options.WideningIntervals,
 		Expand:            options.Expand,
 		LeakCheck:         options.LeakCheck,
@@ -150,6 +152,11 @@ func (s *Session) isStopping() bool {
 func (s *Session) Finish() error {
 	s.Stop()
 	s.processes.Wait()
+	for _, name := range s.shared.Allocators.Missing() {
+		reason := fmt.Sprintf("no symbol names the allocator's function %s; it may be misspelt, inlined or stripped", name)
+		s.warn(reason)
+		s.listUnrecorded(0, [][]byte{[]byte(name)}, reason)
+	}
 	closing := s.files.First.Close()
 	s.shared.Binaries.Close()
 	return cmp.Or(s.failure, closing) // an output that failed says so again on closing

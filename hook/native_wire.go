@@ -120,6 +120,7 @@ const (
 	recordExiting
 	recordRemember
 	recordRule
+	recordInnerFree
 
 	kindMask      = 0x1f
 	flagCompletes = 0x20
@@ -133,7 +134,7 @@ var nativeKinds = [kindMask + 1]event.Kind{
 	recordReleaseBegin: event.ReleaseBegin, recordReleaseDone: event.ReleaseDone, recordReleaseFailed: event.ReleaseFailed,
 	recordThreadStart: event.ThreadStart, recordThreadName: event.ThreadName, recordNameMapping: event.NameMapping,
 	recordMapsPart: event.Maps, recordMapsEnd: event.Maps, recordWantRule: event.WantRule, recordExiting: event.Exiting,
-	recordRemember: event.Remember, recordRule: event.LearnedFrame,
+	recordRemember: event.Remember, recordRule: event.LearnedFrame, recordInnerFree: event.InnerFree,
 }
 
 // stamp is the upper half of the first word of a whole record at this position.

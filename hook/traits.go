@@ -11,6 +11,7 @@ func (n *Native) Traits() event.Traits {
 		IsHeldUp:     func() bool { return n.hole.open },
 		Walker:       n,
 		Scanned:      n,
+		Detourer:     n,
 		SendRunsTo:   func(handle func(*event.Run)) { n.HandleRun = handle },
 	}
 }

@@ -142,6 +142,10 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 		if !h.options.LateFrees || !h.isLate(ev) {
 			h.free(&h.heap, ev.Addr, ev.TID)
 		}
+	case event.InnerFree:
+		if h.heap.slots[h.heap.find(ev.Addr)].addr != 0 {
+			h.free(&h.heap, ev.Addr, ev.TID)
+		}
 	case event.TracedAlloc:
 		h.allocate(&h.traced, t, ev.Addr, ev.Size, stack, ev.Text)
 	case event.TracedFree:

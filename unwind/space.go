@@ -167,6 +167,15 @@ func (s *Space) Locate(pc uint64) (Location, bool) {
 	return s.locateIn(r, pc), true
 }
 
+// FileAt returns the file of the mapping that holds an address, or nil.
+func (s *Space) FileAt(address uint64) *elf.File {
+	r := s.regionAt(address)
+	if r == nil {
+		return nil
+	}
+	return s.fileOf(r)
+}
+
 func (s *Space) locateIn(r *region, pc uint64) Location {
 	offset := pc - r.Start + r.Offset
 	if file := s.fileOf(r); file != nil {

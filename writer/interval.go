@@ -17,7 +17,7 @@ func (t *Trace) Interval(p *Process, s Status) error {
 		t.writeStatistics(p, s)
 	}
 	interval := &pb.Interval{
-		Process: w.id, ElapsedNs: uint64(s.Elapsed), RssBytes: s.RSS, Health: s.Health, Last: s.Last,
+		Process: w.id, ElapsedNs: uint64(s.Elapsed), RssBytes: s.RSS, Health: s.Health, Last: s.Last, Allocator: []byte(s.Allocator),
 		Heap: ledger(p.Heap, stats.Malloc), Mappings: ledger(p.Heap, stats.Mmap), Traced: ledger(p.Heap, stats.Traced),
 		SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
 	}

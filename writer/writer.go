@@ -46,6 +46,7 @@ type Status struct {
 	Health       *pb.Health
 	Reachability map[stats.SiteID]Reach
 	Last         bool
+	Allocator    string // such as "jemalloc (linked in)"
 }
 
 // Reach splits a site's live bytes by how they can be reached.

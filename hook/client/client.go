@@ -62,6 +62,8 @@ func (u Unit) Compile(compiler []string, arch, output string) error {
 	cmd.Args = append(append(cmd.Args, commonFlags...), archFlags[arch]...)
 	if u == Demo {
 		cmd.Args = append(cmd.Args, debugFlags(filepath.Join(dir, "src"))...)
+	} else {
+		cmd.Args = append(cmd.Args, "-Wl,-z,initfirst") // so that it patches an allocator before any constructor calls that
 	}
 	cmd.Args = append(cmd.Args, "-o", output, filepath.Join(dir, "src", string(u)+".c"), "-lgcc")
 	if messages, err := cmd.CombinedOutput(); err != nil {

@@ -64,10 +64,12 @@ func (o *recordOptions) diagnose(program []string) error {
 	}
 	for _, pid := range o.pids {
 		c.check(fmt.Sprint("process ", pid), procfs.Name(int(pid))+" can be recorded", canRecord(int(pid)))
+		c.checkAllocatorOfProcess(int(pid))
 	}
 	if len(program) > 0 {
 		_, err := daemon.FindProgram(program)
 		c.check("program", program[0]+" can be recorded", err)
+		c.checkAllocatorOfProgram(program[0])
 	}
 	if c.failed {
 		return exitStatus(1)

@@ -31,6 +31,7 @@ A PROGRAM keeps its input, output, signals and exit status, and its children are
 		o := newRecordOptions(flags)
 		flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
 		flags.BoolVar(&o.leakCheck, "leak-check", false, "at the end, tell lost blocks from those still reachable")
+		flags.Var(&o.allocators, "allocator", "record the program's own `ALLOC:FREE` functions as pools, such as 'take(_, size):drop(_, ptr)'; may be repeated")
 		flags.BoolVar(&o.checkWalks, "check-walks", false, "compare every in-process stack walk with the full unwinder (slow)")
 		flags.BoolVar(&o.noWait, "no-wait", false, "stop when PROGRAM exits, even if its children run on")
 		flags.BoolVar(&o.quiet, "quiet", false, "show warnings and errors only: no status line or summary")
@@ -49,7 +50,7 @@ A PROGRAM keeps its input, output, signals and exit status, and its children are
 // recordOptions are shared by the commands that start a recording.
 type recordOptions struct {
 	configPath, output, format string
-	assignments                listFlag
+	assignments, allocators    listFlag
 	events, expand             bool
 	duration                   time.Duration
 
@@ -110,6 +111,9 @@ func (o *recordOptions) addPIDs(list string) error {
 
 // sessionOptions joins the command line with the config, which is left unresolved.
 func (o *recordOptions) sessionOptions() (daemon.Options, error) {
+	if len(o.allocators) > 0 {
+		o.assignments = append(o.assignments, "allocators="+strings.Join(o.allocators, ","))
+	}
 	config, err := configWithOverrides(o.configPath, o.assignments)
 	if err != nil {
 		return daemon.Options{}, err

@@ -33,6 +33,8 @@ const (
 	Remember       // the thread's previous Delta gets the number Addr
 	Exiting        // the client waits, so that its memory can be scanned
 	LearnedFrame   // the client will call the return address Addr by the frame id FirstLearned+Size
+
+	InnerFree // a Free made by a function that releases another address, so its block may never have been logged
 )
 
 // A client numbers the frames whose rules it has worked out itself from FirstLearned, and at most MaxLearned of them.

@@ -23,6 +23,8 @@ type Traits struct {
 	SendRunsTo func(handle func(*Run))
 	// Scanned is nil unless the client can hold still for a leak check.
 	Scanned Scanned
+	// Detourer is nil unless the client can hook functions by their addresses.
+	Detourer Detourer
 }
 
 // A Walker is a client that walks its stacks by the unwind rules that it is given.

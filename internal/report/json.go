@@ -170,7 +170,7 @@ func writeList[T any](out *bufio.Writer, name string, items []T, build func(obje
 
 func (r *Report) withProcess(o object, p *profile.Process) object {
 	o = o.value("pid", p.PID).value("name", p.Name).value("title", p.Title).value("command", append([]string{}, p.Command...)).
-		value("arch", p.Arch).value("client", p.Client).value("attached", p.Attached)
+		value("arch", p.Arch).value("client", p.Client).value("attached", p.Attached).value("allocator", p.Allocator)
 	o = r.withTotals(o, p.Totals, p.Health, p.LeakChecked)
 	return o.value("health", p.Health).value("size_histogram", append([]int64{}, p.Histogram...)).value("timeline", jsonTimeline(p.Timeline))
 }

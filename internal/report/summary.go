@@ -49,7 +49,21 @@ func (t textWriter) summary() {
 			t.linef(plain, "  %-*s %s", labelWidth, "leaks", strings.Join(t.reachability(totals, true), ", "))
 		}
 	}
+	if others := t.otherAllocators(); len(others) > 0 {
+		t.linef(plain, "  %-*s %s", labelWidth, "allocator", strings.Join(others, ", "))
+	}
 	t.overTime(t.timeline())
+}
+
+// otherAllocators names those of the processes, but for the C library's.
+func (r *Report) otherAllocators() (names []string) {
+	for _, p := range r.Processes {
+		isUsual := p.Allocator == "" || p.Allocator == "glibc" || p.Allocator == "musl"
+		if !isUsual && !slices.Contains(names, p.Allocator) {
+			names = append(names, p.Allocator)
+		}
+	}
+	return names
 }
 
 // timeline returns the moments of all processes together.

@@ -76,6 +76,7 @@ func (l *Loop) changeMaps(text []byte) {
 		l.writeInterval(false)
 	}
 	l.frames.ChangeMaps(change)
+	l.planDetours(text)
 	if l.traits.Walker != nil {
 		l.withdrawRules(l.frames.TakeRemapped()) // the client waits for this answer, even if nothing changed
 	}

@@ -93,6 +93,8 @@ func (l *Loop) writeInterval(last bool) {
 		Elapsed: int64(snapshot.Elapsed),
 		Health:  snapshot.Health.message(),
 		Last:    last,
+
+		Allocator: l.allocators.Names(),
 	}
 	if last {
 		status.Reachability = l.leaks.reach

@@ -183,6 +183,9 @@ func (l *Loop) scan(threads []*ptrace.Thread, settled bool) ([]reach.Block, erro
 	if target.Incomplete && isFirstScan {
 		l.notef("%s has blocks that were not recorded, so its leak check may take lost blocks for reachable", l.title())
 	}
+	if l.allocators.HasOtherThanLibc() && isFirstScan {
+		l.notef("%s uses %s, whose own tables and free memory count as roots, so its leak check may take lost blocks for reachable", l.title(), l.allocators.Names())
+	}
 	memory, err := os.Open(procfs.Path(target.PID, "mem"))
 	if err != nil {
 		return nil, err

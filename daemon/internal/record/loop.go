@@ -20,6 +20,7 @@ import (
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/output"
 	"nativehook/hook"
+	"nativehook/internal/allocators"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/frames"
@@ -36,6 +37,8 @@ type Options struct {
 	Files    *output.Files
 	Binaries *frames.Binaries
 	Warn     func(message string)
+	// Allocators may be nil, if no client can hook functions by their addresses.
+	Allocators *allocators.Finder
 
 	WideningIntervals, Expand, LeakCheck bool
 }
@@ -78,6 +81,9 @@ type Loop struct {
 	leaks     leakCheck
 	notes     notes
 
+	allocators *allocators.Planner
+	unhooked   []string // why some of them are not recorded
+
 	events         uint64
 	savedAllocator bool  // the allocator's statistics are in their file
 	fault          error // what has ended this recording early
@@ -110,6 +116,7 @@ func New(target Target, options *Options) *Loop {
 		Note:     l.note,
 	})
 	l.shown = writer.Process{Info: target.Info, Heap: l.heap, Frames: l.frames.Frames()}
+	l.allocators = options.Allocators.NewPlanner()
 	l.threads = newThreadIDs(target.PID)
 	l.takeSnapshot(false)
 	return l
@@ -123,6 +130,7 @@ func (l *Loop) Run(out *output.Output) error {
 		l.drainUntilEnd()
 		l.finishLeakCheck()
 	})
+	l.listUnhooked()
 	l.guard(func() { l.writeInterval(true) })
 	l.Dismiss()
 	return l.outputError

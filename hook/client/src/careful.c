@@ -1,12 +1,14 @@
 // The allocator's functions, with what only some recordings need: a second try under a
-// limit on memory (room.c), and clearing for a leak check (clear.c). They take the
-// place of the real ones in `next`, so the hooks pay nothing for them otherwise.
+// limit on memory (room.c), clearing for a leak check (clear.c), and a malloc and a free that
+// may call other entry points. They take the place of the real ones in `next`, so the hooks
+// pay nothing for them otherwise.
 #include "client.h"
 
-#define CAREFUL(X) X(malloc) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign)
+#define CAREFUL(X) X(malloc) X(free) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign)
 
 static struct {
     void *(*malloc)(size_t size);
+    void (*free)(void *block);
     void *(*calloc)(size_t count, size_t each);
     void *(*realloc)(void *old, size_t size);
     int (*posix_memalign)(void **result, size_t alignment, size_t size);
@@ -24,17 +26,38 @@ INLINE size_t product(size_t count, size_t each) {
 
 static size_t usable_size(void *block, size_t asked) { return allocator.usable_size ? allocator.usable_size(block) : asked; }
 
+INLINE bool wants_clear_blocks(void) { return has_option(OPTION_WAIT_AT_EXIT) && PEEK(process.state) == RECORDING; }
+
 // Clears a block from an offset to its very end, which a later realloc may bring into use.
 static void *cleared(void *block, size_t offset, size_t size) {
-    bool is_checked = has_option(OPTION_WAIT_AT_EXIT) && PEEK(process.state) == RECORDING;
-    if (block && is_checked) clear_range((uintptr_t)block + offset, (uintptr_t)block + usable_size(block, size));
+    if (block && wants_clear_blocks()) clear_range((uintptr_t)block + offset, (uintptr_t)block + usable_size(block, size));
+    return block;
+}
+
+// Makes the calls of a malloc that is not libc's inner ones: see outer_call_begin.
+INLINE void *enclosed_malloc(size_t size) {
+    if (!setup.malloc_header) return allocator.malloc(size);
+    size_t outer_size = self.inner_size;
+    size_t outer_slack = self.inner_slack;
+    self.inner_size = size;
+    self.inner_slack = LARGEST_HEADER;
+    void *block = allocator.malloc(size);
+    self.inner_size = outer_size;
+    self.inner_slack = outer_slack;
     return block;
 }
 
 static void *careful_malloc(size_t size) {
-    void *block = allocator.malloc(size);
-    if (!block && give_way_for(size)) block = allocator.malloc(size);
+    void *block = enclosed_malloc(size);
+    if (!block && give_way_for(size)) block = enclosed_malloc(size);
     return cleared(block, 0, size);
+}
+
+static void careful_free(void *block) {
+    void *outer = self.inner_free;
+    if (setup.malloc_header) self.inner_free = block;
+    allocator.free(block);
+    self.inner_free = outer;
 }
 
 static void *careful_calloc(size_t count, size_t each) {
@@ -73,6 +96,7 @@ static int careful_posix_memalign(void **result, size_t alignment, size_t size) 
 VISITOR(find_usable_size, module, unused) {
     if (module_symbol(module, "malloc") != (void *)allocator.malloc) return false;
     allocator.usable_size = module_symbol(module, "malloc_usable_size");
+    if (!module_symbol(module, "__libc_start_main")) setup.malloc_header = LARGEST_HEADER;
     return true;
 }
 
@@ -83,7 +107,7 @@ static void careful_calls_setup(void) {
 }
 
 static void careful_calls_choose(void) {
-    bool are_needed = has_option(OPTION_WAIT_AT_EXIT | OPTION_LIMITED) || PEEK(has_set_limit);
+    bool are_needed = has_option(OPTION_WAIT_AT_EXIT | OPTION_LIMITED) || PEEK(has_set_limit) || setup.malloc_header;
 #define CHOOSE(name) \
     if (allocator.name) STORE(next.name, are_needed ? (void *)careful_##name : (void *)allocator.name);
     CAREFUL(CHOOSE)

@@ -27,6 +27,7 @@
 #include "careful.c"
 #include "heap.c"
 #include "operators.c"
+#include "detours.c"
 #include "mappings.c"
 #include "jumps.c"
 #include "watch.c"
@@ -34,4 +35,5 @@
 // Starting, and attaching to a running process
 #include "start.c"
 #include "patch.c"
+#include "plan.c"
 #include "attach.c"

@@ -41,6 +41,8 @@
 
 #define PAGE ((uintptr_t)4096) // the smallest there is
 #define LARGEST_PAGE 0x10000
+// How much one allocation function may add to a size that it passes on to another.
+#define LARGEST_HEADER 256
 
 INLINE uintptr_t page_start(uintptr_t address) { return address & ~(PAGE - 1); }
 
@@ -71,6 +73,8 @@ static struct {
     bool wipes_on_fork;  // the kernel has agreed to clear `process` in children
     bool operators_stay; // the library that defines operator new cannot be unloaded
     bool waits_at_exit;
+    bool has_made_thread;
+    uint16_t malloc_header;      // LARGEST_HEADER, unless malloc is the C library's own
     uint16_t traits;             // see enum trait
     struct thread *first_thread; // unless injected, the one that has the main stack
     struct sockaddr_un daemon;
@@ -110,6 +114,8 @@ static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     size_t inner_size, inner_slack; // see outer_call_begin
     void *inner_free;               // the block that an outer call is freeing
     void *last_block;               // the last one that a hook returned
+    void *inner_pool_free;          // the same two for pools
+    void *last_pool_block;
     uint32_t stamp, generation;     // of the process and the session, at the last thread_refresh
     uint32_t tid;
     bool writing;                                  // it holds a reserved record
@@ -141,6 +147,8 @@ static bool maps_send(void);
 static bool give_way(void);
 static bool interrupted_hook_lives(uintptr_t here);
 static void careful_calls_choose(void);
+static void plan_follow(bool follows_sent_maps);
+static void detours_bind(bool settled);
 static void operators_forget(void);
 static void process_setup(void);
 static void detach_if_orphaned(void);

@@ -2,10 +2,16 @@
 // freed, so an address is always freed in the log before it is reused.
 #include "client.h"
 
-// Logs a new block, if it is chosen. Returns whether it was.
-INLINE bool log_block(void *block, size_t size, uint32_t flags) {
+// Returns whether a new block is to be logged. If so, it counts as sampled.
+INLINE bool claim_block(void *block, size_t size) {
     if (!block || !thread_ready() || !is_chosen(size)) return false;
     filter_add(block);
+    return true;
+}
+
+// Logs a new block, if it is chosen. Returns whether it was.
+INLINE bool log_block(void *block, size_t size, uint32_t flags) {
+    if (!claim_block(block, size)) return false;
     log_with_stack(RECORD_MALLOC | flags, block, size, NULL);
     return true;
 }
@@ -13,9 +19,10 @@ INLINE bool log_block(void *block, size_t size, uint32_t flags) {
 // One allocation function may call another, and only the outer call counts. A plain
 // flag would hide the calls of a signal handler, and stay set after an exception. So
 // the outer call announces its size, and only a call for about that size is inner.
-INLINE void outer_call_begin(size_t size, size_t alignment) {
+// `slack` is what it may add for alignment and a header.
+INLINE void outer_call_begin(size_t size, size_t slack) {
     self.inner_size = size;
-    self.inner_slack = alignment + 2;
+    self.inner_slack = slack + setup.malloc_header + 2;
     self.last_block = NULL;
     BEFORE_SIGNALS();
 }
@@ -115,6 +122,10 @@ NOINLINE void log_free_with_stack(void *block) { log_with_stack(RECORD_FREE_WITH
 INLINE void log_free(void *block) {
     if (!claim_release(block)) return;
     if (block == self.last_block) self.last_block = NULL;
+    if (UNLIKELY(self.inner_free)) { // perhaps the same block, with its header
+        log_plain(RECORD_INNER_FREE, block, 0);
+        return;
+    }
     if (UNLIKELY(has_option(OPTION_FREE_STACKS))) {
         log_free_with_stack(block);
         return;
@@ -200,11 +211,21 @@ HOOK(void *, reallocarray, void *old, size_t count, size_t each) {
     RESIZE(old, size, NEXT(reallocarray) ? NEXT(reallocarray)(old, count, each) : NEXT(realloc)(old, size));
 }
 
-// See nativehook.h.
-EXPORT void nativehook_pool_alloc_v1(const char *tag, const void *block, size_t size) {
-    if (block && thread_ready() && !has_option(OPTION_NO_POOLS)) log_with_stack(RECORD_POOL_ALLOC, block, size, tag);
-}
+INLINE bool logs_pools(void) { return thread_ready() && !has_option(OPTION_NO_POOLS); }
 
-EXPORT void nativehook_pool_free_v1(const void *block) {
+static void log_pool_free(const void *block) {
     if (block && thread_ready_to_release() && !has_option(OPTION_NO_POOLS)) log_plain(RECORD_POOL_FREE, block, 0);
 }
+
+// For a pool function that may call another with the same block.
+static void pool_before_release(void *block) {
+    if (block != self.inner_pool_free) log_pool_free(block);
+    self.inner_pool_free = block;
+}
+
+// See nativehook.h.
+EXPORT void nativehook_pool_alloc_v1(const char *tag, const void *block, size_t size) {
+    if (block && logs_pools()) log_with_stack(RECORD_POOL_ALLOC, block, size, tag);
+}
+
+EXPORT void nativehook_pool_free_v1(const void *block) { log_pool_free(block); }

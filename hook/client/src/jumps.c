@@ -47,6 +47,7 @@ NOINLINE void before_jump(const void *buffer) {
     // The jump may also leave the real allocator, which an outer call has entered.
     self.inner_slack = 0;
     self.inner_free = NULL;
+    self.inner_pool_free = NULL;
     if (self.busy && PEEK(process.state) != UNCONNECTED) abandon_event();
 }
 

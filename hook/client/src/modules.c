@@ -12,6 +12,7 @@ static struct {
     uintptr_t start, size; // of the code of glibc's loader; empty with musl
     const struct r_debug *list;
     uint64_t fingerprint; // of the modules in the maps that were last sent
+    bool was_answered;
 } loader;
 
 static bool is_glibc_loader(const struct dl_phdr_info *module) { return module_symbol(module, "_rtld_global"); }
@@ -81,7 +82,10 @@ static bool maps_send(void) {
     if (sent) sent = record_plain(&(struct entry){RECORD_MAPS_END, epoch, bytes, NULL}, 0, 0, &passed);
     session.maps_unsent = !sent;
     restamp();
-    return sent && wait_for_tail(passed, FOR_ANSWER);
+    bool is_answered = sent && wait_for_tail(passed, FOR_ANSWER);
+    if (is_answered) plan_follow(loader.was_answered);
+    loader.was_answered = is_answered;
+    return is_answered;
 }
 
 // Returns whether the daemon now has maps that it did not have before.
@@ -92,6 +96,7 @@ RARE bool maps_refresh(void) {
     bool is_due = LOAD(process.state) == RECORDING && (changed || session.maps_unsent);
     bool sent = is_due && maps_send();
     process_unlock(blocked);
+    detours_bind(false);
     return sent;
 }
 

@@ -61,7 +61,7 @@ RARE void *find_operator(void **slot, const char *symbol, void *otherwise) {
 }
 
 NOINLINE void *hooked_new(size_t size, uintptr_t second, uintptr_t third, new_operator *real, size_t alignment) {
-    ALLOCATE(size, alignment, real(size, second, third));
+    ALLOCATE(size, alignment + LARGEST_HEADER, real(size, second, third));
 }
 
 NOINLINE void hooked_delete(void *block, uintptr_t second, uintptr_t third, delete_operator *real) {
@@ -77,10 +77,10 @@ RARE void first_delete(void *block, uintptr_t second, uintptr_t third, void **sl
     hooked_delete(block, second, third, find_operator(slot, symbol, plain_delete));
 }
 
-// Plain new calls at most malloc, with the same size. If the countdown has room for both, neither
+// Plain new calls at most malloc, with about the same size. If the countdown has room for both, neither
 // is sampled. Inside another form, that test would bias the outer call's own.
 INLINE bool plain_new_passes(size_t size) {
-    bool has_room_for_both = sampled_size(size) < self.countdown / 2;
+    bool has_room_for_both = size < self.countdown / 2 && size + LARGEST_HEADER < self.countdown / 2;
     return has_room_for_both && !self.inner_slack && countdown_passes(size);
 }
 

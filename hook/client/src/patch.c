@@ -1,4 +1,5 @@
-// Redirecting calls in a process that did not preload us, and undoing that.
+// Redirecting calls that the preload does not reach, and undoing that: all of them in a process
+// that was attached to, and in any process those of the functions that plan.c adds.
 //
 // The symbol of each wrapped function is changed to lead to our hook. The loader then
 // binds to the hook whatever it binds from now on: lazy calls, dlsym, and libraries that
@@ -6,6 +7,7 @@
 // where it holds the real function, so a call that went elsewhere still does. Undoing is
 // the same with the two addresses exchanged, and needs no record of what was done.
 #include "client.h"
+#include "stubs.h"
 
 #ifdef __arm__
 #define RELOCATION_SYMBOL ELF32_R_SYM
@@ -13,17 +15,37 @@
 #define RELOCATION_SYMBOL ELF64_R_SYM
 #endif
 
-#define NAME_OF(name) {#name, NULL, NULL},
-#define SYMBOL_OF(name, symbol, aligned) {symbol, NULL, NULL},
+#define NAME_OF(name) #name,
+#define SYMBOL_OF(name, symbol, aligned) symbol,
 
-// The first is malloc's.
+// The first is malloc.
+static const char *const hooked_names[] = {WRAPPED(NAME_OF) NEWS(SYMBOL_OF) DELETES(SYMBOL_OF)};
+
+// In a process that was attached to, those of hooked_names come first.
 static struct redirection {
     const char *name;
     void *real; // null for one that is left alone
     void *hook;
-} redirections[] = {WRAPPED(NAME_OF) NEWS(SYMBOL_OF) DELETES(SYMBOL_OF)};
+} redirections[COUNT(hooked_names) + DETOURS];
+static uint32_t redirection_count;
 
-#define EACH_REDIRECTION(r) for (struct redirection *r = redirections; r < redirections + COUNT(redirections); r++)
+#define EACH_REDIRECTION(r) for (struct redirection *r = redirections; r < redirections + LOAD(redirection_count); r++)
+#define EACH_HOOK(r) for (struct redirection *r = redirections; r < redirections + COUNT(hooked_names); r++)
+
+// A large program has many thousands of relocations, and the first letters of a name rule out most.
+static bool beginnings[2048];
+
+static bool *beginning_of(const char *name) {
+    uint32_t hash = 0;
+    for (int i = 0; i < 4 && name[i]; i++) hash = hash * 31 + name[i];
+    return &beginnings[hash % COUNT(beginnings)];
+}
+
+static void redirection_add(const char *name, void *real, void *hook) {
+    redirections[redirection_count] = (struct redirection){name, real, hook};
+    *beginning_of(name) = true;
+    STORE(redirection_count, redirection_count + 1);
+}
 
 enum direction { TO_HOOKS, TO_REAL };
 
@@ -112,6 +134,7 @@ static void patch_slot(const struct dl_phdr_info *module, uintptr_t *slot, const
 }
 
 static bool is_redirected(const char *name) {
+    if (!*beginning_of(name)) return false;
     EACH_REDIRECTION(r) {
         if (same_text(name, r->name)) return true;
     }
@@ -124,7 +147,8 @@ static void patch_table(const struct dl_phdr_info *module, long tag, long size_t
     const char *strings = dynamic_table(module, DT_STRTAB);
     const char *table = dynamic_table(module, tag);
     size_t size = table ? dynamic_value(module, size_tag) : 0;
-    for (size_t offset = 0; offset < size; offset += entry_size) {
+    size_t nameless = tag == DT_RELA ? dynamic_value(module, DT_RELACOUNT) : 0; // they come first
+    for (size_t offset = nameless * entry_size; offset < size; offset += entry_size) {
         const ElfW(Rel) *relocation = (const ElfW(Rel) *)(table + offset);
         size_t symbol = RELOCATION_SYMBOL(relocation->r_info);
         if (!symbol) continue;
@@ -148,13 +172,13 @@ VISITOR(patch_relocations, module, patching) {
     patch_table(module, DT_RELA, DT_RELASZ, sizeof(ElfW(Rela)), patching);
     patch_table(module, DT_REL, DT_RELSZ, sizeof(ElfW(Rel)), patching);
     patch_table(module, DT_JMPREL, DT_PLTRELSZ, jump_slot_size, patching);
-    if (is_glibc_loader(module)) patch_loader(module, patching);
+    if (setup.injected && is_glibc_loader(module)) patch_loader(module, patching);
     return false;
 }
 
 // The program is the first module. What it defines is left alone, since its own calls to that cannot be redirected.
 VISITOR(find_real_functions, program, unused) {
-    EACH_REDIRECTION(r) {
+    EACH_HOOK(r) {
         r->real = module_symbol(program, r->name) ? NULL : find_symbol(r->name);
     }
     return true;
@@ -162,7 +186,7 @@ VISITOR(find_real_functions, program, unused) {
 
 VISITOR(find_hooks, module, unused) {
     if (!is_own(module)) return false;
-    EACH_REDIRECTION(r) {
+    EACH_HOOK(r) {
         r->hook = module_symbol(module, r->name);
     }
     return true;
@@ -170,6 +194,7 @@ VISITOR(find_hooks, module, unused) {
 
 // Finds the two ends of each redirection. Returns whether malloc has both.
 static bool find_redirections(void) {
+    while (redirection_count < COUNT(hooked_names)) redirection_add(hooked_names[redirection_count], NULL, NULL);
     each_module(find_real_functions, NULL);
     each_module(find_hooks, NULL);
     return redirections[0].real;

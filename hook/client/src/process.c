@@ -119,6 +119,7 @@ static bool session_open(void) {
 
 static void session_start(void) {
     maps_send();
+    detours_bind(true);
     if (session.settings.sample_interval) STORE(process.filter, (void *)(session.mapping + session.settings.filter_offset));
     STORE(process.state, RECORDING);
     restamp();

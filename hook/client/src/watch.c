@@ -95,6 +95,7 @@ HOOK(int, mlockall, int flags) {
 
 // libc maps a thread's stack by itself.
 HOOK(int, pthread_create, void *thread, const void *attributes, void *run, void *argument) {
+    POKE(setup.has_made_thread, true);
     // Before glibc 2.34 it is in libpthread, which can be loaded after us.
     if (!NEXT(pthread_create)) STORE(next.pthread_create, find_next("pthread_create"));
     if (!NEXT(pthread_create)) return EAGAIN;

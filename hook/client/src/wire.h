@@ -10,7 +10,7 @@
 
 // The shared file holds, in this order:
 //
-//   the header
+//   the header, and at PLAN_OFFSET the plan
 //   the ring, followed by room for the longest record, so that none has to wrap
 //   the rules
 //   when sampling, the client's own filter, which is thus new with each connection
@@ -114,6 +114,7 @@ enum record_kind {
     RECORD_EXITING,
     RECORD_REMEMBER, // the thread's previous stack gets the number addr
     RECORD_RULE, // a struct rule follows
+    RECORD_INNER_FREE, // made by a function that releases another address, so the block may never have been logged
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,
@@ -149,6 +150,58 @@ struct mark {
 };
 #define MARK_MAGIC ((uintptr_t)0x9d3c6b1fe4a7c285)
 
+// What a detoured function does. "Through" says that the block is passed by reference, and 0 is returned.
+enum role {
+    ROLE_ALLOCATE = 1,
+    ROLE_ALLOCATE_THROUGH,
+    ROLE_DUPLICATE, // returns a new string
+    ROLE_RESIZE,
+    ROLE_RESIZE_THROUGH,
+    ROLE_RESIZE_OR_RELEASE, // releases the block when it fails
+    ROLE_RESIZE_IN_PLACE,   // returns the size that the block then has
+    ROLE_RELEASE,
+    ROLE_POOL_ALLOCATE,
+    ROLE_POOL_RELEASE,
+    ROLES
+};
+
+// A function's role, and the positions of its arguments, counting from 1; 0 is none.
+struct shape {
+    uint8_t role, block, size, count, alignment;
+    uint8_t extra; // how many bytes more than `size` are welcome
+    uint8_t is_unknown_code, padding;
+};
+
+#define NAME_BYTES 64
+#define JUMP_BYTES (MACHINE == EM_X86_64 ? 5 : 4)
+// A module's trampolines lie in one aligned area. Each jumps to the address that the client stores
+// at TRAMPOLINE_STUB, and has the function's first instructions at TRAMPOLINE_REAL.
+#define TRAMPOLINE_AREA 0x10000
+#define TRAMPOLINE_STUB 8
+#define TRAMPOLINE_REAL 16
+
+// Tells the client to detour one function.
+struct order {
+    uint64_t function, bias; // its address, and the load bias of its module
+    struct shape shape;
+    char name[NAME_BYTES];
+
+    uint64_t trampoline; // 0 if only its symbol is to be changed; the rest is then unused
+    uint64_t patch_at, replaced_bytes;
+    uint8_t replaced[24], jump[8], code[48];
+};
+
+enum plan_failure { PLAN_DONE, PLAN_CONFINED, PLAN_TOO_LATE, PLAN_CODE_DIFFERS, PLAN_DENIED, PLAN_TOO_MANY };
+
+#define PLAN_OFFSET 0x1000
+
+// The daemon's answer to the maps of an epoch. The client clears `count` when it has followed it.
+struct plan {
+    uint32_t epoch, count;
+    uint32_t failure, padding; // the client's latest
+    struct order orders[];
+};
+
 // How the name begins that the daemon gives to dlopen. No program would use it for a library of its own.
 #define INJECTED_PREFIX "/proc/thread-self/fd/./././"
 
@@ -169,6 +222,7 @@ struct hello {
 _Static_assert(offsetof(struct header, head) == 128, "wire layout");
 _Static_assert(offsetof(struct header, tail) == 384, "wire layout");
 _Static_assert(offsetof(struct header, rules) == 512, "wire layout");
+_Static_assert(sizeof(struct order) == 192, "wire layout");
 _Static_assert(sizeof(struct rule) == 32, "wire layout");
 _Static_assert(sizeof(struct settings) == 56, "wire layout");
 

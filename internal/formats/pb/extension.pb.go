@@ -811,6 +811,7 @@ type Interval struct {
 	// What ps shows for a process that has rewritten its arguments, such as "nginx: worker process".
 	// It stands until a later interval gives another.
 	Title         []byte `protobuf:"bytes,13,opt,name=title,proto3" json:"title,omitempty"`
+	Allocator     []byte `protobuf:"bytes,20,opt,name=allocator,proto3" json:"allocator,omitempty"` // such as "jemalloc (linked in)"; it stands until a later interval gives another
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -932,6 +933,13 @@ func (x *Interval) GetLast() bool {
 func (x *Interval) GetTitle() []byte {
 	if x != nil {
 		return x.Title
+	}
+	return nil
+}
+
+func (x *Interval) GetAllocator() []byte {
+	if x != nil {
+		return x.Allocator
 	}
 	return nil
 }
@@ -1469,7 +1477,7 @@ const file_extension_proto_rawDesc = "" +
 	"\x04type\x18\x03 \x03(\rR\x04type\x12\x10\n" +
 	"\x03end\x18\x04 \x03(\rR\x03end\x12\x10\n" +
 	"\x03tag\x18\x05 \x03(\fR\x03tag\x12\x1a\n" +
-	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xaf\x03\n" +
+	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xcd\x03\n" +
 	"\bInterval\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\rR\aprocess\x12\x1d\n" +
 	"\n" +
@@ -1486,7 +1494,8 @@ const file_extension_proto_rawDesc = "" +
 	" \x01(\v2\a.HealthR\x06health\x121\n" +
 	"\freachability\x18\v \x01(\v2\r.ReachabilityR\freachability\x12\x12\n" +
 	"\x04last\x18\f \x01(\bR\x04last\x12\x14\n" +
-	"\x05title\x18\r \x01(\fR\x05title\"\x8e\x02\n" +
+	"\x05title\x18\r \x01(\fR\x05title\x12\x1c\n" +
+	"\tallocator\x18\x14 \x01(\fR\tallocator\"\x8e\x02\n" +
 	"\x06Ledger\x12 \n" +
 	"\vallocations\x18\x01 \x01(\x04R\vallocations\x12'\n" +
 	"\x0fallocated_bytes\x18\x02 \x01(\x04R\x0eallocatedBytes\x12)\n" +

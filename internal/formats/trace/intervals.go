@@ -108,6 +108,7 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	if m.Last {
 		f.departed++
 	}
+	process.Allocator = cmp.Or(string(m.Allocator), process.Allocator)
 	process.Title = cmp.Or(string(m.Title), process.Title)
 	if m.Reachability != nil && !f.windowed() {
 		return f.addReachability(process, m.Reachability)

@@ -34,6 +34,7 @@ func (f *stockFile) startReplay(process *stockProcess) {
 				r.whole, options.SampledMappings = whole, whole.Client != "native"
 				process.Name, process.Command, process.Health = whole.Name, whole.Command, whole.Health
 				process.Arch, process.Client, process.Attached = whole.Arch, whole.Client, whole.Attached
+				process.Allocator = whole.Allocator
 				process.Title, process.Started, process.Ended = whole.Title, whole.Started, whole.Ended
 			}
 		}

@@ -86,6 +86,17 @@ func TestNativeClientOnARM(t *testing.T) {
 				report, _ := e.record(t, testkit.AMD64, nil, counting, "entry_points")
 				report.expectThrough(t, entryPointsWithTables(m == testkit.ARM64))
 			})
+			t.Run("other allocators", func(t *testing.T) {
+				report, _ := e.record(t, testkit.AMD64, checked, buildProgramWith(t, compiler, "allocators.c", flags...), "known")
+				report.expectThrough(t, throughOwnEntryPoints)
+				if m != testkit.ARM64 {
+					return
+				}
+				allocator := buildProgramWith(t, compiler, "allocators.c", append(flags, "-c", "-DWRAPS_MALLOC")...)
+				program := buildProgramWith(t, compiler, "allocators.c", append(flags, allocator)...)
+				report, _ = e.record(t, testkit.AMD64, checked, program, "standard")
+				report.expectThrough(t, map[string]blocks{"standard": {1001, 48300, 300}})
+			})
 			t.Run("against backtrace", func(t *testing.T) {
 				report, printed := e.record(t, testkit.AMD64, checked, stacks, "against_backtrace")
 				if m == testkit.ARM64 { // the emulator's signal trampoline lies in anonymous memory, where it cannot be known

@@ -263,6 +263,7 @@ const (
 	IntervalReachability  = 11
 	IntervalLast          = 12
 	IntervalTitle         = 13
+	IntervalAllocator     = 20
 )
 
 // The fields of Ledger.

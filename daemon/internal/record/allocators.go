@@ -1,0 +1,69 @@
+package record
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"nativehook/internal/formats/pb"
+	"nativehook/unwind"
+)
+
+// This file has the client hook the allocators that its preloading does not reach.
+
+// planDetours answers a Maps event, whose text may be empty.
+func (l *Loop) planDetours(text []byte) {
+	if l.traits.Detourer == nil {
+		return
+	}
+	detours, failures := l.allocators.Plan(l.frames.Space(), func() []unwind.Mapping {
+		if len(text) == 0 {
+			text, _ = l.target.ReadMaps()
+		}
+		mappings, _ := unwind.ParseMaps(text) // without them, the plan finds no room and says so
+		return mappings
+	})
+	if len(detours) > 0 {
+		l.traits.Detourer.Detour(detours)
+	}
+	for _, failure := range failures {
+		l.missesAllocator(failure.Error())
+	}
+}
+
+// listUnhooked lists the process as unrecorded, at its end, if some allocator went unseen.
+func (l *Loop) listUnhooked() {
+	l.checkDetours()
+	if len(l.unhooked) > 0 {
+		reason := strings.Join(l.unhooked, "; ")
+		l.options.Files.ListUnrecorded(&pb.Unrecorded{Pid: int32(l.target.PID), Command: l.target.Info.Command, Reason: reason})
+	}
+}
+
+// checkDetours looks whether the client has hooked all that it was told to.
+func (l *Loop) checkDetours() {
+	if l.traits.Detourer == nil {
+		return
+	}
+	pools := l.allocators.PoolFunctions()
+	if !l.allocators.HasOtherThanLibc() && len(pools) == 0 {
+		return
+	}
+	failure := l.traits.Detourer.DetourFailure()
+	if failure == nil {
+		return
+	}
+	subject := strings.Join(slices.Sorted(maps.Keys(pools)), " and ")
+	if l.allocators.HasOtherThanLibc() {
+		subject = l.allocators.Names()
+	}
+	l.missesAllocator(fmt.Sprintf("%s cannot be hooked: %v", subject, failure))
+}
+
+func (l *Loop) missesAllocator(reason string) {
+	l.notef("%s is recorded only in part: %s", l.title(), reason)
+	if !slices.Contains(l.unhooked, reason) { // a library may be loaded again and again
+		l.unhooked = append(l.unhooked, reason)
+	}
+}

@@ -1,0 +1,48 @@
+package event
+
+// A Role says what an allocator's function does. The values are those of the client's enum role.
+type Role uint8
+
+// The roles. "Through" says that the block is passed by reference, and that 0 is returned.
+const (
+	Allocate Role = iota + 1
+	AllocateThrough
+	Duplicate // returns a new string
+	Resize
+	ResizeThrough
+	ResizeOrRelease // releases the block when it fails
+	ResizeInPlace   // returns the size that the block then has
+	Release
+	PoolAllocate
+	PoolRelease
+)
+
+// A Shape is a function's role and the positions of its arguments, counting from 1; 0 is none.
+type Shape struct {
+	Role                                 Role
+	Block, Size, Count, Alignment, Extra uint8
+	// UnknownCode says that its callers may count on its leaving vector registers alone.
+	UnknownCode bool
+}
+
+// A Detour tells a client to send a function's calls through its hook.
+type Detour struct {
+	Name           string
+	Function, Bias uint64 // its address, and the load bias of its module
+	Shape          Shape
+	Patch          Patch // without a Trampoline, only the function's exported symbol is changed
+}
+
+// A Patch replaces a function's first instructions with a jump to a trampoline.
+type Patch struct {
+	At, Trampoline       uint64
+	Replaced, Jump, Code []byte // Code is the trampoline's
+}
+
+// A Detourer is a client that can hook functions by their addresses.
+type Detourer interface {
+	// Detour adds to the answer to the current Maps event.
+	Detour([]Detour)
+	// DetourFailure says why the client has not followed an earlier answer, or is nil.
+	DetourFailure() error
+}
