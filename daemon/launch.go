@@ -13,6 +13,7 @@ import (
 
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
+	"nativehook/internal/live"
 )
 
 // A Launch is a program that runs under a session, with all its descendants.
@@ -59,7 +60,8 @@ func (p *Program) environment(socket string) []string {
 		library += ":" + p.Preload
 	}
 	environment := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "LD_PRELOAD=") || strings.HasPrefix(variable, "NATIVEHOOK_SOCKET=")
+		name, _, _ := strings.Cut(variable, "=")
+		return name == "LD_PRELOAD" || name == "NATIVEHOOK_SOCKET" || name == live.TokenVariable
 	})
 	return append(environment, "LD_PRELOAD="+library, "NATIVEHOOK_SOCKET="+socket)
 }

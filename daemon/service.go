@@ -27,7 +27,8 @@ type ServiceOptions struct {
 
 // A Request is what a caller asks of a Service.
 type Request struct {
-	Verb string // "start", "stop" or "status"
+	Verb string // "start", "stop", "status" or "mark"
+	Mark string // the name of a mark
 	// Config is unresolved, in any syntax of a config file. It names the targets, also for a stop.
 	Config   string
 	FromFile bool   // see ResolveStock
@@ -42,6 +43,7 @@ type Reply struct {
 	Error           string
 	BadConfig       bool // the error is the config's
 	Notes           []string
+	Marks           []string // the names that a mark was given
 	Sessions        []SessionStatus
 	PID, Goroutines int // the service's
 }
@@ -119,6 +121,9 @@ func (s *Service) Close() error {
 
 // handle is all that a transport needs.
 func (s *Service) handle(caller access.Identity, request Request) Reply {
+	if request.Verb == "mark" {
+		return s.mark(caller, request)
+	}
 	var reply Reply
 	jobs, err := s.obey(caller, request)
 	for _, j := range jobs {

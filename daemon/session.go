@@ -53,6 +53,7 @@ type Session struct {
 	mutex     sync.Mutex
 	served    []*served // in order of arrival
 	running   map[*record.Loop]bool
+	markNames record.MarkNames
 	failure   error
 	stopping  chan struct{}
 	processes sync.WaitGroup

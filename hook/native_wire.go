@@ -121,6 +121,7 @@ const (
 	recordRemember
 	recordRule
 	recordInnerFree
+	recordMark
 
 	kindMask      = 0x1f
 	flagCompletes = 0x20
@@ -135,6 +136,7 @@ var nativeKinds = [kindMask + 1]event.Kind{
 	recordThreadStart: event.ThreadStart, recordThreadName: event.ThreadName, recordNameMapping: event.NameMapping,
 	recordMapsPart: event.Maps, recordMapsEnd: event.Maps, recordWantRule: event.WantRule, recordExiting: event.Exiting,
 	recordRemember: event.Remember, recordRule: event.LearnedFrame, recordInnerFree: event.InnerFree,
+	recordMark: event.Mark,
 }
 
 // stamp is the upper half of the first word of a whole record at this position.

@@ -74,6 +74,16 @@ func (t *blockTable) finishPut(i int, b block) {
 	}
 }
 
+// replaceAt puts another block of the same size in a slot.
+func (t *blockTable) replaceAt(i int, b block) {
+	s := &t.slots[i]
+	s.thread = uint16(b.thread)
+	if s.size == wide || b.thread > wide {
+		s.size = wide
+		t.wide[s.addr] = b
+	}
+}
+
 // remove empties a slot, and moves up those that had probed past it.
 func (t *blockTable) remove(hole int) {
 	slots, mask := t.slots, len(t.slots)-1

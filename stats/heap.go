@@ -45,6 +45,7 @@ type Heap struct {
 	threads        threadTable
 	releasing      []*Thread // those inside a realloc
 	debts          debts
+	marks          marks
 	histogram      [65]uint64
 	change         Change
 	walked         [event.LongestRun]walked // scratch, for a run

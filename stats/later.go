@@ -46,6 +46,9 @@ func (table *threadTable) fold(t *Thread, peak uint64) {
 	hasBlocks := t.LiveAllocations > 0 || t.lastTraced != 0
 	if hasBlocks {
 		table.all[t.ID] = sum // they name their thread by its ID
+		for _, alias := range t.aliases {
+			table.all[alias] = sum
+		}
 	} else {
 		table.release(t)
 	}

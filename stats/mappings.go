@@ -122,19 +122,21 @@ func (h *Heap) releaseRange(r release) {
 	}
 }
 
+// chargeLeft returns what the rest of a mapping counts for.
+func (h *Heap) chargeLeft(m *mapping) charge {
+	w := h.charge(m.kind, m.size)
+	hi, lo := bits.Mul64(w.bytes, m.left)
+	w.bytes, _ = bits.Div64(hi, lo, m.size)
+	return w
+}
+
 func (h *Heap) shrink(m *mapping, bytes uint64) {
-	full := h.charge(m.kind, m.size)
-	// Differences of shares add up to the full charge, whatever the rounding.
-	share := func() uint64 {
-		hi, lo := bits.Mul64(full.bytes, m.left)
-		quotient, _ := bits.Div64(hi, lo, m.size)
-		return quotient
-	}
-	w, raw := charge{bytes: share()}, charge{bytes: bytes}
+	before := h.chargeLeft(m)
 	m.left -= bytes
-	w.bytes -= share()
+	// Differences of shares add up to the full charge, whatever the rounding.
+	w, raw := charge{bytes: before.bytes - h.chargeLeft(m).bytes}, charge{bytes: bytes}
 	if m.left == 0 {
-		w.count, raw.count = full.count, 1
+		w.count, raw.count = before.count, 1
 	}
 	h.sites.touch(m.site, h.mapped.PeakBytes).subtract(w, 0)
 	h.mapped.subtract(w, 0)

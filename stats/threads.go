@@ -17,6 +17,7 @@ type Thread struct {
 	account
 	path       path              // its previous delta
 	known      []rememberedStack // the stacks that it has numbered
+	aliases    []uint32          // see marks.go
 	changed    bool
 	lastBlock  uint64
 	lastTraced uint64
@@ -37,7 +38,7 @@ func (r release) spares(m *mapping) bool {
 }
 
 type threadTable struct {
-	all    []*Thread // by ID
+	all    []*Thread // by ID, with the aliases of marks.go between them
 	byTID  map[uint32]*Thread
 	recent [256]*Thread
 
@@ -124,8 +125,9 @@ func (h *Heap) Resizing() bool {
 // of them that changed in this interval. Threads after the first 1,000 are summed by name.
 func (h *Heap) Threads(onlyChanged bool) iter.Seq2[*Thread, Counters] {
 	return func(yield func(*Thread, Counters) bool) {
-		for _, t := range h.threads.withOwnRows() {
-			if t.Allocations == 0 || onlyChanged && !t.changed {
+		for id, t := range h.threads.withOwnRows() {
+			isAlias := uint32(id) != t.ID
+			if isAlias || t.Allocations == 0 || onlyChanged && !t.changed {
 				continue
 			}
 			t.savePeak(h.heap.PeakBytes)

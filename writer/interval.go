@@ -16,19 +16,7 @@ func (t *Trace) Interval(p *Process, s Status) error {
 	if !t.WantsChanges() {
 		t.writeStatistics(p, s)
 	}
-	interval := &pb.Interval{
-		Process: w.id, ElapsedNs: uint64(s.Elapsed), RssBytes: s.RSS, Health: s.Health, Last: s.Last, Allocator: []byte(s.Allocator),
-		Heap: ledger(p.Heap, stats.Malloc), Mappings: ledger(p.Heap, stats.Mmap), Traced: ledger(p.Heap, stats.Traced),
-		SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
-	}
-	for thread, c := range p.Heap.Threads(!w.restates) {
-		interval.Threads = append(interval.Threads, &pb.ThreadRow{
-			Id: thread.ID + 1, Tid: int32(thread.ShownTID), Name: []byte(thread.Name), Allocations: c.Allocations, AllocatedBytes: c.AllocatedBytes,
-			LiveAllocations: c.LiveAllocations, LiveBytes: c.LiveBytes, Temporaries: c.Temporaries, PeakBytes: c.PeakBytes,
-		})
-	}
-	t.addSiteRows(p)
-	t.interval = interval
+	t.interval = t.newInterval(p, s)
 	t.flush()
 	w.restates = false
 	if s.Last {
@@ -38,6 +26,24 @@ func (t *Trace) Interval(p *Process, s Status) error {
 		t.EndPart()
 	}
 	return t.err
+}
+
+// newInterval leaves the rows in t.siteRows.
+func (t *Trace) newInterval(p *Process, s Status) *pb.Interval {
+	interval := &pb.Interval{
+		Process: p.written.id, ElapsedNs: uint64(s.Elapsed), RssBytes: s.RSS, Health: s.Health, Last: s.Last, Allocator: []byte(s.Allocator),
+		Heap: ledger(p.Heap, stats.Malloc), Mappings: ledger(p.Heap, stats.Mmap), Traced: ledger(p.Heap, stats.Traced),
+		SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
+	}
+	addMark(interval, p, s)
+	for thread, c := range p.Heap.Threads(!p.written.restates) {
+		interval.Threads = append(interval.Threads, &pb.ThreadRow{
+			Id: thread.ID + 1, Tid: int32(thread.ShownTID), Name: []byte(thread.Name), Allocations: c.Allocations, AllocatedBytes: c.AllocatedBytes,
+			LiveAllocations: c.LiveAllocations, LiveBytes: c.LiveBytes, Temporaries: c.Temporaries, PeakBytes: c.PeakBytes,
+		})
+	}
+	t.addSiteRows(p)
+	return interval
 }
 
 // sitesToWrite yields the sites that changed in this interval, or all of them in the first interval of a later part.

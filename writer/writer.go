@@ -47,6 +47,8 @@ type Status struct {
 	Reachability map[stats.SiteID]Reach
 	Last         bool
 	Allocator    string // such as "jemalloc (linked in)"
+	Mark         string // the name of the heap's latest mark, if it was set just now
+	Survivors    bool   // say which marks the live blocks came after
 }
 
 // Reach splits a site's live bytes by how they can be reached.

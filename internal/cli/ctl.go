@@ -18,17 +18,22 @@ var _ = register(command{
 	name:    "ctl",
 	rank:    61,
 	summary: "start, stop and list the sessions of a running service",
-	usage: `start|stop|status [OPTION]...
+	usage: `start|stop|status|mark [OPTION]...
 
   nativehook ctl start -c leaks -n com.example.app -o app.htrace
   nativehook ctl status
+  nativehook ctl mark -n com.example.app warm
   nativehook ctl stop -n com.example.app
 
-start takes the options of record. stop takes -p or -n, and returns when the files are complete.`,
+start takes the options of record. stop takes -p or -n, and returns when the files are complete.
+mark takes -p or -n and a name, and marks this moment in the sessions that have that target.`,
 	setup: func(flags *flag.FlagSet) func([]string) error {
 		o := newRecordOptions(flags)
 		socket := flags.String("socket", "", "`PATH` of the service's control socket")
 		return func(operands []string) error {
+			if len(operands) > 0 && operands[0] == "mark" {
+				return o.controlMark(strings.Join(operands[1:], " "), *socket, flags)
+			}
 			verb := strings.Join(operands, " ")
 			if err := o.checkFor(verb, flags); err != nil {
 				return err
@@ -65,11 +70,27 @@ func (o *recordOptions) control(verb, socket string) error {
 	return err
 }
 
+func (o *recordOptions) controlMark(name, socket string, flags *flag.FlagSet) error {
+	if err := o.checkFor("mark", flags); err != nil {
+		return err
+	}
+	request, err := o.request("mark")
+	if err != nil {
+		return err
+	}
+	request.Mark = name
+	reply, err := daemon.Call(socket, request)
+	for _, given := range reply.Marks {
+		fmt.Println(printable.Line(given))
+	}
+	return err
+}
+
 func (o *recordOptions) checkFor(verb string, flags *flag.FlagSet) (err error) {
-	allowed, known := map[string][]string{"start": nil, "stop": {"socket", "p", "n"}, "status": {"socket"}}[verb]
+	allowed, known := map[string][]string{"start": nil, "stop": {"socket", "p", "n"}, "mark": {"socket", "p", "n"}, "status": {"socket"}}[verb]
 	switch {
 	case !known:
-		return usagef("say start, stop or status; see nativehook ctl --help")
+		return usagef("say start, stop or status, or mark and a name; see nativehook ctl --help")
 	case verb != "status" && len(o.pids) == 0 && o.name+o.startup+o.configPath == "" && len(o.assignments) == 0:
 		return usagef("say what to %s: -p PID or -n NAME", verb)
 	case o.name != "" && o.startup != "":

@@ -30,7 +30,7 @@ type reading struct {
 	symbolDirs, bases, suppressions listFlag
 	pid                             int
 	noLines, noSource               bool
-	from, to                        time.Duration
+	from, to                        moment
 
 	finder *elf.Finder // set while a loader runs, and until the report is written
 	files  *profile.Files
@@ -58,8 +58,8 @@ func (o *reading) declare(flags *flag.FlagSet) {
 func (o *reading) declareForTraces(flags *flag.FlagSet) {
 	flags.StringVar(&o.Memory, "memory", "", "which `KIND` of memory: heap, mappings, anonymous, file or traced")
 	flags.Var(&o.suppressions, "suppressions", "do not count as leaked what a leak:PATTERN line of `FILE` matches; may be repeated")
-	timeFlag(flags, &o.from, "from", "start this `TIME` into the recording, such as 30s")
-	timeFlag(flags, &o.to, "to", "end this `TIME` into the recording")
+	timeFlag(flags, &o.from, "from", "start at a mark, or this `TIME` into the recording, such as 30s")
+	timeFlag(flags, &o.to, "to", "end at a mark, or this `TIME` into the recording")
 }
 
 // fitTo gives text the width and the colours of a terminal, if the output is one.
@@ -83,13 +83,24 @@ func regexpFlag(flags *flag.FlagSet, into **regexp.Regexp, name, usage string) {
 	})
 }
 
-func timeFlag(flags *flag.FlagSet, into *time.Duration, name, usage string) {
+// A moment is a time into the recording, or else the name of a mark.
+type moment struct {
+	time time.Duration
+	mark string
+}
+
+func timeFlag(flags *flag.FlagSet, into *moment, name, usage string) {
 	flags.Func(name, usage, func(text string) (err error) {
+		*into = moment{}
+		if text != "" && !strings.ContainsAny(text[:1], "0123456789.+-") {
+			into.mark = text
+			return nil
+		}
 		if _, err := strconv.ParseFloat(text, 64); err == nil {
 			text += "s"
 		}
-		*into, err = time.ParseDuration(text)
-		if err != nil || *into < 0 || *into == 0 && name == "to" {
+		into.time, err = time.ParseDuration(text)
+		if err != nil || into.time < 0 || into.time == 0 && name == "to" {
 			return errors.New("not a time after the start, such as 1.5s or 200ms")
 		}
 		return nil
@@ -149,11 +160,16 @@ func newFinder(symbolDirs []string) *elf.Finder {
 }
 
 func (o *reading) check(paths []string) error {
-	switch {
-	case len(paths) == 0:
+	if len(paths) == 0 {
 		return errors.New("no file to read was given")
-	case o.to > 0 && o.to <= o.from:
-		return fmt.Errorf("--to %v is not after --from %v", o.to, o.from)
+	}
+	return o.checkChoices()
+}
+
+func (o *reading) checkChoices() error {
+	switch {
+	case o.to.time > 0 && o.to.time <= o.from.time:
+		return fmt.Errorf("--to %v is not after --from %v", o.to.time, o.from.time)
 	case o.pid < 0 || o.pid > math.MaxInt32:
 		return fmt.Errorf("--pid %d is no process id", o.pid)
 	case o.Group == "thread" && len(o.suppressions) > 0:
@@ -222,5 +238,17 @@ func loadSuppressions(path string) (*regexp.Regexp, error) {
 func (o *reading) loadTraces(paths []string) (*profile.Profile, error) {
 	progress, done := showProgress("reading")
 	defer done()
-	return trace.Read(paths, trace.Options{From: o.from, To: o.to, Progress: progress, AddressOf: o.files.AddressOf})
+	return o.readTraces(paths, trace.Options{Progress: progress})
+}
+
+// readTraces adds the window to options.
+func (o *reading) readTraces(paths []string, options trace.Options) (*profile.Profile, error) {
+	options.From, options.FromMark = o.from.time, o.from.mark
+	options.To, options.ToMark = o.to.time, o.to.mark
+	options.AddressOf = o.files.AddressOf
+	p, err := trace.Read(paths, options)
+	if errors.Is(err, trace.ErrMark) {
+		return nil, usageError{err}
+	}
+	return p, err
 }

@@ -35,7 +35,13 @@ A PROGRAM keeps its input, output, signals and exit status, and its children are
 		flags.BoolVar(&o.checkWalks, "check-walks", false, "compare every in-process stack walk with the full unwinder (slow)")
 		flags.BoolVar(&o.noWait, "no-wait", false, "stop when PROGRAM exits, even if its children run on")
 		flags.BoolVar(&o.quiet, "quiet", false, "show warnings and errors only: no status line or summary")
+		o.listening.declare(flags)
 		return func(program []string) error {
+			done, err := o.listening.bind()
+			if err != nil {
+				return err
+			}
+			defer done()
 			if len(program) == 0 {
 				return o.recordRunning()
 			}
@@ -59,6 +65,8 @@ type recordOptions struct {
 	client, dialect, socket string
 
 	leakCheck, checkWalks, noWait, quiet bool
+
+	listening listening
 
 	announce func(config *configs.Config, pids []int, awaited string) // if set, says that recording has begun
 }
@@ -152,13 +160,20 @@ func stockTextFormat(config *configs.Config) string {
 }
 
 // openSession reports on the resolved config and opens the output, which by default is named after the target.
-func openSession(options daemon.Options, target string) (*daemon.Session, error) {
+func (o *recordOptions) openSession(options daemon.Options, target string) (*daemon.Session, error) {
+	if err := o.listening.checkOutput(options); err != nil {
+		return nil, err
+	}
 	for _, note := range options.Config.Notes {
 		notef("%s", note)
 	}
 	options.Config.Output = cmp.Or(options.Config.Output, daemon.DefaultOutput(target, os.Getpid(), options.Format))
 	daemon.KeepHeapSmallLater()
-	return daemon.NewSession(options)
+	session, err := daemon.NewSession(options)
+	if err == nil {
+		o.listening.serve(session.Watch())
+	}
+	return session, err
 }
 
 // nativeOptions are the session's options, resolved for our own client.

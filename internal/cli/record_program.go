@@ -51,7 +51,7 @@ func (o *recordOptions) recordProgram(argv []string) error {
 
 // launch records a program, and returns how it ended.
 func (o *recordOptions) launch(options daemon.Options, program *daemon.Program) (syscall.WaitStatus, error) {
-	session, err := openSession(options, program.Argv[0])
+	session, err := o.openSession(options, program.Argv[0])
 	if err != nil {
 		return 0, err
 	}

@@ -106,7 +106,7 @@ func (o *recordOptions) follow(options daemon.Options, server *daemon.Server, pi
 	if len(pids) > 0 {
 		name = cmp.Or(procfs.Name(pids[0]), "process")
 	}
-	session, err := openSession(options, name)
+	session, err := o.openSession(options, name)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,8 @@ SIGHUP reads the config directory again. SIGTERM and SIGINT finish every file, a
 		flags.StringVar(&options.Socket, "socket", "", "`PATH` of the control socket")
 		flags.StringVar(&options.HookSocket, "hook-socket", "", "`PATH` of the stock client's hook socket")
 		dialect := flags.String("dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
+		var listening listening
+		listening.declare(flags)
 		var dirs listFlag
 		flags.Var(&dirs, "config-dir", "record each app that a config in `DIR` names, whenever it runs; may be repeated, and a later one wins")
 		return func(operands []string) error {
@@ -41,12 +43,17 @@ SIGHUP reads the config directory again. SIGTERM and SIGINT finish every file, a
 					return err
 				}
 			}
-			return serve(options, slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }))
+			return serve(options, &listening, slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }))
 		}
 	},
 })
 
-func serve(options daemon.ServiceOptions, dirs []string) error {
+func serve(options daemon.ServiceOptions, listening *listening, dirs []string) error {
+	done, err := listening.bind()
+	if err != nil {
+		return err
+	}
+	defer done()
 	received := make(chan os.Signal, 8)
 	signal.Notify(received, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGHUP)
 	signal.Ignore(unix.SIGPIPE)
@@ -55,6 +62,7 @@ func serve(options daemon.ServiceOptions, dirs []string) error {
 	if err != nil {
 		return err
 	}
+	listening.serve(service.Watch())
 	reload := func() error {
 		if len(dirs) == 0 {
 			return nil

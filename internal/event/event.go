@@ -35,6 +35,7 @@ const (
 	LearnedFrame   // the client will call the return address Addr by the frame id FirstLearned+Size
 
 	InnerFree // a Free made by a function that releases another address, so its block may never have been logged
+	Mark      // the program names this moment Text
 )
 
 // A client numbers the frames whose rules it has worked out itself from FirstLearned, and at most MaxLearned of them.

@@ -28,6 +28,7 @@ func (p *Profile) KeepProcesses(keep func(*Process) bool) {
 	}
 	p.Sites, p.sites = kept, nil
 	for _, process := range p.Processes {
+		process.renumberSurvivors(sites)
 		for _, moment := range process.Timeline {
 			renumber(moment.Changes, sites)
 			for _, spike := range moment.Spikes {
@@ -73,4 +74,16 @@ func (p *Profile) Suppress(patterns []*regexp.Regexp) {
 		}
 	}
 	p.Notef("suppressed %s in %s", words.Plain(bytes, "leaked byte"), words.Plain(blocks, "block"))
+}
+
+// ReleaseEnded stops counting as leaked what the processes that have ended held, for a view of what is in use now.
+func (p *Profile) ReleaseEnded() {
+	for i := range p.Sites {
+		site := &p.Sites[i]
+		if process := p.Processes[site.Process]; process.Ended {
+			leak := Counters{LeakedAllocations: site.LeakedAllocations, LeakedBytes: site.LeakedBytes}
+			site.Subtract(leak)
+			process.Totals[site.Type.Ledger()].Subtract(leak)
+		}
+	}
 }

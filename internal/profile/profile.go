@@ -25,12 +25,14 @@ type Profile struct {
 	// Unrecorded lists the processes whose memory the numbers leave out, wholly or in part.
 	Unrecorded []Unrecorded
 
-	Sampled    bool          // CPU samples: Allocations counts them, and AllocatedBytes sums their periods
-	Estimated  bool          // the counters were scaled up from sampled allocations
-	Incomplete bool          // a file was cut, or is still being written
-	Compared   bool          // the counters are differences from a base
-	From       time.Duration // the start of the time window
-	Lacks      Lacks
+	Sampled          bool          // CPU samples: Allocations counts them, and AllocatedBytes sums their periods
+	Estimated        bool          // the counters were scaled up from sampled allocations
+	Incomplete       bool          // a file was cut, or is still being written
+	Running          bool          // the recording goes on, and this is its present state
+	Compared         bool          // the counters are differences from a base
+	From             time.Duration // the start of the time window
+	FromMark, ToMark string        // the marks that bound the window, if any do
+	Lacks            Lacks
 
 	modules map[Module]uint32
 	frames  map[Frame]uint32
@@ -131,6 +133,8 @@ type Process struct {
 	Threads                []Thread
 	Histogram              []int64 // heap allocations by the bit length of their size
 	Timeline               []Moment
+	Marks                  []Mark
+	Survivors              []Survivor    // at its last moment; nil if they are not known
 	Recording              uint64        // processes that have the same count their times from one start
 	Started                time.Duration // it held nothing that was recorded before this time
 	Ended                  bool          // it, or its recording, ended at its last moment

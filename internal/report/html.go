@@ -22,6 +22,7 @@ type pageBuilder struct {
 	places   map[placeKey]uint32
 	names    map[string]uint32 // of functions
 	tags     map[string]uint32
+	marks    map[string]int // the page's, by name
 }
 
 // placeKey is what makes two places differ. As in text, functions that share a shown name are one.
@@ -52,6 +53,7 @@ func (r *Report) PageData() *page.Data {
 	}
 	b.addMeasures()
 	b.addProcesses()
+	b.addMarks()
 	b.addView(r.memory)
 	for _, memory := range []string{"heap", "mappings", "anonymous", "file", "traced"} {
 		if r.options.Memory == "" && memory != r.memory && b.isWorthAView(memory) {

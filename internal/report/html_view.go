@@ -48,6 +48,7 @@ func (b *pageBuilder) addView(memory string) {
 	}
 	b.addSources(shown)
 	v.addPeaks()
+	v.addSurvivors()
 	v.addColumns()
 	b.data.Views = append(b.data.Views, v.view)
 }

@@ -34,6 +34,19 @@ type jsonMoment struct {
 	RSSBytes     int64   `json:"rss_bytes"`
 }
 
+type jsonMark struct {
+	Name    string  `json:"name"`
+	Seconds float64 `json:"seconds"`
+}
+
+func (r *Report) jsonMarks() []jsonMark {
+	marks := []jsonMark{}
+	for _, mark := range r.Marks() {
+		marks = append(marks, jsonMark{mark.Name, mark.Time.Seconds()})
+	}
+	return marks
+}
+
 type jsonHealth struct {
 	profile.Health
 	CutStacks      []*cut `json:"cut_stacks"`
@@ -111,7 +124,8 @@ func (r *Report) writeJSON(out *bufio.Writer) error {
 	head = head.value("duration_seconds", r.Duration().Seconds()).value("estimated", r.Estimated).value("incomplete", r.Incomplete).
 		value("compared", r.Compared).value("health", jsonHealth{r.Health(), r.cuts(), unknown}).
 		value("unavailable", unavailable).value("notes", append([]string{}, r.Notes...)).
-		value("unrecorded", append([]profile.Unrecorded{}, r.Unrecorded...)).value("timeline", jsonTimeline(r.timeline()))
+		value("unrecorded", append([]profile.Unrecorded{}, r.Unrecorded...)).value("timeline", jsonTimeline(r.timeline())).
+		value("marks", r.jsonMarks())
 	_, _ = out.Write(head)
 
 	var threads, modules []object

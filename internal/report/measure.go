@@ -32,6 +32,16 @@ var (
 	sampleMeasures = []measure{bySamples, byPeriod}
 )
 
+// leakedInView is byLeaked in the words that suit a window between marks, or a recording that goes on.
+func leakedInView(p *profile.Profile) measure {
+	m := byLeaked
+	m.title, m.meaning = "Live", "not freed yet"
+	if p.FromMark != "" {
+		m.title, m.meaning = "Stayed", "allocated in the window, and live at its end"
+	}
+	return m
+}
+
 // lacks returns why the profile cannot give a measure, or "".
 func (r *Report) lacks(m measure) string {
 	measuredGrowth := func(p *profile.Process) bool { return p.GrowthSpan > 0 }

@@ -3,17 +3,35 @@ package report
 import (
 	"bufio"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"io"
 	"math"
+	"slices"
 
 	pprof "github.com/google/pprof/profile"
+	"github.com/klauspost/compress/gzip"
 
 	"nativehook/internal/profile"
 )
 
-// writePprof writes Go's four heap sample types, or for CPU samples their count and period.
-// A measure that is none of the four is added as a fifth.
 func (r *Report) writePprof(out *bufio.Writer) error {
+	result, err := r.Pprof()
+	if err != nil {
+		return err
+	}
+	return WritePprof(out, result)
+}
+
+// WritePprof is Profile.Write with a faster gzip, which would otherwise take most of the time.
+func WritePprof(w io.Writer, p *pprof.Profile) error {
+	packer, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is a valid one
+	return errors.Join(p.WriteUncompressed(packer), packer.Close())
+}
+
+// Pprof returns Go's four heap sample types, or for CPU samples their count and period.
+// A measure that is none of the four is added as a fifth.
+func (r *Report) Pprof() (*pprof.Profile, error) {
 	result := &pprof.Profile{
 		SampleType: []*pprof.ValueType{
 			{Type: "alloc_objects", Unit: "count"}, {Type: "alloc_space", Unit: "bytes"},
@@ -36,9 +54,10 @@ func (r *Report) writePprof(out *bufio.Writer) error {
 	}
 	sites := r.topSites(r.sitesOf(r.memory), r.by, r.options.Top)
 	if err := r.limitFrames(sites); err != nil {
-		return err
+		return nil, err
 	}
 	b := pprofBuilder{r, result, map[uint32]*pprof.Mapping{}, map[profile.Line]*pprof.Function{}, make([]*pprof.Location, len(r.Frames))}
+	var stack []*pprof.Location
 	for _, id := range sites {
 		site := &r.Sites[id]
 		values := []int64{site.Allocations, site.AllocatedBytes, site.LeakedAllocations, site.LeakedBytes, r.by.value(&site.Counters)}
@@ -49,12 +68,14 @@ func (r *Report) writePprof(out *bufio.Writer) error {
 		if len(r.Processes) > 1 {
 			sample.NumLabel = map[string][]int64{"pid": {int64(r.Processes[site.Process].PID)}}
 		}
+		stack = stack[:0]
 		for node := site.Node; node != 0; node = r.Nodes[node].Caller {
-			sample.Location = append(sample.Location, b.location(r.Nodes[node].Frame))
+			stack = append(stack, b.location(r.Nodes[node].Frame))
 		}
+		sample.Location = slices.Clone(stack)
 		result.Sample = append(result.Sample, sample)
 	}
-	return result.Write(out)
+	return result, nil
 }
 
 // limitFrames refuses stacks that would take gigabytes when each is written out whole.

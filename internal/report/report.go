@@ -123,6 +123,10 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 	if p.Sampled {
 		r.measures = sampleMeasures
 	}
+	if !p.Sampled && (p.Running || p.FromMark != "") {
+		r.measures = slices.Clone(r.measures)
+		r.measures[0] = leakedInView(p)
+	}
 	i := slices.IndexFunc(r.measures, func(m measure) bool { return options.By == "" || m.name == options.By })
 	switch {
 	case i < 0 && p.Sampled:

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"nativehook/internal/profile"
+	"nativehook/internal/text/layout"
 	"nativehook/internal/text/words"
 )
 
@@ -21,12 +23,33 @@ func (r *Report) subject() string {
 	default:
 		parts = append(parts, fmt.Sprintf("%d processes", len(r.Processes)))
 	}
-	if d := r.Duration(); r.From > 0 {
-		parts = append(parts, "from "+duration(r.From)+" to "+duration(max(d, r.From)))
+	if d := r.Duration(); r.From > 0 || r.ToMark != "" {
+		parts = append(parts, "from "+describeMoment(r.FromMark, r.From)+" to "+describeMoment(r.ToMark, max(d, r.From)))
 	} else if d > 0 {
 		parts = append(parts, duration(d))
 	}
 	return strings.Join(parts, ", ")
+}
+
+func describeMoment(mark string, at time.Duration) string {
+	if mark == "" {
+		return duration(at)
+	}
+	return fmt.Sprintf("%s (%s)", mark, duration(at))
+}
+
+func (t textWriter) marks() {
+	const mostMarks = 12
+	var marks []string
+	for _, mark := range t.Marks() {
+		marks = append(marks, describeMoment(mark.Name, mark.Time))
+	}
+	if len(marks) > mostMarks {
+		marks = append(marks[:mostMarks], fmt.Sprintf("and %d more", len(marks)-mostMarks))
+	}
+	if len(marks) > 0 {
+		t.linef(plain, "  %-*s %s", labelWidth, "marks", strings.Join(marks, ", "))
+	}
 }
 
 // labelWidth is the room for the word that begins each line of the summary.
@@ -53,6 +76,7 @@ func (t textWriter) summary() {
 		t.linef(plain, "  %-*s %s", labelWidth, "allocator", strings.Join(others, ", "))
 	}
 	t.overTime(t.timeline())
+	t.marks()
 }
 
 // otherAllocators names those of the processes, but for the C library's.
@@ -111,25 +135,12 @@ func (r *Report) noteResidentRise(middle, last profile.Moment) {
 	}
 }
 
-// sparkline draws the highest value in each of a row of equal spans of time.
+// sparkline also returns the highest value.
 func sparkline(moments []profile.Moment, value func(*profile.Moment) int64) (string, int64) {
 	const width = 32
-	levels := []rune("▁▂▃▄▅▆▇█")
-	start, span := moments[0].Time, float64(moments[len(moments)-1].Time-moments[0].Time)
-	var columns [width]int64
-	var highest int64
-	previous := 0
+	times, values := make([]float64, len(moments)), make([]int64, len(moments))
 	for i := range moments {
-		v := value(&moments[i])
-		column := min(int(width*float64(moments[i].Time-start)/span), width-1)
-		for c := min(previous+1, column); c <= column; c++ {
-			columns[c] = max(columns[c], v)
-		}
-		previous, highest = column, max(highest, v)
+		times[i], values[i] = float64(moments[i].Time), value(&moments[i])
 	}
-	var line strings.Builder
-	for _, v := range columns {
-		line.WriteRune(levels[int(float64(max(v, 0))/float64(max(highest, 1))*float64(len(levels)-1)+0.5)])
-	}
-	return line.String(), highest
+	return layout.Sparkline(times, values, width), max(0, slices.Max(values))
 }

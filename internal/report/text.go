@@ -69,7 +69,7 @@ func (t textWriter) notes() {
 
 // overview answers what leaks, what holds the peak and what grows.
 func (t textWriter) overview(sites []uint32) {
-	for _, m := range []measure{byLost, byLeaked, byPeak, byGrowth} {
+	for _, m := range []measure{byLost, t.measures[0], byPeak, byGrowth} {
 		why := t.lacks(m)
 		if why == "" {
 			t.section(section{by: m, memory: t.memory, sites: sites, stacks: overviewStacks, depth: overviewDepth})

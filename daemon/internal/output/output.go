@@ -185,3 +185,8 @@ func (f *Files) needsFileForEachProcess() bool {
 }
 
 func (f *Files) isRegularFile() bool { return f.First.file != nil && !f.First.file.IsStream() }
+
+// CanBeRead reports whether a report can be made from Paths.
+func (f *Files) CanBeRead() bool {
+	return f.isRegularFile() && f.options.Format != "text" && f.options.Format != "textproto"
+}

@@ -59,6 +59,8 @@ func (l *Loop) handleRare(ev *event.Event) {
 		l.leaks.exitRegisters = ev.Addr
 	case event.AllocatorStats:
 		l.saveAllocatorStatistics(ev.Text)
+	case event.Mark:
+		l.markForProgram(string(ev.Text))
 	case event.NameMapping:
 		if l.intervals.writesChanges {
 			l.out.NameMapping(&l.shown, ev)

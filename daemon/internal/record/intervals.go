@@ -86,7 +86,9 @@ func (l *Loop) endPartIfFull() {
 
 func (l *Loop) hasUnwrittenFrames() bool { return len(l.frames.Frames()) > l.intervals.writtenFrames }
 
-func (l *Loop) writeInterval(last bool) {
+func (l *Loop) writeInterval(last bool) { l.endInterval(l.status(last)) }
+
+func (l *Loop) status(last bool) writer.Status {
 	snapshot := l.takeSnapshot(last)
 	status := writer.Status{
 		Time:    writer.Now(l.options.Config.ClockID()),
@@ -102,6 +104,11 @@ func (l *Loop) writeInterval(last bool) {
 		status.RSS = procfs.Resident(l.target.PID) // at the end, the pid may be another program's
 	}
 
+	status.Survivors = last && l.heap.Marks() > 0
+	return status
+}
+
+func (l *Loop) endInterval(status writer.Status) {
 	defer l.lockOutput()()
 	for _, note := range l.notes.takeUnwritten() {
 		l.out.Note(note)

@@ -61,7 +61,7 @@ func Describe(pid int, client, attached string) *pb.Process {
 // longestWait is how soon a few events, or the end of a process, are noticed.
 const longestWait = 100 * time.Millisecond
 
-// A Loop records one address space. Only Stop, Wake and Snapshot may be called from other goroutines.
+// A Loop records one address space. Only Stop, Wake, Snapshot, Preview and Mark may be called from other goroutines.
 type Loop struct {
 	options *Options
 	target  Target
@@ -80,6 +80,7 @@ type Loop struct {
 	sweep     threadSweep
 	leaks     leakCheck
 	notes     notes
+	live      live
 
 	allocators *allocators.Planner
 	unhooked   []string // why some of them are not recorded
@@ -147,6 +148,7 @@ func (l *Loop) drainUntilEnd() {
 	due := l.began.Add(l.intervalLength())
 	for l.outputError == nil {
 		isLastDrain := l.client.Ended()
+		l.live.takeRequests()
 		if err := l.drain(); err != nil {
 			l.endEarly(err)
 			return
@@ -154,6 +156,7 @@ func (l *Loop) drainUntilEnd() {
 		if isLastDrain || l.leakCheckIsDue() {
 			return
 		}
+		l.live.answerRequests()
 		l.checkLeaksEarlyIfAsked()
 		if now := time.Now(); now.After(due) {
 			l.writeInterval(false)
@@ -199,6 +202,7 @@ func (l *Loop) Wake() { l.client.Wake() }
 
 // Dismiss stops the client, and throws away what it logs until it has stopped.
 func (l *Loop) Dismiss() {
+	l.live.end()
 	if l.traits.SendRunsTo != nil {
 		l.traits.SendRunsTo(nil)
 	}
@@ -218,6 +222,7 @@ func (l *Loop) discard() {
 
 // Close gives back the heap's tables and the ring.
 func (l *Loop) Close() error {
+	l.live.end()
 	l.heap.Close()
 	return l.client.Close()
 }

@@ -29,6 +29,7 @@
 #include "operators.c"
 #include "detours.c"
 #include "mappings.c"
+#include "marks.c"
 #include "jumps.c"
 #include "watch.c"
 

@@ -115,6 +115,7 @@ enum record_kind {
     RECORD_REMEMBER, // the thread's previous stack gets the number addr
     RECORD_RULE, // a struct rule follows
     RECORD_INNER_FREE, // made by a function that releases another address, so the block may never have been logged
+    RECORD_MARK, // the text is its name
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,

@@ -810,8 +810,10 @@ type Interval struct {
 	Last          bool                   `protobuf:"varint,12,opt,name=last,proto3" json:"last,omitempty"`                // the process ended, or its recording did
 	// What ps shows for a process that has rewritten its arguments, such as "nginx: worker process".
 	// It stands until a later interval gives another.
-	Title         []byte `protobuf:"bytes,13,opt,name=title,proto3" json:"title,omitempty"`
-	Allocator     []byte `protobuf:"bytes,20,opt,name=allocator,proto3" json:"allocator,omitempty"` // such as "jemalloc (linked in)"; it stands until a later interval gives another
+	Title         []byte     `protobuf:"bytes,13,opt,name=title,proto3" json:"title,omitempty"`
+	Allocator     []byte     `protobuf:"bytes,20,opt,name=allocator,proto3" json:"allocator,omitempty"` // such as "jemalloc (linked in)"; it stands until a later interval gives another
+	Mark          *Mark      `protobuf:"bytes,30,opt,name=mark,proto3" json:"mark,omitempty"`           // this moment has a name
+	Survivors     *Survivors `protobuf:"bytes,31,opt,name=survivors,proto3" json:"survivors,omitempty"` // at each mark, and in the last interval of a process that has any
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -940,6 +942,20 @@ func (x *Interval) GetTitle() []byte {
 func (x *Interval) GetAllocator() []byte {
 	if x != nil {
 		return x.Allocator
+	}
+	return nil
+}
+
+func (x *Interval) GetMark() *Mark {
+	if x != nil {
+		return x.Mark
+	}
+	return nil
+}
+
+func (x *Interval) GetSurvivors() *Survivors {
+	if x != nil {
+		return x.Survivors
 	}
 	return nil
 }
@@ -1406,6 +1422,213 @@ func (x *Reachability) GetReachableBytes() []uint64 {
 	return nil
 }
 
+type Mark struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`      // unique in the process; a mark that was set in several processes has one name in all
+	Number        uint32                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"` // from 1 in each process
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_extension_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Mark) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Mark) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+// The live blocks and mappings that were allocated after the process's first mark.
+type Survivors struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Site          []uint32               `protobuf:"varint,1,rep,packed,name=site,proto3" json:"site,omitempty"`
+	AfterMark     []uint32               `protobuf:"varint,2,rep,packed,name=after_mark,json=afterMark,proto3" json:"after_mark,omitempty"` // the number of the last mark before their allocation
+	Allocations   []uint64               `protobuf:"varint,3,rep,packed,name=allocations,proto3" json:"allocations,omitempty"`
+	Bytes         []uint64               `protobuf:"varint,4,rep,packed,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Survivors) Reset() {
+	*x = Survivors{}
+	mi := &file_extension_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Survivors) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Survivors) ProtoMessage() {}
+
+func (x *Survivors) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Survivors.ProtoReflect.Descriptor instead.
+func (*Survivors) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Survivors) GetSite() []uint32 {
+	if x != nil {
+		return x.Site
+	}
+	return nil
+}
+
+func (x *Survivors) GetAfterMark() []uint32 {
+	if x != nil {
+		return x.AfterMark
+	}
+	return nil
+}
+
+func (x *Survivors) GetAllocations() []uint64 {
+	if x != nil {
+		return x.Allocations
+	}
+	return nil
+}
+
+func (x *Survivors) GetBytes() []uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return nil
+}
+
+// An interval that a running recording would write if it ended one now. It is in no file, but
+// refers to what its file has defined, so a reader of the two together has the present state.
+type Preview struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	StartNs       uint64                 `protobuf:"varint,1,opt,name=start_ns,json=startNs,proto3" json:"start_ns,omitempty"` // with part, as in the file's Recording
+	Part          uint32                 `protobuf:"varint,2,opt,name=part,proto3" json:"part,omitempty"`
+	Pid           int32                  `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"` // with started_ns, as in the file's Process
+	StartedNs     uint64                 `protobuf:"varint,4,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
+	ElapsedNs     uint64                 `protobuf:"varint,5,opt,name=elapsed_ns,json=elapsedNs,proto3" json:"elapsed_ns,omitempty"`
+	Interval      []byte                 `protobuf:"bytes,6,opt,name=interval,proto3" json:"interval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Preview) Reset() {
+	*x = Preview{}
+	mi := &file_extension_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Preview) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Preview) ProtoMessage() {}
+
+func (x *Preview) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Preview.ProtoReflect.Descriptor instead.
+func (*Preview) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Preview) GetStartNs() uint64 {
+	if x != nil {
+		return x.StartNs
+	}
+	return 0
+}
+
+func (x *Preview) GetPart() uint32 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *Preview) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Preview) GetStartedNs() uint64 {
+	if x != nil {
+		return x.StartedNs
+	}
+	return 0
+}
+
+func (x *Preview) GetElapsedNs() uint64 {
+	if x != nil {
+		return x.ElapsedNs
+	}
+	return 0
+}
+
+func (x *Preview) GetInterval() []byte {
+	if x != nil {
+		return x.Interval
+	}
+	return nil
+}
+
 var File_extension_proto protoreflect.FileDescriptor
 
 const file_extension_proto_rawDesc = "" +
@@ -1477,7 +1700,7 @@ const file_extension_proto_rawDesc = "" +
 	"\x04type\x18\x03 \x03(\rR\x04type\x12\x10\n" +
 	"\x03end\x18\x04 \x03(\rR\x03end\x12\x10\n" +
 	"\x03tag\x18\x05 \x03(\fR\x03tag\x12\x1a\n" +
-	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xcd\x03\n" +
+	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\x92\x04\n" +
 	"\bInterval\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\rR\aprocess\x12\x1d\n" +
 	"\n" +
@@ -1495,7 +1718,10 @@ const file_extension_proto_rawDesc = "" +
 	"\freachability\x18\v \x01(\v2\r.ReachabilityR\freachability\x12\x12\n" +
 	"\x04last\x18\f \x01(\bR\x04last\x12\x14\n" +
 	"\x05title\x18\r \x01(\fR\x05title\x12\x1c\n" +
-	"\tallocator\x18\x14 \x01(\fR\tallocator\"\x8e\x02\n" +
+	"\tallocator\x18\x14 \x01(\fR\tallocator\x12\x19\n" +
+	"\x04mark\x18\x1e \x01(\v2\x05.MarkR\x04mark\x12(\n" +
+	"\tsurvivors\x18\x1f \x01(\v2\n" +
+	".SurvivorsR\tsurvivors\"\x8e\x02\n" +
 	"\x06Ledger\x12 \n" +
 	"\vallocations\x18\x01 \x01(\x04R\vallocations\x12'\n" +
 	"\x0fallocated_bytes\x18\x02 \x01(\x04R\x0eallocatedBytes\x12)\n" +
@@ -1544,7 +1770,25 @@ const file_extension_proto_rawDesc = "" +
 	"\n" +
 	"lost_bytes\x18\x02 \x03(\x04R\tlostBytes\x122\n" +
 	"\x15indirectly_lost_bytes\x18\x03 \x03(\x04R\x13indirectlyLostBytes\x12'\n" +
-	"\x0freachable_bytes\x18\x04 \x03(\x04R\x0ereachableBytes*9\n" +
+	"\x0freachable_bytes\x18\x04 \x03(\x04R\x0ereachableBytes\"2\n" +
+	"\x04Mark\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\"v\n" +
+	"\tSurvivors\x12\x12\n" +
+	"\x04site\x18\x01 \x03(\rR\x04site\x12\x1d\n" +
+	"\n" +
+	"after_mark\x18\x02 \x03(\rR\tafterMark\x12 \n" +
+	"\vallocations\x18\x03 \x03(\x04R\vallocations\x12\x14\n" +
+	"\x05bytes\x18\x04 \x03(\x04R\x05bytes\"\xa4\x01\n" +
+	"\aPreview\x12\x19\n" +
+	"\bstart_ns\x18\x01 \x01(\x04R\astartNs\x12\x12\n" +
+	"\x04part\x18\x02 \x01(\rR\x04part\x12\x10\n" +
+	"\x03pid\x18\x03 \x01(\x05R\x03pid\x12\x1d\n" +
+	"\n" +
+	"started_ns\x18\x04 \x01(\x04R\tstartedNs\x12\x1d\n" +
+	"\n" +
+	"elapsed_ns\x18\x05 \x01(\x04R\telapsedNs\x12\x1a\n" +
+	"\binterval\x18\x06 \x01(\fR\binterval*9\n" +
 	"\tFrameKind\x12\x12\n" +
 	"\x0eRETURN_ADDRESS\x10\x00\x12\f\n" +
 	"\bEXACT_PC\x10\x01\x12\n" +
@@ -1564,7 +1808,7 @@ func file_extension_proto_rawDescGZIP() []byte {
 }
 
 var file_extension_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_extension_proto_goTypes = []any{
 	(FrameKind)(0),       // 0: FrameKind
 	(*Extension)(nil),    // 1: Extension
@@ -1582,6 +1826,9 @@ var file_extension_proto_goTypes = []any{
 	(*ThreadRow)(nil),    // 13: ThreadRow
 	(*Health)(nil),       // 14: Health
 	(*Reachability)(nil), // 15: Reachability
+	(*Mark)(nil),         // 16: Mark
+	(*Survivors)(nil),    // 17: Survivors
+	(*Preview)(nil),      // 18: Preview
 }
 var file_extension_proto_depIdxs = []int32{
 	2,  // 0: Extension.recording:type_name -> Recording
@@ -1601,11 +1848,13 @@ var file_extension_proto_depIdxs = []int32{
 	13, // 14: Interval.threads:type_name -> ThreadRow
 	14, // 15: Interval.health:type_name -> Health
 	15, // 16: Interval.reachability:type_name -> Reachability
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	16, // 17: Interval.mark:type_name -> Mark
+	17, // 18: Interval.survivors:type_name -> Survivors
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_extension_proto_init() }
@@ -1620,7 +1869,7 @@ func file_extension_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_extension_proto_rawDesc), len(file_extension_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

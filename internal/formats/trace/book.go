@@ -28,6 +28,7 @@ type book struct {
 	// derived is set when the trace gives no totals, or none for the window. They are then
 	// summed from the rows, and the peak is the highest sum at the end of an interval.
 	derived bool
+	window  window
 	stage   stage
 	moment  profile.Moment
 }
@@ -70,6 +71,7 @@ func (r *reader) newBook(process *profile.Process) (*book, error) {
 		return nil, fmt.Errorf("more than %d processes", maxProcesses)
 	}
 	b := &book{reader: r, Process: process, index: r.profile.AddProcess(process), threads: map[uint32]*threadAccount{}, bases: map[int64]row{}}
+	b.window = r.windowOf(process)
 	r.books = append(r.books, b)
 	return b, nil
 }
@@ -98,9 +100,9 @@ func (b *book) continueInNextPart() {
 // begin starts an interval that ends now.
 func (b *book) begin(now time.Duration) {
 	b.moment, b.stage, b.end = profile.Moment{Time: now, Changes: b.moment.Changes[:0]}, inside, max(b.end, now)
-	if b.derived && b.From > 0 && now <= b.From {
+	if b.derived && b.window.from > 0 && now <= b.window.from {
 		b.stage = before
-	} else if b.derived && b.To > 0 && now > b.To {
+	} else if b.derived && b.window.to > 0 && now > b.window.to {
 		b.stage = after
 	}
 }
@@ -201,6 +203,7 @@ func (b *book) commit(rss int64) {
 }
 
 func (b *book) close() {
+	defer b.countSurvivors()
 	for i := range b.accounts {
 		a := &b.accounts[i]
 		counters := a.at(b.Totals[a.ledger].PeakBytes).counters()

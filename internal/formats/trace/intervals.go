@@ -75,7 +75,7 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	process.begin(time.Duration(min(m.ElapsedNs, longestTime)))
 	for ledger, totals := range []*pb.Ledger{profile.Heap: m.Heap, profile.Mappings: m.Mappings, profile.Pools: m.Traced} {
 		if totals != nil {
-			process.setLedger(profile.Ledger(ledger), rowOf(totals), int64(totals.IntervalPeakBytes))
+			process.setLedger(profile.Ledger(ledger), rowOf(totals), process.newHighest(ledger, int64(totals.IntervalPeakBytes)))
 		}
 	}
 	site := uint64(0)
@@ -110,6 +110,9 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	}
 	process.Allocator = cmp.Or(string(m.Allocator), process.Allocator)
 	process.Title = cmp.Or(string(m.Title), process.Title)
+	if err := f.addMark(process, m); err != nil {
+		return err
+	}
 	if m.Reachability != nil && !f.windowed() {
 		return f.addReachability(process, m.Reachability)
 	}

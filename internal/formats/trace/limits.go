@@ -4,13 +4,15 @@ import "fmt"
 
 // Limits on what a trace may define.
 const (
-	formatVersion  = 1
-	maxRecordBytes = 256 << 20 // SmartPerf's limit too
-	maxProcesses   = 100_000
-	maxListLength  = 1 << 20 // threads in one interval, words in a command
-	maxReplayed    = 1000    // processes whose events are replayed
-	maxMappings    = 1 << 16 // of code, in one process of an offline trace
-	maxDepth       = 65535
+	formatVersion   = 1
+	maxRecordBytes  = 256 << 20 // SmartPerf's limit too
+	maxProcesses    = 100_000
+	maxListLength   = 1 << 20 // threads in one interval, words in a command
+	maxReplayed     = 1000    // processes whose events are replayed
+	maxMappings     = 1 << 16 // of code, in one process of an offline trace
+	maxDepth        = 65535
+	maxMarks        = 1000 // in one process
+	longestMarkName = 1024
 )
 
 var errTooDeep = fmt.Errorf("a stack has more than %d frames", maxDepth)
@@ -25,10 +27,11 @@ const (
 
 // About how many bytes of memory each kind of entry takes, with its share of the tables that find it.
 const (
-	nodeCost   = 32
-	frameCost  = 160
-	siteCost   = 256 // and one for each of its frames, which a report has to walk
-	recordCost = 192 // of a module, name, thread or stock definition, beside its text
+	nodeCost     = 32
+	survivorCost = 48
+	frameCost    = 160
+	siteCost     = 256 // and one for each of its frames, which a report has to walk
+	recordCost   = 192 // of a module, name, thread or stock definition, beside its text
 )
 
 // An allowance is the memory that the files being read may take.

@@ -87,7 +87,7 @@ func describeParts(first, last uint32) string {
 func (r *ownReader) listMissing() {
 	var unfinished []*ownProcess
 	for _, process := range r.processes {
-		if !process.Ended && !r.profile.Incomplete {
+		if !process.Ended && !r.profile.Incomplete && !r.Running {
 			unfinished = append(unfinished, process)
 		}
 	}

@@ -32,6 +32,7 @@ type processKey struct {
 type ownProcess struct {
 	*book
 	part uint32 // of the latest file that described it
+	previewing
 }
 
 // ownFile turns one file's numbers into the profile's. Entry 0 of each list is none.
@@ -67,6 +68,9 @@ func (r *ownReader) read(source *file) (*ownFile, error) {
 	if err := source.eachBatch(r.advance, f.readBatch); err != nil {
 		return nil, err
 	}
+	if err := f.readLastPreviews(); err != nil {
+		return nil, err
+	}
 	source.cut = !f.finished || source.unsealed
 	f.checkEarlierParts()
 	announcesOthers := len(r.elsewhere) > announced
@@ -76,14 +80,14 @@ func (r *ownReader) read(source *file) (*ownFile, error) {
 			r.inOwnFiles[key]++
 		}
 	}
-	if r.windowed() {
+	if r.windowed() && !r.byMarks() {
 		r.profile.Notef("%s", statisticsWindowNote)
 	}
 	return f, nil
 }
 
 const statisticsWindowNote = "the window is rounded to whole intervals, leaked bytes are each stack's net rise, " +
-	"and the peak is the highest at the end of an interval; record with --events for an exact window"
+	"and the peak is the highest at the end of an interval; set marks, or record with --events, for an exact window"
 
 // replay reads the events in the window, and takes from the extension what they do not say.
 func (r *ownReader) replay(source *file, stock *stockReader) error {
@@ -172,6 +176,9 @@ func (f *ownFile) readField(m *fields.Message) error {
 	case field.ExtensionSites:
 		return f.addSites(m.Bytes)
 	case field.ExtensionIntervals:
+		if err := f.readPreviewsBefore(m.Bytes); err != nil {
+			return err
+		}
 		return f.readInterval(m.Bytes)
 	case field.ExtensionNotes:
 		f.addNote(m.Bytes)
@@ -221,6 +228,9 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 		}
 		b.derived = f.windowed()
 		process = &ownProcess{book: b}
+	}
+	if f.processes[m.Id] == nil {
+		process.previews = f.previewsOf(m)
 	}
 	process.part, f.ownReader.processes[key], f.processes[m.Id] = f.recording.Part, process, process
 	process.Name, process.Arch, process.Client, process.Attached = string(m.Name), m.Arch, m.Client, m.Attached

@@ -12,25 +12,33 @@ import (
 	"slices"
 	"time"
 
+	"nativehook/internal/formats/pb"
 	"nativehook/internal/profile"
 )
 
 // Options say what to read.
 type Options struct {
-	From, To time.Duration           // since the recording began; a To of 0 is its end
+	From, To time.Duration // since the recording began; a To of 0 is its end
+	// FromMark and ToMark, if set, take the places of From and To.
+	FromMark, ToMark string
+	// Running says that the files are still being written. Previews bring them up to the present.
+	Running  bool
+	Previews []*pb.Preview
 	Progress func(done, total int64) // optional; in bytes
 	// AddressOf, if set, turns an offset in a file into an ELF address, for a library whose symbols an offline trace lacks.
 	AddressOf func(path string, offset uint64) uint64
 }
 
 func (o Options) windowed() bool { return o.From > 0 || o.To > 0 }
+func (o Options) byMarks() bool  { return o.FromMark != "" || o.ToMark != "" }
 
 type reader struct {
 	Options
 	profile     *profile.Profile
 	allowance   *allowance
-	books       []*book // one for each process of the profile
-	live        []int64 // for each site of the profile
+	books       []*book              // one for each process of the profile
+	live        []int64              // for each site of the profile
+	windows     map[processID]window // of the processes that have FromMark or ToMark
 	timekeeper  profile.Timekeeper
 	end         time.Duration // the latest time seen, inside the window or not
 	rotated     bool          // some file is not the first of its recording
@@ -42,7 +50,12 @@ type reader struct {
 // other; all else adds processes.
 func Read(paths []string, options Options) (*profile.Profile, error) {
 	r := &reader{Options: options, profile: profile.New()}
-	r.profile.From = r.From
+	if r.byMarks() {
+		if err := r.findMarks(paths); err != nil {
+			return nil, err
+		}
+	}
+	r.profile.From, r.profile.Running = r.From, r.Running
 	files, err := r.inspectAll(paths)
 	if err != nil {
 		return nil, err
@@ -65,7 +78,9 @@ func Read(paths []string, options Options) (*profile.Profile, error) {
 		r.describe(f)
 	}
 	stock.finish()
-	r.noteCutFiles(files)
+	if !r.Running {
+		r.noteCutFiles(files)
+	}
 	own.listMissing()
 	if r.From > 0 && r.From >= r.end {
 		return nil, fmt.Errorf("the window starts at %v, but the recording ends at %v", r.From, r.end.Round(time.Microsecond))
@@ -106,7 +121,7 @@ func (r *reader) inspectAll(paths []string) ([]*file, error) {
 // replays reports whether one of our own files is read by its events. A rotated part cannot
 // be, since it lacks the frees of earlier parts' blocks.
 func (r *reader) replays(f *file) bool {
-	return r.windowed() && f.recording.GetEveryEvent() && !r.rotated
+	return r.windowed() && !r.byMarks() && f.recording.GetEveryEvent() && !r.rotated
 }
 
 func (r *reader) advance(bytes int64) {

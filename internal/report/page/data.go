@@ -23,10 +23,18 @@ type Data struct {
 	// The timeline is a row of columns. The first begins at Start, and each ends at its time, in seconds.
 	Start float64   `json:"start"`
 	Times []float64 `json:"times"`
+	Marks []Mark    `json:"marks"` // in order of time
 
 	Processes []Process `json:"processes"`
 	Tags      []string  `json:"tags"`
 	Views     []View    `json:"views"`
+}
+
+// A Mark is a moment that has a name.
+type Mark struct {
+	Name      string   `json:"name"`
+	Seconds   float64  `json:"seconds"`
+	Processes []uint32 `json:"processes"` // those that have it
 }
 
 // A Measure is a way to weigh stacks.
@@ -56,6 +64,8 @@ type Process struct {
 	Threads   []Thread `json:"threads"`
 	Histogram []int64  `json:"histogram"` // heap allocations by the bit length of their size
 	RSS       Span     `json:"rss"`
+	// Ended is the time at which it ended, if its survivors then are known, and otherwise 0.
+	Ended float64 `json:"ended"`
 }
 
 // A Thread has a value for each measure.
@@ -85,6 +95,9 @@ type View struct {
 	Columns []Column        `json:"columns"`
 	// Highest is the most that each process held in each column. It is empty if the view has only some of that memory.
 	Highest []Span `json:"highest"`
+	// Survivors has a list for each mark, and one for the processes' ends. It is empty if they would be too many. Each
+	// four numbers are a stack, the last mark before some blocks were allocated, their count and their bytes.
+	Survivors [][]int64 `json:"survivors"`
 }
 
 // A Peak is the most that some processes held at one time.

@@ -71,3 +71,32 @@ func Wrap(text string, columns int, indent string) (lines []string) {
 		text = indent + strings.TrimLeft(tail, " ")
 	}
 }
+
+// Cut keeps the start of text, up to so many columns.
+func Cut(text string, columns int) string {
+	head, _ := split(text, columns)
+	return head
+}
+
+// Sparkline draws the highest value in each of so many equal spans of time. A value holds since the time before its own.
+func Sparkline(times []float64, values []int64, width int) string {
+	if len(times) < 2 || times[len(times)-1] <= times[0] {
+		return ""
+	}
+	levels := []rune("▁▂▃▄▅▆▇█")
+	start, span := times[0], times[len(times)-1]-times[0]
+	columns := make([]int64, width)
+	highest, previous := int64(1), 0
+	for i, value := range values {
+		column := max(0, min(int(float64(width)*(times[i]-start)/span), width-1))
+		for c := min(previous+1, column); c <= column; c++ {
+			columns[c] = max(columns[c], value)
+		}
+		previous, highest = column, max(highest, value)
+	}
+	var line strings.Builder
+	for _, value := range columns {
+		line.WriteRune(levels[int(float64(value)/float64(highest)*float64(len(levels)-1)+0.5)])
+	}
+	return line.String()
+}

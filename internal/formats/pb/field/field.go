@@ -264,6 +264,8 @@ const (
 	IntervalLast          = 12
 	IntervalTitle         = 13
 	IntervalAllocator     = 20
+	IntervalMark          = 30
+	IntervalSurvivors     = 31
 )
 
 // The fields of Ledger.
@@ -319,4 +321,28 @@ const (
 	ReachabilityLostBytes           = 2
 	ReachabilityIndirectlyLostBytes = 3
 	ReachabilityReachableBytes      = 4
+)
+
+// The fields of Mark.
+const (
+	MarkName   = 1
+	MarkNumber = 2
+)
+
+// The fields of Survivors.
+const (
+	SurvivorsSite        = 1
+	SurvivorsAfterMark   = 2
+	SurvivorsAllocations = 3
+	SurvivorsBytes       = 4
+)
+
+// The fields of Preview.
+const (
+	PreviewStartNs   = 1
+	PreviewPart      = 2
+	PreviewPid       = 3
+	PreviewStartedNs = 4
+	PreviewElapsedNs = 5
+	PreviewInterval  = 6
 )

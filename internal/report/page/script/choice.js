@@ -1,5 +1,6 @@
 // Turns the state into what the panels draw. A name that the data lacks falls back to the default.
 import {data, describePlace, labelOf, sum} from './data.js';
+import {markMeasures, marksOf} from './marks.js';
 import {rangeMeasures, rangeOf} from './range.js';
 import {ownNodes, treeOf} from './tree.js';
 
@@ -12,15 +13,17 @@ export function choose(asked) {
   const named = data.processes.map(({name, family}) => name === asked.process || family === asked.process);
   const state = {...asked, process: named.includes(true) ? asked.process : ''};
   const chosen = named.map((isNamed) => isNamed || !state.process);
-  const range = rangeOf(state);
-  const measures = range ? rangeMeasures(view, chosen, range) : data.measures.map((measure, i) => ({...measure, values: view.values[i]}));
+  const marks = marksOf(state, view);
+  const range = marks ? null : rangeOf(state);
+  const measures = marks && markMeasures(view, chosen, marks) || range && rangeMeasures(view, chosen, range) ||
+    data.measures.map((measure, i) => ({...measure, values: view.values[i]}));
   const allSeries = measures.map((measure) => seriesOf(measure, view, chosen, state.process));
   const series = allSeries.find(({name}) => name === state.measure) ?? firstToShow(allSeries, range);
   // Time that is spent inside a library matters in itself, and memory that it hands out does not.
   const hidesLibrary = state.library ? state.library === 'hide' : !data.sampled;
   const own = ownNodes(view);
   return {
-    state, view, chosen, range, allSeries, series, hidesLibrary, tree: treeOf(hidesLibrary),
+    state, view, chosen, range, marks, allSeries, series, hidesLibrary, tree: treeOf(hidesLibrary),
     leaves: hidesLibrary ? own : view.nodes, ownPlaces: own.map((node) => data.nodePlaces[node]), matches: search(state.search),
   };
 }

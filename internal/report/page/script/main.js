@@ -4,12 +4,14 @@ import {choose} from './choice.js';
 import {byId, keepingFocus} from './dom.js';
 import {drawFlame, setUpFlame} from './flame.js';
 import {drawHeader, setUpHeader} from './header.js';
+import {setUpLive} from './live.js';
+import {drawMarks, setUpMarks} from './marks.js';
 import {drawNeighbours} from './neighbours.js';
 import {currentState} from './state.js';
 import {drawTable, setUpTable} from './table.js';
 import {drawTimeline, setUpTimeline} from './timeline.js';
 
-const panels = [drawHeader, drawAnswer, drawTimeline, drawFlame, drawTable, drawNeighbours];
+const panels = [drawHeader, drawAnswer, drawTimeline, drawMarks, drawFlame, drawTable, drawNeighbours];
 
 function drawPage() {
   const choice = choose(currentState());
@@ -18,6 +20,8 @@ function drawPage() {
 
 setUpHeader();
 setUpTimeline();
+setUpMarks();
+setUpLive(drawPage);
 setUpFlame();
 setUpTable();
 addEventListener('popstate', drawPage);

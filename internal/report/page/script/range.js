@@ -32,7 +32,7 @@ export function rangeOf({from, to}) {
  */
 export function chooseRange(range, gesture) {
   const from = range ? String(range.first ? startOf(range.first) : '') : '';
-  go({from, to: range ? String(data.times[range.last]) : '', measure: '', sort: ''}, gesture);
+  go({from, to: range ? String(data.times[range.last]) : '', since: '', until: '', measure: '', sort: ''}, gesture);
 }
 
 /**

@@ -90,15 +90,15 @@ function tagTable({allSeries, view}) {
  * @param {Choice} choice
  * @returns {Table}
  */
-function processTable({view, range, allSeries, state}) {
-  const columns = range ? allSeries.map(({values}) => values) : view.values;
+function processTable({view, range, marks, allSeries, state}) {
+  const columns = range || marks ? allSeries.map(({values}) => values) : view.values;
   const sums = sumByKey(columns, data.processes.length, (stack, count) => count(view.processes[stack]));
   const rows = sums.map(({key, values}) => {
     const {name} = data.processes[key];
     const pressed = name === state.process;
     return {name, values, pressed, choose: () => go({process: pressed ? '' : name, zoom: ''})};
   });
-  return {columns: range ? allSeries : data.measures, rows};
+  return {columns: range || marks ? allSeries : data.measures, rows};
 }
 
 /**
@@ -136,7 +136,7 @@ function sizeTable({chosen}) {
  */
 export function tablesFor(choice) {
   // Threads and sizes are known only for the heap, and only for the whole recording.
-  const isWholeHeap = choice.view.name === 'heap' && !choice.range;
+  const isWholeHeap = choice.view.name === 'heap' && !choice.range && !choice.marks;
   return [
     {name: '', title: 'Lines', heading: 'Line', ofCode: true, build: () => codeTable(choice, true), shown: true},
     {name: 'functions', title: 'Functions', heading: 'Function', ofCode: true, build: () => codeTable(choice, false), shown: true},

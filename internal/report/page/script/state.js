@@ -2,8 +2,8 @@
 
 /** @type {State} */
 const defaults = {
-  memory: '', process: '', measure: '', from: '', to: '', bands: '', rss: '', search: '', direction: '', frames: '',
-  library: '', zoom: '', table: '', sort: '', inclusive: '', function: '',
+  memory: '', process: '', measure: '', from: '', to: '', since: '', until: '', bands: '', rss: '', search: '',
+  direction: '', frames: '', library: '', zoom: '', table: '', sort: '', inclusive: '', function: '',
 };
 
 /** @returns {State} */

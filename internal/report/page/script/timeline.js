@@ -3,6 +3,7 @@ import {bandsByProcess, bandsOf, highestOf, sumSpans} from './bands.js';
 import {data, sum} from './data.js';
 import {byId, element, fillPicker, input, shape, showTip, swatch} from './dom.js';
 import {formatBytes, formatTime, formatValue} from './format.js';
+import {timeOfMark} from './marks.js';
 import {chooseRange, columnAt, startOf} from './range.js';
 import {go} from './state.js';
 
@@ -27,7 +28,7 @@ const yOf = (bytes) => plot.floor - (plot.floor - plot.top) * Math.min(1, bytes 
 /** @param {number} band */
 const bandColour = (band) => band < chart.bands.length - 1 ? bandColours[band] : otherColour;
 
-export const isDragging = () => dragStart >= 0;
+const isDragging = () => dragStart >= 0;
 
 /** @param {Choice} choice */
 export function drawTimeline(choice) {
@@ -43,12 +44,13 @@ export function drawTimeline(choice) {
   byId('rss-label').hidden = !sum(rss);
   input('rss').checked = showsRSS;
   const shade = shape('rect', {id: 'shade', y: plot.top, height: plot.floor - plot.top});
-  byId('chart').replaceChildren(shape('svg', {width: chart.width, height: plot.height}, ...axes(), ...areas(), ...outlines(), shade));
-  shadeRange(choice.range);
+  byId('chart').replaceChildren(shape('svg', {width: chart.width, height: plot.height}, ...axes(), ...areas(), ...outlines(), ...markLines(), shade));
+  const {range, marks} = choice;
+  shadeRange(range);
+  if (marks) shadeTimes(timeOfMark(marks.first), timeOfMark(marks.last));
 
-  const {range} = choice;
   byId('range').textContent = range ? `${formatTime(startOf(range.first))} to ${formatTime(data.times[range.last])}` : 'click a spike, or drag a range';
-  byId('clear-range').hidden = !range;
+  byId('clear-range').hidden = !range && !marks;
   const several = choice.chosen.filter(Boolean).length > 1;
   fillPicker('bands', several ? [['process', 'By process'], ['line', 'By line']] : [], bandsByProcess(choice) ? 'process' : 'line');
   const keys = bands.map(({name}, band) => element('span', {title: name}, swatch(bandColour(band)), name));
@@ -98,11 +100,32 @@ function outlines() {
   return [shape('polyline', {class: 'highest', points: steps.join(' ')}), shape('polyline', {class: 'rss', points: resident.join(' ').trim()})];
 }
 
+/** Gives a mark its name where that has room. */
+function markLines() {
+  const letterWidth = 7;
+  let taken = 0;
+  return data.marks.flatMap(({name, seconds}) => {
+    const x = xOf(seconds);
+    const line = shape('path', {class: 'mark', d: `M${x},${plot.top - 3}V${plot.floor}`});
+    const left = Math.min(x - 2, chart.width - name.length * letterWidth);
+    if (left < taken) return [line];
+    taken = left + name.length * letterWidth;
+    return [line, shape('text', {class: 'mark-name', x: left, y: plot.top - 6}, name)];
+  });
+}
+
+/**
+ * @param {number} from
+ * @param {number} to
+ */
+function shadeTimes(from, to) {
+  byId('shade').setAttribute('x', String(xOf(from)));
+  byId('shade').setAttribute('width', String(Math.max(2, xOf(to) - xOf(from))));
+}
+
 /** @param {ColumnRange|null} range */
 function shadeRange(range) {
-  const x = range ? xOf(startOf(range.first)) : 0;
-  byId('shade').setAttribute('x', String(x));
-  byId('shade').setAttribute('width', String(range ? Math.max(2, xOf(data.times[range.last]) - x) : 0));
+  if (range) shadeTimes(startOf(range.first), data.times[range.last]);
 }
 
 /**

@@ -17,14 +17,16 @@ interface Data {
   nodePlaces: number[];
   start: number;
   times: number[];
+  marks: Mark[];
   processes: Process[];
   tags: string[];
   views: View[];
 }
 
+interface Mark { name: string; seconds: number; processes: number[] }
 interface Measure { name: string; title: string; meaning: string; unit: string }
 interface Place { function: number; wholeName?: string; module?: string; file?: string; line?: number; source?: string; library?: boolean }
-interface Process { pid: number; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span }
+interface Process { pid: number; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span; ended: number }
 interface Thread { name: string; values: number[] }
 interface Span { first: number; values: number[] }
 
@@ -37,6 +39,7 @@ interface View {
   peaks: Record<string, { bytes: number; holders: number[] }>;
   columns: Column[];
   highest: Span[];
+  survivors: number[][];
 }
 
 interface Column { changes: number[]; spike: number[]; guessed: boolean; highest: number }
@@ -50,6 +53,9 @@ interface State {
   /** The range, in seconds. */
   from: string;
   to: string;
+  /** In place of a range: the names of two marks. With only the first, it is up to the end. */
+  since: string;
+  until: string;
   /** What the timeline is stacked by: "line" or "process". */
   bands: string;
   /** "show" or "hide" the resident size on the timeline. */
@@ -75,7 +81,7 @@ interface State {
 /** A measure with its value for each stack of the view; 0 for a stack that is not chosen. */
 interface Series extends Measure { values: Float64Array; total: number }
 
-/** The first and the last of some columns. */
+/** The first and the last of some columns, or of some marks. */
 interface ColumnRange { first: number; last: number }
 
 /** The stacks, with or without library frames. */
@@ -93,6 +99,8 @@ interface Choice {
   /** By process. */
   chosen: boolean[];
   range: ColumnRange | null;
+  /** The indexes of two marks; the second may be one past the last, for the end. */
+  marks: ColumnRange | null;
   allSeries: Series[];
   series: Series;
   hidesLibrary: boolean;

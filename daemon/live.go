@@ -1,0 +1,148 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"nativehook/configs"
+	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/record"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/live"
+)
+
+// Watch returns a session as a live server needs it.
+func (s *Session) Watch() live.Recordings {
+	return watched(func() []*Session {
+		s.awaitStart()
+		return []*Session{s}
+	})
+}
+
+// awaitStart spares an error to a request that comes just after the URL was printed.
+func (s *Session) awaitStart() {
+	deadline := s.shared.Began.Add(5 * time.Second)
+	for time.Now().Before(deadline) && (len(s.Summaries()) == 0 || len(s.Paths()) == 0) {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// Watch returns the service's sessions, whoever started them, as a live server needs them.
+func (s *Service) Watch() live.Recordings {
+	return watched(func() []*Session { return sessionsOf(s.jobsWhere(func(*job) bool { return true })) })
+}
+
+func sessionsOf(jobs []*job) (sessions []*Session) {
+	for _, j := range jobs {
+		<-j.started
+		if j.session != nil {
+			sessions = append(sessions, j.session)
+		}
+	}
+	return sessions
+}
+
+// watched returns the sessions that run now.
+type watched func() []*Session
+
+// having returns the sessions that have recorded a process, or any process if pid is 0.
+func (w watched) having(pid int) []*Session {
+	return slices.DeleteFunc(w(), func(s *Session) bool {
+		return !slices.ContainsFunc(s.Summaries(), func(process Summary) bool { return pid == 0 || process.PID == pid })
+	})
+}
+
+// Look implements live.Recordings.
+func (w watched) Look(ctx context.Context, question live.Question) (paths []string, previews []*pb.Preview, err error) {
+	options := record.PreviewOptions{Survivors: question.Survivors, Earlier: question.Earlier}
+	for _, s := range w.having(question.PID) {
+		if !s.files.CanBeRead() {
+			continue
+		}
+		for _, loop := range s.loopsOf(question.PID) {
+			more, err := loop.Preview(ctx, options)
+			if err != nil {
+				return nil, nil, err
+			}
+			previews = append(previews, more...)
+		}
+		paths = append(paths, s.Paths()...)
+	}
+	if len(paths) == 0 {
+		return nil, nil, live.ErrNoProcess
+	}
+	return paths, previews, nil
+}
+
+// Mark implements live.Recordings.
+func (w watched) Mark(ctx context.Context, pid int, wanted string) (names []string, err error) {
+	for _, s := range w.having(pid) {
+		name, err := s.mark(ctx, pid, wanted)
+		if err != nil {
+			return nil, err
+		}
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, live.ErrNoProcess
+	}
+	return names, nil
+}
+
+// mark returns the name that the mark was given, or "" if no such process is running.
+func (s *Session) mark(ctx context.Context, pid int, wanted string) (given string, err error) {
+	s.mutex.Lock()
+	name, err := s.markNames.Add(wanted)
+	s.mutex.Unlock()
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", live.ErrRefused, err)
+	}
+	for _, loop := range s.loopsOf(pid) {
+		marked, err := loop.Mark(ctx, name)
+		if errors.Is(err, record.ErrTooManyMarks) {
+			return "", fmt.Errorf("%w: %w", live.ErrRefused, err)
+		}
+		if err != nil {
+			return "", err
+		}
+		if marked {
+			given = name
+		}
+	}
+	return given, nil
+}
+
+// loopsOf returns the running loop of a process, or of all if pid is 0.
+func (s *Session) loopsOf(pid int) (loops []*record.Loop) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for loop := range s.running {
+		if pid == 0 || loop.Snapshot().PID == pid {
+			loops = append(loops, loop)
+		}
+	}
+	return loops
+}
+
+// mark sets a mark in the caller's sessions that have one of the config's targets.
+func (s *Service) mark(caller access.Identity, request Request) Reply {
+	config, err := configs.Parse("the request", []byte(request.Config))
+	if err = cmp.Or(caller.MayCall(), err); err != nil {
+		return Reply{Error: err.Error()}
+	}
+	jobs := s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) })
+	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.has(config.Hook.ExpandPids, config.Hook.ProcessName) })
+	ctx, cancel := context.WithTimeout(context.Background(), live.Patience)
+	defer cancel()
+	names, err := watched(func() []*Session { return sessionsOf(jobs) }).Mark(ctx, 0, request.Mark)
+	if err != nil {
+		return Reply{Error: err.Error()}
+	}
+	return Reply{Marks: names}
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"nativehook/daemon"
+	"nativehook/internal/formats/trace"
+	"nativehook/internal/live"
+	"nativehook/internal/profile"
+	"nativehook/internal/report"
+)
+
+// listening is the option --listen, of record and of serve.
+type listening struct {
+	address string
+	server  *live.Server // nil without the option
+}
+
+func (l *listening) declare(flags *flag.FlagSet) {
+	flags.StringVar(&l.address, "listen", "", "serve the live page, reports and pprof at `ADDRESS`: HOST:PORT, :PORT for loopback, or unix:PATH")
+}
+
+// bind comes before the recording starts, so that a bad address costs nothing. The caller runs done at the end.
+func (l *listening) bind() (done func(), err error) {
+	if l.address == "" {
+		return func() {}, nil
+	}
+	l.server, err = live.Listen(l.address)
+	if err != nil {
+		return nil, err
+	}
+	return l.server.Close, nil
+}
+
+// checkOutput refuses an output that the server could not read its answers from.
+func (l *listening) checkOutput(options daemon.Options) error {
+	if l.server == nil {
+		return nil
+	}
+	older, err := os.Stat(options.Config.Output)
+	isStream := options.Config.Output == "-" || err == nil && !older.Mode().IsRegular()
+	if isStream || options.Format == "text" || options.Format == "textproto" {
+		return usagef("--listen reads its answers from the trace, so the output has to be an .htrace file")
+	}
+	return nil
+}
+
+func (l *listening) serve(recordings live.Recordings) {
+	if l.server == nil {
+		return
+	}
+	reporter := &liveReporter{recordings: recordings, files: &profile.Files{Finder: newFinder(nil)}}
+	l.server.Serve(recordings, reporter.report)
+	notef("live at %s", l.server.URL)
+}
+
+// liveParameters are the options of report that name no file.
+var liveParameters = []string{
+	"by", "group", "format", "top", "depth", "pid", "memory", "from", "to", "focus", "ignore", "wrappers", "full-names",
+}
+
+// A liveReporter keeps the modules' files open from one answer to the next.
+type liveReporter struct {
+	recordings live.Recordings
+	files      *profile.Files
+}
+
+// report is a live.Reporter. It never shows source text, since it would go to whoever has the token.
+func (l *liveReporter) report(ctx context.Context, parameters url.Values, detailed bool, adjust func(*profile.Profile)) (*report.Report, error) {
+	o, err := parseParameters(parameters)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
+	}
+	o.files = l.files
+	question := live.Question{PID: o.pid, Survivors: o.from.mark != "" && o.to.mark == "", Earlier: detailed && o.from.mark == ""}
+	paths, previews, err := l.recordings.Look(ctx, question)
+	if err != nil {
+		return nil, err
+	}
+	load := func(paths []string) (*profile.Profile, error) {
+		return o.readTraces(paths, trace.Options{Running: true, Previews: previews})
+	}
+	p, err := o.prepare(paths, load, o.pid, nil)
+	if errors.As(err, new(usageError)) {
+		return nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if adjust != nil {
+		adjust(p)
+	}
+	o.Title = filepath.Base(paths[0])
+	r, err := report.New(p, o.Options)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
+	}
+	return r, nil
+}
+
+func parseParameters(parameters url.Values) (*reading, error) {
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	o := newReportOptions(flags, "")
+	o.declareForTraces(flags)
+	for name, values := range parameters {
+		if !slices.Contains(liveParameters, name) {
+			return nil, fmt.Errorf("the parameters are %v, and not %q", liveParameters, name)
+		}
+		for _, value := range values {
+			if name == "full-names" && value == "" {
+				value = "true"
+			}
+			if err := flags.Set(name, value); err != nil {
+				return nil, fmt.Errorf("%s=%s: %w", name, value, err)
+			}
+		}
+	}
+	return &o.reading, o.checkChoices()
+}

@@ -1,0 +1,72 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"strconv"
+	"time"
+
+	pprof "github.com/google/pprof/profile"
+
+	"nativehook/internal/profile"
+	"nativehook/internal/report"
+)
+
+// pprof answers as Go's own routes do: with running totals and no duration, which is how scrapers
+// know them for that, or with ?seconds=N with the difference over that time.
+func (s *Server) pprof(defaultType string) route {
+	return func(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+		seconds, err := strconv.Atoi(cmp.Or(parameters.Get("seconds"), "0"))
+		if err != nil || seconds < 0 || seconds > maxSeconds {
+			return "", fmt.Errorf("%w: seconds is a whole number up to %d", ErrRefused, maxSeconds)
+		}
+		parameters.Del("seconds")
+		parameters.Del("gc") // Go collects its garbage first, and here there is none
+		parameters.Set("format", "pprof")
+		result, err := s.heapProfile(ctx, parameters)
+		if err == nil && seconds > 0 {
+			result, err = s.changeSince(ctx, parameters, result, time.Duration(seconds)*time.Second)
+		}
+		if err != nil {
+			return "", err
+		}
+		if !parameters.Has("by") {
+			result.DefaultSampleType = defaultType
+		}
+		return binaryType, report.WritePprof(answer, result)
+	}
+}
+
+func (s *Server) heapProfile(ctx context.Context, parameters url.Values) (result *pprof.Profile, err error) {
+	err = s.withReport(ctx, query{parameters: parameters, adjust: (*profile.Profile).ReleaseEnded}, func(r *report.Report) error {
+		result, err = r.Pprof()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	result.TimeNanos, result.DurationNanos = time.Now().UnixNano(), 0
+	return result, nil
+}
+
+func (s *Server) changeSince(ctx context.Context, parameters url.Values, before *pprof.Profile, wait time.Duration) (*pprof.Profile, error) {
+	select {
+	case <-time.After(wait):
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	after, err := s.heapProfile(ctx, parameters)
+	if err != nil {
+		return nil, err
+	}
+	before.Scale(-1)
+	change, err := pprof.Merge([]*pprof.Profile{before, after})
+	if err != nil {
+		return nil, err
+	}
+	change.TimeNanos, change.DurationNanos = after.TimeNanos, after.TimeNanos-before.TimeNanos
+	return change, nil
+}

@@ -1,0 +1,182 @@
+package live
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"nativehook/internal/profile"
+	"nativehook/internal/report"
+	"nativehook/internal/report/page"
+)
+
+const (
+	jsonType   = "application/json"
+	textType   = "text/plain; charset=utf-8"
+	htmlType   = "text/html; charset=utf-8"
+	binaryType = "application/octet-stream"
+)
+
+var contentTypes = map[string]string{"json": jsonType, "html": htmlType, "pprof": binaryType}
+
+// A route writes an answer, and returns its type.
+type route func(ctx context.Context, parameters url.Values, answer io.Writer) (contentType string, err error)
+
+func (s *Server) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", s.handler(s.page))
+	mux.Handle("GET /page.json", s.handler(s.pageData))
+	mux.Handle("GET /top.json", s.handler(s.overview))
+	mux.Handle("GET /report", s.handler(s.report))
+	mux.Handle("GET /debug/pprof/heap", s.handler(s.pprof("inuse_space")))
+	mux.Handle("GET /debug/pprof/allocs", s.handler(s.pprof("alloc_space")))
+	mux.Handle("POST /mark", s.handler(s.mark))
+	return mux
+}
+
+// handler makes the whole answer before it sends any, so that a slow reader holds up no other.
+func (s *Server) handler(answer route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		parameters := r.URL.Query()
+		parameters.Del("token")
+		body := new(limitedBuffer)
+		leave, err := enter(r.Context(), s.held)
+		var contentType string
+		if err == nil {
+			defer leave()
+			contentType, err = answer(r.Context(), parameters, body)
+		}
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(Patience)) // every connection of ours has deadlines
+		if err != nil {
+			w.Header().Set("X-Go-Pprof", "1") // pprof then shows the message
+			http.Error(w, err.Error(), statusOf(err))
+			return
+		}
+		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("Content-Length", strconv.Itoa(body.bytes.Len()))
+		_, _ = body.bytes.WriteTo(w) // a reader that has left has no use for it
+	})
+}
+
+var errBusy = errors.New("too many answers are under way; try again")
+
+// enter waits for one of a few places.
+func enter(ctx context.Context, places chan struct{}) (leave func(), err error) {
+	select {
+	case places <- struct{}{}:
+		return func() { <-places }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-time.After(Patience):
+		return nil, errBusy
+	}
+}
+
+func statusOf(err error) int {
+	switch {
+	case errors.Is(err, ErrRefused):
+		return http.StatusBadRequest
+	case errors.Is(err, ErrNoProcess):
+		return http.StatusNotFound
+	case errors.Is(err, errBusy), errors.Is(err, context.DeadlineExceeded):
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}
+
+type limitedBuffer struct{ bytes bytes.Buffer }
+
+func (b *limitedBuffer) Write(data []byte) (int, error) {
+	if b.bytes.Len()+len(data) > maxAnswerBytes {
+		return 0, fmt.Errorf("%w: the answer has more than %d MiB; choose fewer stacks with top or focus", ErrRefused, maxAnswerBytes>>20)
+	}
+	return b.bytes.Write(data)
+}
+
+// A query is what a route asks of the Reporter.
+type query struct {
+	parameters url.Values
+	detailed   bool
+	adjust     func(*profile.Profile)
+}
+
+func (s *Server) withReport(ctx context.Context, q query, use func(*report.Report) error) error {
+	leave, err := enter(ctx, s.reporting)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	r, err := s.reporter(ctx, q.parameters, q.detailed, q.adjust)
+	if err != nil {
+		return err
+	}
+	return use(r)
+}
+
+func (s *Server) report(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+	contentType := cmp.Or(contentTypes[strings.ToLower(parameters.Get("format"))], textType)
+	return contentType, s.withReport(ctx, query{parameters: parameters}, func(r *report.Report) error { return r.Write(answer) })
+}
+
+func (s *Server) withPageData(ctx context.Context, parameters url.Values, use func(*page.Data) error) error {
+	parameters.Set("format", "html")
+	return s.withReport(ctx, query{parameters: parameters, detailed: true}, func(r *report.Report) error {
+		data := r.PageData()
+		data.Live = true
+		return use(data)
+	})
+}
+
+func (s *Server) page(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+	err := s.withPageData(ctx, parameters, func(data *page.Data) error { return page.Write(answer, data) })
+	if errors.Is(err, ErrNoProcess) { // the page waits for one
+		return htmlType, writeEmptyPage(answer)
+	}
+	return htmlType, err
+}
+
+func writeEmptyPage(answer io.Writer) error {
+	r, err := report.New(profile.New(), report.Options{Format: "html", Title: "Waiting"})
+	if err != nil {
+		return err
+	}
+	data := r.PageData()
+	data.Live, data.Notes = true, []string{ErrNoProcess.Error()}
+	return page.Write(answer, data)
+}
+
+func (s *Server) pageData(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+	return jsonType, s.withPageData(ctx, parameters, func(data *page.Data) error { return json.NewEncoder(answer).Encode(data) })
+}
+
+func (s *Server) overview(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+	q := query{parameters: parameters, detailed: true, adjust: (*profile.Profile).ReleaseEnded}
+	return jsonType, s.withReport(ctx, q, func(r *report.Report) error { return json.NewEncoder(answer).Encode(r.Overview()) })
+}
+
+// mark answers with the name that was given, which differs from the wanted one if that was taken.
+func (s *Server) mark(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+	pid, err := strconv.ParseUint(cmp.Or(parameters.Get("pid"), "0"), 10, 31)
+	if err != nil {
+		return "", fmt.Errorf("%w: pid is not a process id", ErrRefused)
+	}
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	names, err := s.recordings.Mark(ctx, int(pid), parameters.Get("name"))
+	if err != nil {
+		return "", err
+	}
+	_, err = fmt.Fprintln(answer, strings.Join(names, "\n"))
+	return textType, err
+}

@@ -1,0 +1,58 @@
+package profile
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// A Mark is a moment that has a name.
+type Mark struct {
+	Name      string
+	Number    uint32 // from 1 in each process
+	Time      time.Duration
+	Survivors []Survivor // then
+}
+
+// A Survivor is the live blocks of one site that were allocated between the same two marks.
+type Survivor struct {
+	Site               uint32
+	AfterMark          uint32 // the Number of the first of the two
+	Allocations, Bytes int64
+}
+
+// MarkNamed returns a process's mark, or nil.
+func (process *Process) MarkNamed(name string) *Mark {
+	for i := range process.Marks {
+		if process.Marks[i].Name == name {
+			return &process.Marks[i]
+		}
+	}
+	return nil
+}
+
+// Marks returns the first mark of each name, in order of time.
+func (p *Profile) Marks() (marks []Mark) {
+	for _, process := range p.Processes {
+		marks = append(marks, process.Marks...)
+	}
+	slices.SortStableFunc(marks, func(a, b Mark) int { return cmp.Compare(a.Time, b.Time) })
+	seen := map[string]bool{}
+	return slices.DeleteFunc(marks, func(mark Mark) bool {
+		isRepeat := seen[mark.Name]
+		seen[mark.Name] = true
+		return isRepeat
+	})
+}
+
+func (process *Process) renumberSurvivors(sites []uint32) {
+	lists := [][]Survivor{process.Survivors}
+	for _, mark := range process.Marks {
+		lists = append(lists, mark.Survivors)
+	}
+	for _, survivors := range lists {
+		for i := range survivors {
+			survivors[i].Site = sites[survivors[i].Site]
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package stats
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+)
+
+// Marks divide the time, and each live block knows between which two it was allocated.
+//
+// A slot has no room for that, and counting must not pay for it. So a mark moves the blocks that
+// are newer than the previous mark to aliases of their threads: further entries of threadTable.all
+// that lead to the same Thread. A block whose id is no alias is newer than every mark.
+
+type marks struct {
+	afterMark    map[uint32]uint32 // for each alias: how many marks came before its blocks
+	mappingsMade []uint64          // at each mark
+}
+
+// A Survivor is the live blocks of one site that were allocated between the same two marks.
+type Survivor struct {
+	Site               SiteID
+	AfterMark          uint32 // from 1
+	Allocations, Bytes uint64
+}
+
+// Marks returns how many marks there have been.
+func (h *Heap) Marks() uint32 { return uint32(len(h.marks.mappingsMade)) }
+
+// Mark sets a mark. Its time grows with the number of live blocks.
+func (h *Heap) Mark() {
+	if h.marks.afterMark == nil {
+		h.marks.afterMark = map[uint32]uint32{}
+	}
+	moves := make([]uint32, len(h.threads.all)) // the id that each id's blocks get; 0 until one is needed
+	for alias := range h.marks.afterMark {
+		moves[alias] = alias
+	}
+	for _, book := range []*pool{&h.heap, &h.traced} {
+		for i := range book.slots {
+			if book.slots[i].addr == 0 {
+				continue
+			}
+			b := book.at(i)
+			if moves[b.thread] == 0 {
+				moves[b.thread] = h.newAlias(h.threads.all[b.thread])
+			}
+			if moves[b.thread] != b.thread {
+				b.thread = moves[b.thread]
+				book.replaceAt(i, b)
+			}
+		}
+	}
+	h.marks.mappingsMade = append(h.marks.mappingsMade, h.mappings.made)
+}
+
+func (h *Heap) newAlias(t *Thread) uint32 {
+	alias := uint32(len(h.threads.all))
+	h.threads.all = append(h.threads.all, t)
+	t.aliases = append(t.aliases, alias)
+	h.marks.afterMark[alias] = h.Marks()
+	return alias
+}
+
+// Survivors returns what is live of all that was allocated after the first mark, by site and then by mark.
+func (h *Heap) Survivors() []Survivor {
+	type key struct {
+		site      SiteID
+		afterMark uint32
+	}
+	var survivors []Survivor
+	indexes := map[key]int{}
+	add := func(site SiteID, afterMark uint32, w charge) {
+		index, known := indexes[key{site, afterMark}]
+		if !known {
+			index = len(survivors)
+			indexes[key{site, afterMark}] = index
+			survivors = append(survivors, Survivor{Site: site, AfterMark: afterMark})
+		}
+		survivors[index].Allocations += w.count
+		survivors[index].Bytes += w.bytes
+	}
+
+	afterMark := slices.Repeat([]uint32{h.Marks()}, len(h.threads.all))
+	for alias, mark := range h.marks.afterMark {
+		afterMark[alias] = mark
+	}
+	for _, book := range []*pool{&h.heap, &h.traced} {
+		for i := range book.slots {
+			b := book.at(i)
+			if book.slots[i].addr != 0 && afterMark[b.thread] > 0 {
+				add(b.site, afterMark[b.thread], h.charge(book.kind, b.size))
+			}
+		}
+	}
+	counted, made := map[*mapping]bool{}, h.marks.mappingsMade
+	for p := range h.mappings.within(0, math.MaxUint64) {
+		mark := sort.Search(len(made), func(i int) bool { return made[i] >= p.of.serial })
+		if mark > 0 && !counted[p.of] {
+			counted[p.of] = true
+			add(p.of.site, uint32(mark), h.chargeLeft(p.of))
+		}
+	}
+
+	for i := range survivors {
+		survivors[i].Allocations = h.wholeCount(survivors[i].Allocations)
+	}
+	slices.SortFunc(survivors, func(a, b Survivor) int {
+		return cmp.Or(cmp.Compare(a.Site, b.Site), cmp.Compare(a.AfterMark, b.AfterMark))
+	})
+	return survivors
+}
