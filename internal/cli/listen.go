@@ -89,7 +89,7 @@ func (l *liveReporter) report(ctx context.Context, parameters url.Values, detail
 		return o.readTraces(paths, trace.Options{Running: true, Previews: previews})
 	}
 	p, err := o.prepare(paths, load, o.pid, nil)
-	if errors.As(err, new(usageError)) {
+	if errors.As(err, new(usageError)) || errors.Is(err, trace.ErrWindow) {
 		return nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
 	}
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log"
 	"net"
 	"net/http"
@@ -16,7 +15,6 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
@@ -85,34 +83,6 @@ func bind(address string) (listener net.Listener, base string, err error) {
 		return nil, "", err
 	}
 	return listener, "http://" + listener.Addr().String() + "/", nil
-}
-
-func bindUnix(path string) (net.Listener, error) {
-	if path == "" || path[0] == '@' {
-		return nil, errors.New("a unix socket needs a path, so that it can have a mode")
-	}
-	if isStaleSocket(path) {
-		_ = os.Remove(path) // binding will say if it is still there
-	}
-	// The file takes its mode from the socket, so there is no moment at which others may connect.
-	private := net.ListenConfig{Control: func(_, _ string, conn syscall.RawConn) error {
-		var err error
-		return errors.Join(conn.Control(func(fd uintptr) { err = syscall.Fchmod(int(fd), 0o600) }), err)
-	}}
-	return private.Listen(context.Background(), "unix", path)
-}
-
-// isStaleSocket is true of the socket of a recorder that was killed.
-func isStaleSocket(path string) bool {
-	info, err := os.Lstat(path)
-	if err != nil || info.Mode().Type() != fs.ModeSocket {
-		return false
-	}
-	conn, err := net.Dial("unix", path)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // Serve starts to answer.

@@ -7,6 +7,7 @@ package trace
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -15,6 +16,9 @@ import (
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/profile"
 )
+
+// ErrWindow is wrapped by the error for a window that lies after the recording.
+var ErrWindow = errors.New("the window")
 
 // Options say what to read.
 type Options struct {
@@ -83,7 +87,7 @@ func Read(paths []string, options Options) (*profile.Profile, error) {
 	}
 	own.listMissing()
 	if r.From > 0 && r.From >= r.end {
-		return nil, fmt.Errorf("the window starts at %v, but the recording ends at %v", r.From, r.end.Round(time.Microsecond))
+		return nil, fmt.Errorf("%w starts at %v, but the recording ends at %v", ErrWindow, r.From, r.end.Round(time.Microsecond))
 	}
 	for _, b := range r.books {
 		b.close()

@@ -73,6 +73,7 @@ here=$(dirname "$0")
 	case $1 in
 	list) cat "$here/targets" ;;
 	shell) sh -c "$2" ;;
+	fport) echo "$@" >>"$here/forwards"; echo "Forwardport result:OK" ;;
 	file) if cp "$3" "$4" && chmod 644 "$4"; then echo "FileTransfer finish, Size:1"; else echo "[Fail]Error opening file"; fi ;;
 	esac
 } 2>&1 | sed 's/$/\r/'
