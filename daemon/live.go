@@ -58,17 +58,18 @@ func (w watched) having(pid int) []*Session {
 
 // Look implements live.Recordings.
 func (w watched) Look(ctx context.Context, question live.Question) (paths []string, previews []*pb.Preview, err error) {
-	options := record.PreviewOptions{Survivors: question.Survivors, Earlier: question.Earlier}
 	for _, s := range w.having(question.PID) {
 		if !s.files.CanBeRead() {
 			continue
 		}
 		for _, loop := range s.loopsOf(question.PID) {
-			more, err := loop.Preview(ctx, options)
+			preview, err := loop.Preview(ctx, question.Survivors)
 			if err != nil {
 				return nil, nil, err
 			}
-			previews = append(previews, more...)
+			if preview != nil {
+				previews = append(previews, preview)
+			}
 		}
 		paths = append(paths, s.Paths()...)
 	}

@@ -69,17 +69,21 @@ func (h *Heap) Survivors() []Survivor {
 		site      SiteID
 		afterMark uint32
 	}
-	var survivors []Survivor
-	indexes := map[key]int{}
+	// Most sites have survivors from one mark only, and those need no hashing.
+	firsts, others := make([]Survivor, h.SiteCount()+1), map[key]*Survivor{}
 	add := func(site SiteID, afterMark uint32, w charge) {
-		index, known := indexes[key{site, afterMark}]
-		if !known {
-			index = len(survivors)
-			indexes[key{site, afterMark}] = index
-			survivors = append(survivors, Survivor{Site: site, AfterMark: afterMark})
+		survivor := &firsts[site]
+		if survivor.Site == 0 {
+			survivor.Site, survivor.AfterMark = site, afterMark
+		} else if survivor.AfterMark != afterMark {
+			survivor = others[key{site, afterMark}]
 		}
-		survivors[index].Allocations += w.count
-		survivors[index].Bytes += w.bytes
+		if survivor == nil {
+			survivor = &Survivor{Site: site, AfterMark: afterMark}
+			others[key{site, afterMark}] = survivor
+		}
+		survivor.Allocations += w.count
+		survivor.Bytes += w.bytes
 	}
 
 	afterMark := slices.Repeat([]uint32{h.Marks()}, len(h.threads.all))
@@ -103,6 +107,10 @@ func (h *Heap) Survivors() []Survivor {
 		}
 	}
 
+	survivors := slices.DeleteFunc(firsts, func(s Survivor) bool { return s.Site == 0 })
+	for _, survivor := range others {
+		survivors = append(survivors, *survivor)
+	}
 	for i := range survivors {
 		survivors[i].Allocations = h.wholeCount(survivors[i].Allocations)
 	}

@@ -67,25 +67,29 @@ var liveParameters = []string{
 	"by", "group", "format", "top", "depth", "pid", "memory", "from", "to", "focus", "ignore", "wrappers", "full-names",
 }
 
-// A liveReporter keeps the modules' files open from one answer to the next.
+// A liveReporter keeps the modules' files open, and what it has read of the traces, from one answer to the next.
 type liveReporter struct {
 	recordings live.Recordings
 	files      *profile.Files
+	follower   trace.Follower
 }
 
 // report is a live.Reporter. It never shows source text, since it would go to whoever has the token.
-func (l *liveReporter) report(ctx context.Context, parameters url.Values, detailed bool, adjust func(*profile.Profile)) (*report.Report, error) {
+func (l *liveReporter) report(ctx context.Context, parameters url.Values, adjust func(*profile.Profile)) (*report.Report, error) {
 	o, err := parseParameters(parameters)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
 	}
 	o.files = l.files
-	question := live.Question{PID: o.pid, Survivors: o.from.mark != "" && o.to.mark == "", Earlier: detailed && o.from.mark == ""}
+	question := live.Question{PID: o.pid, Survivors: o.from.mark != "" && o.to.mark == ""}
 	paths, previews, err := l.recordings.Look(ctx, question)
 	if err != nil {
 		return nil, err
 	}
 	load := func(paths []string) (*profile.Profile, error) {
+		if o.from == (moment{}) && o.to == (moment{}) {
+			return l.follower.Read(paths, previews)
+		}
 		return o.readTraces(paths, trace.Options{Running: true, Previews: previews})
 	}
 	p, err := o.prepare(paths, load, o.pid, nil)

@@ -2,7 +2,7 @@
 //
 // An answer is an ordinary report. It is read from the recording's own files, together with a preview
 // of the interval that has not ended yet, which each process's loop makes on request. So it agrees with
-// what is later read from those files, and nothing is kept or done while nobody asks. The loop is held
+// what is later read from those files, and nothing is done while nobody asks. The loop is held
 // up only for the preview; all that a slow reader can hold is a finished answer.
 package live
 
@@ -33,7 +33,6 @@ var (
 type Question struct {
 	PID       int  // 0 for all
 	Survivors bool // which marks the live blocks came after
-	Earlier   bool // also recent previews, for a finer timeline
 }
 
 // Recordings are what a server watches. Any goroutine may call them.
@@ -46,4 +45,4 @@ type Recordings interface {
 
 // A Reporter makes a report on the present, given options of the report command as parameters.
 // adjust, unless nil, may change the profile first. It is called by one goroutine at a time.
-type Reporter func(ctx context.Context, parameters url.Values, detailed bool, adjust func(*profile.Profile)) (*report.Report, error)
+type Reporter func(ctx context.Context, parameters url.Values, adjust func(*profile.Profile)) (*report.Report, error)

@@ -41,7 +41,7 @@ func (s *Server) pprof(defaultType string) route {
 }
 
 func (s *Server) heapProfile(ctx context.Context, parameters url.Values) (result *pprof.Profile, err error) {
-	err = s.withReport(ctx, query{parameters: parameters, adjust: (*profile.Profile).ReleaseEnded}, func(r *report.Report) error {
+	err = s.withReport(ctx, parameters, (*profile.Profile).ReleaseEnded, func(r *report.Report) error {
 		result, err = r.Pprof()
 		return err
 	})

@@ -102,14 +102,7 @@ func (b *limitedBuffer) Write(data []byte) (int, error) {
 	return b.bytes.Write(data)
 }
 
-// A query is what a route asks of the Reporter.
-type query struct {
-	parameters url.Values
-	detailed   bool
-	adjust     func(*profile.Profile)
-}
-
-func (s *Server) withReport(ctx context.Context, q query, use func(*report.Report) error) error {
+func (s *Server) withReport(ctx context.Context, parameters url.Values, adjust func(*profile.Profile), use func(*report.Report) error) error {
 	leave, err := enter(ctx, s.reporting)
 	if err != nil {
 		return err
@@ -117,7 +110,7 @@ func (s *Server) withReport(ctx context.Context, q query, use func(*report.Repor
 	defer leave()
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	r, err := s.reporter(ctx, q.parameters, q.detailed, q.adjust)
+	r, err := s.reporter(ctx, parameters, adjust)
 	if err != nil {
 		return err
 	}
@@ -126,12 +119,12 @@ func (s *Server) withReport(ctx context.Context, q query, use func(*report.Repor
 
 func (s *Server) report(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
 	contentType := cmp.Or(contentTypes[strings.ToLower(parameters.Get("format"))], textType)
-	return contentType, s.withReport(ctx, query{parameters: parameters}, func(r *report.Report) error { return r.Write(answer) })
+	return contentType, s.withReport(ctx, parameters, nil, func(r *report.Report) error { return r.Write(answer) })
 }
 
 func (s *Server) withPageData(ctx context.Context, parameters url.Values, use func(*page.Data) error) error {
 	parameters.Set("format", "html")
-	return s.withReport(ctx, query{parameters: parameters, detailed: true}, func(r *report.Report) error {
+	return s.withReport(ctx, parameters, nil, func(r *report.Report) error {
 		data := r.PageData()
 		data.Live = true
 		return use(data)
@@ -161,8 +154,9 @@ func (s *Server) pageData(ctx context.Context, parameters url.Values, answer io.
 }
 
 func (s *Server) overview(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
-	q := query{parameters: parameters, detailed: true, adjust: (*profile.Profile).ReleaseEnded}
-	return jsonType, s.withReport(ctx, q, func(r *report.Report) error { return json.NewEncoder(answer).Encode(r.Overview()) })
+	return jsonType, s.withReport(ctx, parameters, (*profile.Profile).ReleaseEnded, func(r *report.Report) error {
+		return json.NewEncoder(answer).Encode(r.Overview())
+	})
 }
 
 // mark answers with the name that was given, which differs from the wanted one if that was taken.

@@ -28,22 +28,38 @@ func (p *Profile) KeepProcesses(keep func(*Process) bool) {
 	}
 	p.Sites, p.sites = kept, nil
 	for _, process := range p.Processes {
-		process.renumberSurvivors(sites)
-		for _, moment := range process.Timeline {
-			renumber(moment.Changes, sites)
-			for _, spike := range moment.Spikes {
-				if spike != nil {
-					renumber(spike.Sites, sites)
-				}
-			}
-		}
+		process.renumberSites(sites)
 	}
 }
 
-func renumber(changes []Change, sites []uint32) {
-	for i, change := range changes {
-		changes[i].Site = sites[change.Site]
+// renumberSites makes new lists, since a Copy shares the old ones.
+func (process *Process) renumberSites(sites []uint32) {
+	ofChange := func(c *Change) *uint32 { return &c.Site }
+	process.Timeline = slices.Clone(process.Timeline)
+	for i := range process.Timeline {
+		moment := &process.Timeline[i]
+		moment.Changes = renumbered(moment.Changes, ofChange, sites)
+		for ledger, spike := range moment.Spikes {
+			if spike != nil {
+				moment.Spikes[ledger] = &Spike{Height: spike.Height, Exact: spike.Exact, Sites: renumbered(spike.Sites, ofChange, sites)}
+			}
+		}
 	}
+	ofSurvivor := func(s *Survivor) *uint32 { return &s.Site }
+	process.Survivors = renumbered(process.Survivors, ofSurvivor, sites)
+	process.Marks = slices.Clone(process.Marks)
+	for i := range process.Marks {
+		process.Marks[i].Survivors = renumbered(process.Marks[i].Survivors, ofSurvivor, sites)
+	}
+}
+
+func renumbered[T any](list []T, siteOf func(*T) *uint32, sites []uint32) []T {
+	list = slices.Clone(list)
+	for i := range list {
+		site := siteOf(&list[i])
+		*site = sites[*site]
+	}
+	return list
 }
 
 // Matches reports for every node whether pattern matches a function (by its whole or short name), source file or module in its stack.

@@ -44,15 +44,3 @@ func (p *Profile) Marks() (marks []Mark) {
 		return isRepeat
 	})
 }
-
-func (process *Process) renumberSurvivors(sites []uint32) {
-	lists := [][]Survivor{process.Survivors}
-	for _, mark := range process.Marks {
-		lists = append(lists, mark.Survivors)
-	}
-	for _, survivors := range lists {
-		for i := range survivors {
-			survivors[i].Site = sites[survivors[i].Site]
-		}
-	}
-}

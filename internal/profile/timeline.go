@@ -36,6 +36,8 @@ type Change struct {
 
 // Timekeeper builds timelines. Its zero value is ready.
 type Timekeeper struct {
+	MostChanges int // in one timeline, beyond which it is thinned out sooner; 0 is no limit
+
 	places []uint32 // for each site, where it may stand in the last moment's Changes
 }
 
@@ -43,13 +45,24 @@ type Timekeeper struct {
 // A site may change more than once in m: the last value counts.
 func (k *Timekeeper) Add(process *Process, m Moment) {
 	k.merge(process, m)
-	if moments := process.Timeline; len(moments) > maxMoments {
-		process.cell = max(2*process.cell, (moments[len(moments)-1].Time-moments[0].Time)/(maxMoments/2)+1)
+	if moments := process.Timeline; k.isFull(moments) {
+		process.cell = max(2*process.cell, (moments[len(moments)-1].Time-moments[0].Time)/time.Duration(len(moments)/2)+1)
 		process.Timeline = nil
 		for _, m := range moments {
 			k.merge(process, m)
 		}
 	}
+}
+
+func (k *Timekeeper) isFull(moments []Moment) bool {
+	const fewestMoments = 12
+	changes := 0
+	if k.MostChanges > 0 && len(moments) > fewestMoments {
+		for i := range moments {
+			changes += len(moments[i].Changes)
+		}
+	}
+	return len(moments) > maxMoments || changes > k.MostChanges
 }
 
 func (k *Timekeeper) merge(process *Process, m Moment) {

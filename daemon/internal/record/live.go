@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/text/printable"
@@ -20,13 +18,6 @@ const (
 	longestMarkName = 64
 )
 
-// A long recording has long intervals. So the previews of a watched process are kept for a while, to give its timeline detail.
-const (
-	keptPreviews     = 120
-	keptPreviewBytes = 2 << 20
-	previewSpacing   = 900 * time.Millisecond
-)
-
 // ErrTooManyMarks is the error of a mark beyond the limit.
 var ErrTooManyMarks = fmt.Errorf("a session or a process may have %d marks", maxMarks)
 
@@ -34,59 +25,32 @@ type live struct {
 	requests
 	names       MarkNames
 	refusedMark bool
-	previews    []*pb.Preview
 }
 
-// PreviewOptions say what a reader needs.
-type PreviewOptions struct {
-	Survivors bool // which marks the live blocks came after; this costs a pass over them all
-	Earlier   bool // also the previews that were kept
-}
-
-// Preview returns what a reader needs, beside the file, to know the present. That is nothing once the process has ended.
-func (l *Loop) Preview(ctx context.Context, options PreviewOptions) ([]*pb.Preview, error) {
-	var previews []*pb.Preview
+// Preview returns what a reader needs, beside the file, to know the present. That is nil once the process has ended.
+// With survivors it says which marks the live blocks came after, which costs a pass over them all.
+func (l *Loop) Preview(ctx context.Context, survivors bool) (*pb.Preview, error) {
+	var preview *pb.Preview
 	var failure error
-	err := l.ask(ctx, func() { previews, failure = l.preview(options) })
+	err := l.ask(ctx, func() { preview, failure = l.preview(survivors) })
 	if err != nil {
 		return nil, err
 	}
-	return previews, failure
+	return preview, failure
 }
 
-func (l *Loop) preview(options PreviewOptions) ([]*pb.Preview, error) {
+func (l *Loop) preview(survivors bool) (*pb.Preview, error) {
 	if l.out.Trace == nil {
 		return nil, errors.New("a recording to text cannot be watched")
 	}
 	status := l.status(false)
-	status.Survivors = options.Survivors && l.heap.Marks() > 0
+	status.Survivors = survivors && l.heap.Marks() > 0
 	defer l.lockOutput()()
 	for _, note := range l.notes.takeUnwritten() {
 		l.out.Note(note)
 	}
 	l.shown.Frames = l.frames.Frames()
-	preview, err := l.out.Trace.Preview(&l.shown, status)
-	if err != nil || !options.Earlier {
-		return []*pb.Preview{preview}, err
-	}
-	previews := append(slices.Clone(l.live.previews), preview)
-	l.live.keep(preview)
-	return previews, nil
-}
-
-func (v *live) keep(preview *pb.Preview) {
-	if n := len(v.previews); n > 0 && time.Duration(preview.ElapsedNs-v.previews[n-1].ElapsedNs) < previewSpacing {
-		return
-	}
-	v.previews = append(v.previews, preview)
-	bytes := 0
-	for i, kept := range slices.Backward(v.previews) {
-		bytes += len(kept.Interval)
-		if bytes > keptPreviewBytes || len(v.previews)-i > keptPreviews {
-			v.previews = slices.Delete(v.previews, 0, i+1)
-			break
-		}
-	}
+	return l.out.Trace.Preview(&l.shown, status)
 }
 
 // Mark ends the interval and names this moment. It reports whether the process was still running.

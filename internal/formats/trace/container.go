@@ -26,8 +26,10 @@ type file struct {
 	info      os.FileInfo
 	size      int64 // once unpacked
 	packed    bool
-	unsealed  bool                 // it is packed, and ends before the stream's checksum
-	verified  bool                 // a pass has checked its SHA-256, or is doing so
+	unsealed  bool  // it is packed, and ends before the stream's checksum
+	verified  bool  // a pass has checked its SHA-256, or is doing so
+	resumeAt  int64 // where the next pass begins, for a file that is followed as it grows
+	followed  bool
 	config    *pb.NativeHookConfig // nil if the file has none
 	recording *pb.Recording        // nil in a stock trace
 	cut       bool                 // it ends inside a record, or short of its header's length
@@ -122,11 +124,15 @@ func (f *file) eachRecord(progress func(bytes int64), visit func(name, data []by
 	if !bytes.HasPrefix(header, []byte(magic)) {
 		return f.notATrace(header[:min(len(header), len(magic))])
 	}
+	if f.followed {
+		r.skip(f.resumeAt)
+		defer func() { f.resumeAt = r.offset }()
+	}
 	var check *verifier
 	if f.recording != nil && !f.verified {
 		check, f.verified = newVerifier(header, f.size), true
 	}
-	for counted := int64(0); ; counted = r.offset {
+	for counted := r.offset; ; counted = r.offset {
 		record, err := r.next()
 		if record == nil && err == nil {
 			break

@@ -13,13 +13,6 @@ import (
 // ErrMark is wrapped by the errors about FromMark and ToMark.
 var ErrMark = errors.New("mark")
 
-// processID finds a process again in a second reading.
-type processID struct {
-	recording uint64
-	pid       int32
-	started   time.Duration
-}
-
 func idOf(p *profile.Process) processID { return processID{p.Recording, p.PID, p.Started} }
 
 // A window is the time that is read of one process. Each process reaches a mark at a time of its own.

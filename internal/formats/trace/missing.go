@@ -17,8 +17,9 @@ import (
 
 // A series is the rotated parts of one output. Where events are written, each process has its own.
 type series struct {
-	start uint64
-	pid   int32
+	start   uint64
+	pid     int32
+	started uint64
 }
 
 // seriesRead is what the parts of a series that were read so far have shown.
@@ -44,6 +45,7 @@ func (f *ownFile) addNote(note []byte) {
 		return
 	}
 	pid, _ := strconv.ParseInt(string(parts[1]), 10, 32) // one that is too large matches no process
+	f.announces = true
 	f.elsewhere = append(f.elsewhere, elsewhere{f.recording.StartNs, int32(pid), string(parts[2]), string(parts[3])})
 }
 
@@ -53,11 +55,22 @@ func (f *ownFile) addUnrecorded(m *pb.Unrecorded) error {
 	return nil
 }
 
+// countProcesses runs once for each file, when it has been read.
+func (f *ownFile) countProcesses() {
+	f.checkEarlierParts()
+	if first := f.processes[1]; first != nil && !f.announces {
+		key := processKey{f.recording.StartNs, first.PID}
+		if f.recording.Part == 0 || f.inOwnFiles[key] == 0 {
+			f.inOwnFiles[key]++
+		}
+	}
+}
+
 // checkEarlierParts lists the processes that were in the parts before this one and have not been read.
 func (f *ownFile) checkEarlierParts() {
 	key := series{start: f.recording.StartNs}
 	if first := f.processes[1]; first != nil && f.config != nil && f.config.StatisticsInterval == 0 {
-		key.pid = first.PID
+		key.pid, key.started = first.PID, first.startedNs
 	}
 	read, part := f.series[key], f.recording.Part
 	stated := f.recording.EarlierProcesses

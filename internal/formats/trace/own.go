@@ -17,13 +17,20 @@ import (
 // ownReader reads the extension of our own traces.
 type ownReader struct {
 	*reader
-	processes  map[processKey]*ownProcess
+	processes  map[processID]*ownProcess
 	series     map[series]seriesRead
 	elsewhere  []elsewhere
 	inOwnFiles map[processKey]int // how many processes of a pid came in files other than their recording's first
 }
 
-// processKey finds a process again in the next rotated part.
+// processID finds a process again in the next rotated part, or in a second reading.
+type processID struct {
+	recording uint64
+	pid       int32
+	started   time.Duration
+}
+
+// processKey stands for all the programs that one pid has run.
 type processKey struct {
 	start uint64
 	pid   int32
@@ -46,6 +53,7 @@ type ownFile struct {
 	nodes     []ownNode
 	sites     []ownSite
 	finished  bool
+	announces bool // it names processes that are in other files
 	columns   columns
 	departed  uint32        // how many processes ended in it, or are listed as unrecorded
 	latest    time.Duration // of its intervals so far
@@ -56,30 +64,30 @@ type ownNode struct{ node, depth uint32 }
 type ownSite struct{ process, account uint32 }
 
 func newOwnReader(r *reader) *ownReader {
-	return &ownReader{reader: r, processes: map[processKey]*ownProcess{}, series: map[series]seriesRead{}, inOwnFiles: map[processKey]int{}}
+	return &ownReader{reader: r, processes: map[processID]*ownProcess{}, series: map[series]seriesRead{}, inOwnFiles: map[processKey]int{}}
 }
 
-func (r *ownReader) read(source *file) (*ownFile, error) {
-	f := &ownFile{
+func (r *ownReader) open(source *file) *ownFile {
+	return &ownFile{
 		ownReader: r, file: source, processes: map[uint32]*ownProcess{}, names: map[uint32]string{},
 		modules: make([]uint32, 1), frames: make([]uint32, 1), nodes: make([]ownNode, 1), sites: make([]ownSite, 1),
 	}
-	announced := len(r.elsewhere)
-	if err := source.eachBatch(r.advance, f.readBatch); err != nil {
-		return nil, err
+}
+
+func (f *ownFile) readToEnd() error {
+	if err := f.eachBatch(f.advance, f.readBatch); err != nil {
+		return err
 	}
-	if err := f.readLastPreviews(); err != nil {
+	return f.readLastPreviews()
+}
+
+func (r *ownReader) read(source *file) (*ownFile, error) {
+	f := r.open(source)
+	if err := f.readToEnd(); err != nil {
 		return nil, err
 	}
 	source.cut = !f.finished || source.unsealed
-	f.checkEarlierParts()
-	announcesOthers := len(r.elsewhere) > announced
-	if first := f.processes[1]; first != nil && !announcesOthers {
-		key := processKey{source.recording.StartNs, first.PID}
-		if source.recording.Part == 0 || r.inOwnFiles[key] == 0 {
-			r.inOwnFiles[key]++
-		}
-	}
+	f.countProcesses()
 	if r.windowed() && !r.byMarks() {
 		r.profile.Notef("%s", statisticsWindowNote)
 	}
@@ -214,7 +222,7 @@ func (f *ownFile) addName(m *pb.NameMap) error {
 }
 
 func (f *ownFile) addProcess(m *pb.Process) error {
-	key := processKey{f.recording.StartNs, m.Pid}
+	key := processID{f.recording.StartNs, m.Pid, time.Duration(m.StartedNs)}
 	process := f.ownReader.processes[key]
 	switch {
 	case f.processes[m.Id] != nil: // described again, as after a change of name
@@ -230,7 +238,8 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 		process = &ownProcess{book: b}
 	}
 	if f.processes[m.Id] == nil {
-		process.previews = f.previewsOf(m)
+		process.startedNs = m.StartedNs
+		f.givePreviews(process)
 	}
 	process.part, f.ownReader.processes[key], f.processes[m.Id] = f.recording.Part, process, process
 	process.Name, process.Arch, process.Client, process.Attached = string(m.Name), m.Arch, m.Client, m.Attached

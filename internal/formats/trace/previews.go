@@ -14,19 +14,20 @@ import (
 // A preview has running totals like any interval, so it is read as one, at its time among the file's own.
 
 type previewing struct {
+	startedNs uint64        // as the file gives it
 	previews  []*pb.Preview // still to be read, in order
 	inPreview bool
 	shown     [profile.Ledgers]int64 // the highest that previews have shown since the last real interval
 }
 
-func (f *ownFile) previewsOf(m *pb.Process) (previews []*pb.Preview) {
+func (f *ownFile) givePreviews(process *ownProcess) {
+	process.previews = nil
 	for _, preview := range f.Previews {
 		inFile := preview.StartNs == f.recording.StartNs && preview.Part == f.recording.Part
-		if inFile && preview.Pid == m.Pid && preview.StartedNs == m.StartedNs {
-			previews = append(previews, preview)
+		if inFile && preview.Pid == process.PID && preview.StartedNs == process.startedNs {
+			process.previews = append(process.previews, preview)
 		}
 	}
-	return previews
 }
 
 // readPreviewsBefore reads the previews that precede an interval of their process.

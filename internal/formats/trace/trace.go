@@ -106,6 +106,7 @@ func (r *reader) inspectAll(paths []string) ([]*file, error) {
 		if slices.ContainsFunc(files, func(other *file) bool { return os.SameFile(f.info, other.info) }) {
 			return nil, fmt.Errorf("%s is given twice", path)
 		}
+		f.verified = r.Running // it has no hash yet
 		files, r.rotated = append(files, f), r.rotated || f.recording.GetPart() > 0
 	}
 	for _, f := range files {

@@ -49,9 +49,19 @@ func Name(pid int) string {
 	if command == nil {
 		return ""
 	}
-	program, _, _ := bytes.Cut(command[0], []byte(": ")) // a title, such as "nginx: master -c /etc/conf", may end in another path
-	return string(program[bytes.LastIndexByte(program, '/')+1:])
+	// A title, such as "redis-server unixsocket:/run/redis.sock", may end in a path that is not the program's.
+	firstWord, _, isTitle := strings.Cut(string(command[0]), " ")
+	program := lastPart(strings.TrimSuffix(firstWord, ":"))
+	if isTitle {
+		comm, _ := os.ReadFile(Path(pid, "comm"))
+		if len(comm) > 1 && strings.HasPrefix(program, strings.TrimSpace(string(comm))) {
+			return program
+		}
+	}
+	return lastPart(string(command[0]))
 }
+
+func lastPart(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }
 
 // Resident returns a process's resident size in bytes, or 0.
 func Resident(pid int) uint64 {

@@ -17,7 +17,7 @@ import (
 
 var (
 	runs      = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
-	only      = flag.String("only", "overhead,threads,sampling,stock,scale,library", "the sections to run; there is also soak, which takes ten minutes")
+	only      = flag.String("only", "overhead,threads,sampling,stock,scale,library", "the sections to run; there are also soak and live, which take minutes")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
 	workloads = flag.String("workloads", "internal/testing/bench/testdata", "the folder with the workloads' files")
 )
@@ -46,7 +46,7 @@ func main() {
 		strings.TrimSpace(output("uname", "-sm")), runtime.Version(), strings.TrimSpace(output("heaptrack", "--version")), *runs)
 	sections := map[string]func(){
 		"overhead": func() { overhead(all) }, "threads": threads, "sampling": func() { sampling(all) },
-		"stock": func() { stock(checkout) }, "scale": scale, "library": library, "soak": soak,
+		"stock": func() { stock(checkout) }, "scale": scale, "library": library, "soak": soak, "live": live,
 	}
 	for name := range strings.SplitSeq(*only, ",") {
 		if sections[name] == nil {

@@ -85,6 +85,12 @@ type watchedProgram struct {
 func startWatched(t *testing.T, token string, options ...string) *watchedProgram {
 	t.Helper()
 	p := &watchedProgram{recorder: newRecorder(t, append([]string{"--listen", ":0"}, options...), buildProgram(t, "watched.c", "-g"))}
+	p.start(t, token)
+	return p
+}
+
+func (p *watchedProgram) start(t *testing.T, token string) {
+	t.Helper()
 	p.Env = append(os.Environ(), "NATIVEHOOK_TOKEN="+token)
 	p.input, _ = p.StdinPipe()
 	p.output, _ = p.StdoutPipe()
@@ -95,7 +101,6 @@ func startWatched(t *testing.T, token string, options ...string) *watchedProgram
 		p.token = token
 	}
 	p.expect(t, "ready")
-	return p
 }
 
 func (p *watchedProgram) expect(t *testing.T, want string) {
@@ -334,5 +339,29 @@ func TestDeviceRecordLive(t *testing.T) {
 	_ = app.Process.Signal(syscall.SIGKILL)
 	if err := script.Wait(); err != nil || !strings.Contains(d.read("forwards"), "fport rm tcp:8790") || len(d.glob("*.token")) > 0 {
 		t.Errorf("%v: the port or the token is left: %s", err, contentsOf(t, log))
+	}
+}
+
+func TestLiveFollowsChildrenAndParts(t *testing.T) {
+	t.Parallel()
+	program := buildProgram(t, "watched.c")
+	for _, options := range [][]string{{}, {"--events"}, {"--set", "max_file_size=64K", "--events"}} {
+		script := `for round in 1 2 3; do echo l | "$0" >/dev/null; done; exec "$0"`
+		p := &watchedProgram{recorder: newRecorder(t, append([]string{"--listen", ":0"}, options...), "sh", "-c", script, program)}
+		p.start(t, "")
+		for round := range uint64(20) {
+			p.tell(t, slices.Repeat([]string{"l"}, 20)...)
+			count := 30 + 200*(round+1)
+			p.watcher.report(t, "").expectThrough(t, map[string]blocks{"leak": {count, 1000 * count, 1000 * count}})
+		}
+		live := p.watcher.report(t, "")
+		shell := live.Processes[0]
+		p.watcher.report(t, fmt.Sprint("pid=", shell.PID)).expectThrough(t, map[string]blocks{"leak": {4000, 4000000, 4000000}})
+		p.finish(t)
+		paths, _ := filepath.Glob(filepath.Join(filepath.Dir(p.trace), "*.htrace"))
+		if later := reportOn(t, paths...); sumStacks(later.Stacks) != sumStacks(live.Stacks) || len(later.Processes) != len(live.Processes) {
+			t.Errorf("%v: live, %d processes had %+v; in the files, %d have %+v",
+				options, len(live.Processes), sumStacks(live.Stacks), len(later.Processes), sumStacks(later.Stacks))
+		}
 	}
 }

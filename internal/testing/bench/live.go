@@ -1,0 +1,75 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"nativehook/internal/linux/procfs"
+)
+
+// live measures a listener with no reader, its answers, and its memory under scraping.
+func live() {
+	check(os.Setenv("NATIVEHOOK_TOKEN", "bench"))
+	table("Live, with no reader", "Added CPU, s", "With `--listen`")
+	argv := []string{"./churn", "1", "3000000"}
+	c := inRounds(3**runs, argv, ours(argv...), ours(append([]string{"--listen", "unix:live", "--"}, argv...)...))
+	row(fmt.Sprintf("%.2f", c[1].addedCPU(c[0])), fmt.Sprintf("%.2f", c[2].addedCPU(c[0])))
+
+	table("Live answers: 131,072 stacks of 21 frames, all live and all changing", "Route", "Seconds")
+	watching([]string{"./scale", "1000000000000", "131072", "17", "1", "8"}, func(int) {
+		time.Sleep(10 * time.Second)
+		for _, route := range []string{"report", "report?format=json&top=20", "debug/pprof/heap", "page.json", "top.json"} {
+			var seconds []float64
+			for range *runs {
+				seconds = append(seconds, fetch(route).Seconds())
+			}
+			row("`/"+route+"`", fmt.Sprintf("%.2f", median(seconds)))
+		}
+	})
+
+	table("Scraping `churn` without a pause", "Scrapes", "Daemon resident, MiB")
+	watching([]string{"./churn", "1", "1000000000000"}, func(pid int) {
+		time.Sleep(time.Second)
+		for scrapes := 1; scrapes <= 3600; scrapes++ {
+			fetch("debug/pprof/allocs")
+			if scrapes == 100 || scrapes%900 == 0 {
+				row(fmt.Sprint(scrapes), fmt.Sprintf("%.0f", float64(procfs.Resident(pid))/mib))
+			}
+		}
+	})
+}
+
+func watching(program []string, use func(recorder int)) {
+	argv := ours(append([]string{"--listen", "unix:live", "--"}, program...)...)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	check(cmd.Start())
+	defer func() {
+		check(cmd.Process.Signal(syscall.SIGTERM))
+		_ = cmd.Wait() // it ends as the program does, by that signal
+	}()
+	use(cmd.Process.Pid)
+}
+
+func fetch(route string) time.Duration {
+	client := http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		Dial:              func(_, _ string) (net.Conn, error) { return net.Dial("unix", "live") },
+	}}
+	request := must(http.NewRequest(http.MethodGet, "http://localhost/"+route, nil))
+	request.Header.Set("Authorization", "Bearer bench")
+	start := time.Now()
+	response := must(client.Do(request))
+	defer response.Body.Close()
+	body := must(io.ReadAll(response.Body))
+	if response.StatusCode != http.StatusOK {
+		check(fmt.Errorf("%s: %s", route, strings.TrimSpace(string(body))))
+	}
+	return time.Since(start)
+}
