@@ -28,6 +28,7 @@ type Config struct {
 	MaxFiles       int           // "max_files": how many of those are kept
 	MaxMemoryBytes uint64        // "max_memory": how much of the daemon's memory one process may take
 	Allocators     []string      // "allocators": the program's own, as "take(_, size):drop(_, ptr)"
+	NoCensus       bool          // "census = false": resident memory is not accounted for
 	Notes          []string      // warnings, and implied and clamped values
 
 	given       map[string]bool

@@ -98,6 +98,9 @@ func (c *Config) sessionSettings() []setting {
 	if c.MaxFiles != 0 {
 		settings = append(settings, setting{"max_files", c.MaxFiles})
 	}
+	if c.NoCensus {
+		settings = append(settings, setting{"census", false})
+	}
 	if c.MaxMemoryBytes != 0 {
 		settings = append(settings, setting{"max_memory", c.MaxMemoryBytes})
 	}

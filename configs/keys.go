@@ -21,7 +21,7 @@ import (
 var (
 	hookFields = new(pb.NativeHookConfig).ProtoReflect().Descriptor().Fields()
 	hookKeys   = fieldNames()
-	allKeys    = slices.Concat(hookKeys, []string{"output", "duration", "max_file_size", "max_files", "max_memory", "allocators"})
+	allKeys    = slices.Concat(hookKeys, []string{"output", "duration", "max_file_size", "max_files", "max_memory", "allocators", "census"})
 )
 
 func fieldNames() []string {
@@ -157,6 +157,11 @@ func (c *Config) assignSession(key, text string) error {
 		return store(&c.Duration, parseDuration, text)
 	case "max_file_size":
 		return store(&c.MaxFileBytes, bytesize.Parse, text)
+	case "census":
+		return store(&c.NoCensus, func(text string) (bool, error) {
+			isOn, err := parseBool(text)
+			return !isOn, err
+		}, text)
 	case "max_memory":
 		return store(&c.MaxMemoryBytes, bytesize.Parse, text)
 	}

@@ -58,7 +58,7 @@ func (l *nativeListener) accept() {
 func (s *Session) nativeOptions() hook.NativeOptions {
 	return hook.NativeOptions{
 		Config: s.config, Clock: s.options.Config.ClockID(), Times: s.files.First.WantsChanges(),
-		CheckWalks: s.options.CheckWalks, WaitAtExit: s.options.LeakCheck,
+		CheckWalks: s.options.CheckWalks, WaitAtExit: s.options.LeakCheck, Census: !s.options.Config.NoCensus,
 	}
 }
 

@@ -20,7 +20,8 @@ type NativeOptions struct {
 	Clock      int32
 	Times      bool // time every event
 	CheckWalks bool // send a copy of the stack with every fast walk
-	WaitAtExit bool
+	WaitAtExit bool // for a leak check
+	Census     bool // wait at the exit until that has been handled
 }
 
 const (
@@ -68,6 +69,7 @@ func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
 		optionMunmapStacks: config.MunmapStackReport && o.Times,
 		optionCheckWalks:   o.CheckWalks,
 		optionWaitAtExit:   o.WaitAtExit,
+		optionCensus:       o.Census,
 		optionConfined:     seccomp.HasOwnFilter(process.pid),
 		optionLimited:      room != unlimited,
 	} {

@@ -41,6 +41,7 @@ const (
 	optionWaitAtExit
 	optionConfined
 	optionLimited
+	optionCensus
 )
 
 type nativeSettings struct {

@@ -53,6 +53,8 @@ type processIDs struct {
 	allocated       map[blockKey]bool
 	skipsRemainders bool
 
+	censusWrittenAt int64
+
 	rows      []rowState // by site
 	staleRows int
 	sweptAt   int64 // when no row was last stale

@@ -17,6 +17,9 @@ func (t *Trace) Interval(p *Process, s Status) error {
 		t.writeStatistics(p, s)
 	}
 	t.interval = t.newInterval(p, s)
+	if n := len(t.interval.Censuses); n > 0 {
+		w.censusWrittenAt = int64(t.interval.Censuses[n-1].ElapsedNs)
+	}
 	t.flush()
 	w.restates = false
 	if s.Last {
@@ -35,6 +38,8 @@ func (t *Trace) newInterval(p *Process, s Status) *pb.Interval {
 		Heap: ledger(p.Heap, stats.Malloc), Mappings: ledger(p.Heap, stats.Mmap), Traced: ledger(p.Heap, stats.Traced),
 		SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
 	}
+	interval.HighestRssBytes = s.HighestRSS
+	interval.Censuses = p.written.censusesToWrite(s.Censuses)
 	addMark(interval, p, s)
 	for thread, c := range p.Heap.Threads(!p.written.restates) {
 		interval.Threads = append(interval.Threads, &pb.ThreadRow{

@@ -43,6 +43,8 @@ type Status struct {
 	Time         int64 // on the clock of the events
 	Elapsed      int64
 	RSS          uint64
+	HighestRSS   uint64
+	Censuses     []*Census // oldest first; each is written once in a file
 	Health       *pb.Health
 	Reachability map[stats.SiteID]Reach
 	Last         bool

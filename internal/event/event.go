@@ -20,7 +20,7 @@ const (
 	ReleaseDone  // it succeeded and allocated nothing
 	ReleaseFailed
 
-	ThreadStart // TID is a new thread, even if the number was seen before
+	ThreadStart // TID is a new thread, even if the number was seen before; Addr and Size are the client's memory for it
 	ThreadName  // Text
 	NameMapping // prctl: Addr, Size and Text
 
@@ -31,7 +31,7 @@ const (
 	ScriptStack    // Text is the ArkTS stack that Chain stands for
 	AllocatorStats // Text is the allocator's own report
 	Remember       // the thread's previous Delta gets the number Addr
-	Exiting        // the client waits, so that its memory can be scanned
+	Exiting        // the client waits while this is handled; for a leak check, Addr is its saved registers and it waits on
 	LearnedFrame   // the client will call the return address Addr by the frame id FirstLearned+Size
 
 	InnerFree // a Free made by a function that releases another address, so its block may never have been logged

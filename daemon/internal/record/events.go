@@ -55,7 +55,9 @@ func (l *Loop) handleRare(ev *event.Event) {
 		l.frames.DefineScriptStack(ev.Chain, ev.Text)
 	case event.ThreadStart:
 		l.threads.translate(l.heap.Thread(ev.TID))
+		l.noteClientMemory(ev)
 	case event.Exiting:
+		l.takeLastCensus("exit")
 		l.leaks.exitRegisters = ev.Addr
 	case event.AllocatorStats:
 		l.saveAllocatorStatistics(ev.Text)

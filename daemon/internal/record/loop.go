@@ -78,6 +78,7 @@ type Loop struct {
 	intervals intervals
 	threads   threadIDs
 	sweep     threadSweep
+	censuses  censuses
 	leaks     leakCheck
 	notes     notes
 	live      live
@@ -86,6 +87,7 @@ type Loop struct {
 	unhooked   []string // why some of them are not recorded
 
 	events         uint64
+	followedStop   bool
 	savedAllocator bool  // the allocator's statistics are in their file
 	fault          error // what has ended this recording early
 	outputError    error
@@ -153,10 +155,15 @@ func (l *Loop) drainUntilEnd() {
 			l.endEarly(err)
 			return
 		}
-		if isLastDrain || l.leakCheckIsDue() {
+		if isLastDrain {
 			return
 		}
 		l.live.answerRequests()
+		l.followStop()
+		if l.leakCheckIsDue() {
+			return
+		}
+		l.takeCensusIfDue()
 		l.checkLeaksEarlyIfAsked()
 		if now := time.Now(); now.After(due) {
 			l.writeInterval(false)
@@ -176,6 +183,7 @@ func (l *Loop) drain() error {
 		return err
 	}
 	l.forgetEndedThreads()
+	l.measureDrift()
 	if l.heap.Stacks.Invalid > 0 {
 		return errors.New("a stack has a frame that was never published")
 	}
@@ -187,12 +195,20 @@ func (l *Loop) title() string {
 	return fmt.Sprintf("process %d (%s)", l.target.PID, l.target.Info.Name)
 }
 
-// Stop asks the client to log no more. Run returns when the rest has been read.
+// Stop asks the loop to stop the client. Run returns when the rest has been read.
 func (l *Loop) Stop() {
 	l.stopping.Store(true)
-	if l.checksLeaks() {
-		l.client.Wake() // the logging has to go on until the threads are stopped
-	} else {
+	l.client.Wake()
+}
+
+// followStop takes the last census while the client still logs.
+func (l *Loop) followStop() {
+	if !l.stopping.Load() || l.followedStop {
+		return
+	}
+	l.followedStop = true
+	l.takeLastCensus("stop")
+	if !l.checksLeaks() { // then the logging has to go on until the threads are stopped
 		l.client.Stop()
 	}
 }

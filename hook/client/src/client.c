@@ -34,6 +34,7 @@
 #include "watch.c"
 
 // Starting, and attaching to a running process
+#include "exit.c"
 #include "start.c"
 #include "patch.c"
 #include "plan.c"

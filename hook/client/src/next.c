@@ -10,6 +10,8 @@
     X(mmap) X(mmap64) X(munmap) X(mremap) \
     /* jumps.c */ \
     X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk) \
+    /* exit.c */ \
+    X(_exit) X(_Exit) \
     /* watch.c */ \
     X(prctl) X(pthread_setname_np) X(syscall) X(mprotect) X(madvise) X(sbrk) \
     X(mlockall) X(pthread_create) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64)

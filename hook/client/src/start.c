@@ -108,32 +108,6 @@ static void fork_hooks_install(void) {
     else at_fork(NULL, NULL, after_fork_in_child, NULL);
 }
 
-// Tells the daemon where the registers are saved. Unlike an event, this is worth waiting for room.
-static bool announce_exit(const struct registers *registers) {
-    bool outermost = logging_begin();
-    bool announced = wait_for_daemon() && record_and_wait(&(struct entry){RECORD_EXITING, (uintptr_t)registers, 0, NULL});
-    if (outermost) logging_end();
-    return announced;
-}
-
-// Lets the daemon scan memory while it is still whole. It stops this thread to do so, and
-// that time counts as one round, so only a daemon that does nothing is given up on.
-static void wait_at_exit(__attribute__((unused)) void *argument) {
-    struct registers registers;
-    capture_registers(&registers);
-    if (LOAD(process.state) != RECORDING || !has_option(OPTION_WAIT_AT_EXIT)) return;
-    if (!announce_exit(&registers)) return;
-    for (uint32_t waited = 0; waited < session.settings.patience_ms && daemon_is_there(); waited += WAIT_ROUND_MS)
-        futex_wait(&session.header->running, 1, WAIT_ROUND_MS * MILLISECOND);
-}
-
-// Registered at start, and for no library, it runs after every destructor.
-static void exit_hook_install(void) {
-    if (!has_option(OPTION_WAIT_AT_EXIT) || setup.waits_at_exit) return;
-    int (*at_exit)(void (*)(void *), void *, void *) = find_symbol("__cxa_atexit");
-    if (at_exit) setup.waits_at_exit = at_exit(wait_at_exit, NULL, NULL) == 0;
-}
-
 __attribute__((constructor)) static void client_start(void) {
     process_connect();
     if (setup.traits & TRAIT_SANITIZED) return;

@@ -169,7 +169,7 @@ static void thread_begin(void) {
 
     char name[LONGEST_THREAD_NAME + 1] = "";
     SYSCALL(SYS_prctl, PR_GET_NAME, name);
-    log_plain(RECORD_THREAD_START, NULL, 0);
+    log_plain(RECORD_THREAD_START, self.memory, self.memory ? self.memory->mark.bytes : 0);
     thread_name_send(self.tid, name);
     self.generation = session.generation;
 }

@@ -31,6 +31,7 @@ enum option {
     OPTION_WAIT_AT_EXIT = 1 << 8,
     OPTION_CONFINED = 1 << 9, // the process has a seccomp filter that the daemon has not
     OPTION_LIMITED = 1 << 10, // its address space is limited
+    OPTION_CENSUS = 1 << 11,  // it waits at its exit until the daemon has read that
 };
 
 struct settings {
@@ -105,7 +106,7 @@ enum record_kind {
     RECORD_RELEASE_BEGIN,
     RECORD_RELEASE_DONE,
     RECORD_RELEASE_FAILED,
-    RECORD_THREAD_START,
+    RECORD_THREAD_START, // addr and size are the client's memory for the thread
     RECORD_THREAD_NAME,
     RECORD_NAME_MAPPING,
     RECORD_MAPS_PART, // addr is its offset in the text

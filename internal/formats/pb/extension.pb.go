@@ -810,12 +810,16 @@ type Interval struct {
 	Last          bool                   `protobuf:"varint,12,opt,name=last,proto3" json:"last,omitempty"`                // the process ended, or its recording did
 	// What ps shows for a process that has rewritten its arguments, such as "nginx: worker process".
 	// It stands until a later interval gives another.
-	Title         []byte     `protobuf:"bytes,13,opt,name=title,proto3" json:"title,omitempty"`
-	Allocator     []byte     `protobuf:"bytes,20,opt,name=allocator,proto3" json:"allocator,omitempty"` // such as "jemalloc (linked in)"; it stands until a later interval gives another
-	Mark          *Mark      `protobuf:"bytes,30,opt,name=mark,proto3" json:"mark,omitempty"`           // this moment has a name
-	Survivors     *Survivors `protobuf:"bytes,31,opt,name=survivors,proto3" json:"survivors,omitempty"` // at each mark, and in the last interval of a process that has any
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Title     []byte     `protobuf:"bytes,13,opt,name=title,proto3" json:"title,omitempty"`
+	Allocator []byte     `protobuf:"bytes,20,opt,name=allocator,proto3" json:"allocator,omitempty"` // such as "jemalloc (linked in)"; it stands until a later interval gives another
+	Mark      *Mark      `protobuf:"bytes,30,opt,name=mark,proto3" json:"mark,omitempty"`           // this moment has a name
+	Survivors *Survivors `protobuf:"bytes,31,opt,name=survivors,proto3" json:"survivors,omitempty"` // at each mark, and in the last interval of a process that has any
+	// Since the previous interval, oldest first: the largest of the recording, the latest, and those of marks.
+	// The first interval of a later part repeats the largest and the latest.
+	Censuses        []*Census `protobuf:"bytes,14,rep,name=censuses,proto3" json:"censuses,omitempty"`
+	HighestRssBytes uint64    `protobuf:"varint,15,opt,name=highest_rss_bytes,json=highestRssBytes,proto3" json:"highest_rss_bytes,omitempty"` // so far, also between censuses; 0: not known
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Interval) Reset() {
@@ -960,6 +964,286 @@ func (x *Interval) GetSurvivors() *Survivors {
 	return nil
 }
 
+func (x *Interval) GetCensuses() []*Census {
+	if x != nil {
+		return x.Censuses
+	}
+	return nil
+}
+
+func (x *Interval) GetHighestRssBytes() uint64 {
+	if x != nil {
+		return x.HighestRssBytes
+	}
+	return 0
+}
+
+// Every resident byte of a process, by what it is used for. The classes add up to total_bytes.
+type Census struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	ElapsedNs          uint64                 `protobuf:"varint,1,opt,name=elapsed_ns,json=elapsedNs,proto3" json:"elapsed_ns,omitempty"`    // since Recording.start_ns
+	TotalBytes         uint64                 `protobuf:"varint,2,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"` // the kernel's RSS
+	PssBytes           uint64                 `protobuf:"varint,3,opt,name=pss_bytes,json=pssBytes,proto3" json:"pss_bytes,omitempty"`
+	SwapBytes          uint64                 `protobuf:"varint,4,opt,name=swap_bytes,json=swapBytes,proto3" json:"swap_bytes,omitempty"`
+	HeapBytes          uint64                 `protobuf:"varint,5,opt,name=heap_bytes,json=heapBytes,proto3" json:"heap_bytes,omitempty"`                              // of live blocks
+	PinnedBytes        uint64                 `protobuf:"varint,6,opt,name=pinned_bytes,json=pinnedBytes,proto3" json:"pinned_bytes,omitempty"`                        // the rest of each page that holds part of a live block
+	AllocatorFreeBytes uint64                 `protobuf:"varint,7,opt,name=allocator_free_bytes,json=allocatorFreeBytes,proto3" json:"allocator_free_bytes,omitempty"` // the allocator's pages with no live block
+	EarlierHeapBytes   uint64                 `protobuf:"varint,8,opt,name=earlier_heap_bytes,json=earlierHeapBytes,proto3" json:"earlier_heap_bytes,omitempty"`       // the two above, where some blocks were never seen
+	MappingBytes       uint64                 `protobuf:"varint,9,opt,name=mapping_bytes,json=mappingBytes,proto3" json:"mapping_bytes,omitempty"`                     // the program's own anonymous and shared mappings
+	StackBytes         uint64                 `protobuf:"varint,10,opt,name=stack_bytes,json=stackBytes,proto3" json:"stack_bytes,omitempty"`
+	DataBytes          uint64                 `protobuf:"varint,11,opt,name=data_bytes,json=dataBytes,proto3" json:"data_bytes,omitempty"` // modules' writable data and bss
+	FileBytes          uint64                 `protobuf:"varint,12,opt,name=file_bytes,json=fileBytes,proto3" json:"file_bytes,omitempty"` // code, and other mapped files
+	ProfilerBytes      uint64                 `protobuf:"varint,13,opt,name=profiler_bytes,json=profilerBytes,proto3" json:"profiler_bytes,omitempty"`
+	OtherBytes         uint64                 `protobuf:"varint,14,opt,name=other_bytes,json=otherBytes,proto3" json:"other_bytes,omitempty"`
+	LazyFreeBytes      uint64                 `protobuf:"varint,15,opt,name=lazy_free_bytes,json=lazyFreeBytes,proto3" json:"lazy_free_bytes,omitempty"` // within the classes: given up with MADV_FREE, so the kernel may take it at any time
+	HugeTlbBytes       uint64                 `protobuf:"varint,16,opt,name=huge_tlb_bytes,json=hugeTlbBytes,proto3" json:"huge_tlb_bytes,omitempty"`    // outside the classes: reserved huge pages, which RSS leaves out
+	DriftBytes         uint64                 `protobuf:"varint,17,opt,name=drift_bytes,json=driftBytes,proto3" json:"drift_bytes,omitempty"`            // allocated or freed while the census was taken; a class can be off by so much
+	Limited            []byte                 `protobuf:"bytes,18,opt,name=limited,proto3" json:"limited,omitempty"`                                     // unless empty, why the heap is not split into its classes and sites have no shares
+	Occasion           string                 `protobuf:"bytes,19,opt,name=occasion,proto3" json:"occasion,omitempty"`                                   // "exit", "stop", "high", "mark" or "interval"
+	LiveHeapBytes      uint64                 `protobuf:"varint,20,opt,name=live_heap_bytes,json=liveHeapBytes,proto3" json:"live_heap_bytes,omitempty"` // the heap's live bytes then, resident or not
+	Sites              *CensusSites           `protobuf:"bytes,21,opt,name=sites,proto3" json:"sites,omitempty"`                                         // those with a share
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Census) Reset() {
+	*x = Census{}
+	mi := &file_extension_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Census) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Census) ProtoMessage() {}
+
+func (x *Census) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Census.ProtoReflect.Descriptor instead.
+func (*Census) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Census) GetElapsedNs() uint64 {
+	if x != nil {
+		return x.ElapsedNs
+	}
+	return 0
+}
+
+func (x *Census) GetTotalBytes() uint64 {
+	if x != nil {
+		return x.TotalBytes
+	}
+	return 0
+}
+
+func (x *Census) GetPssBytes() uint64 {
+	if x != nil {
+		return x.PssBytes
+	}
+	return 0
+}
+
+func (x *Census) GetSwapBytes() uint64 {
+	if x != nil {
+		return x.SwapBytes
+	}
+	return 0
+}
+
+func (x *Census) GetHeapBytes() uint64 {
+	if x != nil {
+		return x.HeapBytes
+	}
+	return 0
+}
+
+func (x *Census) GetPinnedBytes() uint64 {
+	if x != nil {
+		return x.PinnedBytes
+	}
+	return 0
+}
+
+func (x *Census) GetAllocatorFreeBytes() uint64 {
+	if x != nil {
+		return x.AllocatorFreeBytes
+	}
+	return 0
+}
+
+func (x *Census) GetEarlierHeapBytes() uint64 {
+	if x != nil {
+		return x.EarlierHeapBytes
+	}
+	return 0
+}
+
+func (x *Census) GetMappingBytes() uint64 {
+	if x != nil {
+		return x.MappingBytes
+	}
+	return 0
+}
+
+func (x *Census) GetStackBytes() uint64 {
+	if x != nil {
+		return x.StackBytes
+	}
+	return 0
+}
+
+func (x *Census) GetDataBytes() uint64 {
+	if x != nil {
+		return x.DataBytes
+	}
+	return 0
+}
+
+func (x *Census) GetFileBytes() uint64 {
+	if x != nil {
+		return x.FileBytes
+	}
+	return 0
+}
+
+func (x *Census) GetProfilerBytes() uint64 {
+	if x != nil {
+		return x.ProfilerBytes
+	}
+	return 0
+}
+
+func (x *Census) GetOtherBytes() uint64 {
+	if x != nil {
+		return x.OtherBytes
+	}
+	return 0
+}
+
+func (x *Census) GetLazyFreeBytes() uint64 {
+	if x != nil {
+		return x.LazyFreeBytes
+	}
+	return 0
+}
+
+func (x *Census) GetHugeTlbBytes() uint64 {
+	if x != nil {
+		return x.HugeTlbBytes
+	}
+	return 0
+}
+
+func (x *Census) GetDriftBytes() uint64 {
+	if x != nil {
+		return x.DriftBytes
+	}
+	return 0
+}
+
+func (x *Census) GetLimited() []byte {
+	if x != nil {
+		return x.Limited
+	}
+	return nil
+}
+
+func (x *Census) GetOccasion() string {
+	if x != nil {
+		return x.Occasion
+	}
+	return ""
+}
+
+func (x *Census) GetLiveHeapBytes() uint64 {
+	if x != nil {
+		return x.LiveHeapBytes
+	}
+	return 0
+}
+
+func (x *Census) GetSites() *CensusSites {
+	if x != nil {
+		return x.Sites
+	}
+	return nil
+}
+
+// The shares of heap sites, and of the program's own mappings. They are not scaled when sampling.
+type CensusSites struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SiteDistance  []uint32               `protobuf:"varint,1,rep,packed,name=site_distance,json=siteDistance,proto3" json:"site_distance,omitempty"` // the site's number less the previous row's; rows ascend
+	ResidentBytes []uint64               `protobuf:"varint,2,rep,packed,name=resident_bytes,json=residentBytes,proto3" json:"resident_bytes,omitempty"`
+	PinnedBytes   []uint64               `protobuf:"varint,3,rep,packed,name=pinned_bytes,json=pinnedBytes,proto3" json:"pinned_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CensusSites) Reset() {
+	*x = CensusSites{}
+	mi := &file_extension_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CensusSites) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CensusSites) ProtoMessage() {}
+
+func (x *CensusSites) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CensusSites.ProtoReflect.Descriptor instead.
+func (*CensusSites) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CensusSites) GetSiteDistance() []uint32 {
+	if x != nil {
+		return x.SiteDistance
+	}
+	return nil
+}
+
+func (x *CensusSites) GetResidentBytes() []uint64 {
+	if x != nil {
+		return x.ResidentBytes
+	}
+	return nil
+}
+
+func (x *CensusSites) GetPinnedBytes() []uint64 {
+	if x != nil {
+		return x.PinnedBytes
+	}
+	return nil
+}
+
 type Ledger struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Allocations       uint64                 `protobuf:"varint,1,opt,name=allocations,proto3" json:"allocations,omitempty"`
@@ -975,7 +1259,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_extension_proto_msgTypes[10]
+	mi := &file_extension_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1271,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[10]
+	mi := &file_extension_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1284,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{10}
+	return file_extension_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Ledger) GetAllocations() uint64 {
@@ -1068,7 +1352,7 @@ type SiteRows struct {
 
 func (x *SiteRows) Reset() {
 	*x = SiteRows{}
-	mi := &file_extension_proto_msgTypes[11]
+	mi := &file_extension_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1364,7 @@ func (x *SiteRows) String() string {
 func (*SiteRows) ProtoMessage() {}
 
 func (x *SiteRows) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[11]
+	mi := &file_extension_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1377,7 @@ func (x *SiteRows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SiteRows.ProtoReflect.Descriptor instead.
 func (*SiteRows) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{11}
+	return file_extension_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SiteRows) GetSiteDistance() []uint32 {
@@ -1170,7 +1454,7 @@ type ThreadRow struct {
 
 func (x *ThreadRow) Reset() {
 	*x = ThreadRow{}
-	mi := &file_extension_proto_msgTypes[12]
+	mi := &file_extension_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1182,7 +1466,7 @@ func (x *ThreadRow) String() string {
 func (*ThreadRow) ProtoMessage() {}
 
 func (x *ThreadRow) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[12]
+	mi := &file_extension_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1195,7 +1479,7 @@ func (x *ThreadRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadRow.ProtoReflect.Descriptor instead.
 func (*ThreadRow) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{12}
+	return file_extension_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ThreadRow) GetId() uint32 {
@@ -1276,7 +1560,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_extension_proto_msgTypes[13]
+	mi := &file_extension_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1572,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[13]
+	mi := &file_extension_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1585,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{13}
+	return file_extension_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Health) GetLostEvents() uint64 {
@@ -1366,7 +1650,7 @@ type Reachability struct {
 
 func (x *Reachability) Reset() {
 	*x = Reachability{}
-	mi := &file_extension_proto_msgTypes[14]
+	mi := &file_extension_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1662,7 @@ func (x *Reachability) String() string {
 func (*Reachability) ProtoMessage() {}
 
 func (x *Reachability) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[14]
+	mi := &file_extension_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1675,7 @@ func (x *Reachability) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reachability.ProtoReflect.Descriptor instead.
 func (*Reachability) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{14}
+	return file_extension_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Reachability) GetSite() []uint32 {
@@ -1432,7 +1716,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_extension_proto_msgTypes[15]
+	mi := &file_extension_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +1728,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[15]
+	mi := &file_extension_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +1741,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{15}
+	return file_extension_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Mark) GetName() []byte {
@@ -1487,7 +1771,7 @@ type Survivors struct {
 
 func (x *Survivors) Reset() {
 	*x = Survivors{}
-	mi := &file_extension_proto_msgTypes[16]
+	mi := &file_extension_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1783,7 @@ func (x *Survivors) String() string {
 func (*Survivors) ProtoMessage() {}
 
 func (x *Survivors) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[16]
+	mi := &file_extension_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1796,7 @@ func (x *Survivors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survivors.ProtoReflect.Descriptor instead.
 func (*Survivors) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{16}
+	return file_extension_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Survivors) GetSite() []uint32 {
@@ -1559,7 +1843,7 @@ type Preview struct {
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_extension_proto_msgTypes[17]
+	mi := &file_extension_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1855,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[17]
+	mi := &file_extension_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1868,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{17}
+	return file_extension_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Preview) GetStartNs() uint64 {
@@ -1700,7 +1984,7 @@ const file_extension_proto_rawDesc = "" +
 	"\x04type\x18\x03 \x03(\rR\x04type\x12\x10\n" +
 	"\x03end\x18\x04 \x03(\rR\x03end\x12\x10\n" +
 	"\x03tag\x18\x05 \x03(\fR\x03tag\x12\x1a\n" +
-	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\x92\x04\n" +
+	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xe3\x04\n" +
 	"\bInterval\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\rR\aprocess\x12\x1d\n" +
 	"\n" +
@@ -1721,7 +2005,45 @@ const file_extension_proto_rawDesc = "" +
 	"\tallocator\x18\x14 \x01(\fR\tallocator\x12\x19\n" +
 	"\x04mark\x18\x1e \x01(\v2\x05.MarkR\x04mark\x12(\n" +
 	"\tsurvivors\x18\x1f \x01(\v2\n" +
-	".SurvivorsR\tsurvivors\"\x8e\x02\n" +
+	".SurvivorsR\tsurvivors\x12#\n" +
+	"\bcensuses\x18\x0e \x03(\v2\a.CensusR\bcensuses\x12*\n" +
+	"\x11highest_rss_bytes\x18\x0f \x01(\x04R\x0fhighestRssBytes\"\xe3\x05\n" +
+	"\x06Census\x12\x1d\n" +
+	"\n" +
+	"elapsed_ns\x18\x01 \x01(\x04R\telapsedNs\x12\x1f\n" +
+	"\vtotal_bytes\x18\x02 \x01(\x04R\n" +
+	"totalBytes\x12\x1b\n" +
+	"\tpss_bytes\x18\x03 \x01(\x04R\bpssBytes\x12\x1d\n" +
+	"\n" +
+	"swap_bytes\x18\x04 \x01(\x04R\tswapBytes\x12\x1d\n" +
+	"\n" +
+	"heap_bytes\x18\x05 \x01(\x04R\theapBytes\x12!\n" +
+	"\fpinned_bytes\x18\x06 \x01(\x04R\vpinnedBytes\x120\n" +
+	"\x14allocator_free_bytes\x18\a \x01(\x04R\x12allocatorFreeBytes\x12,\n" +
+	"\x12earlier_heap_bytes\x18\b \x01(\x04R\x10earlierHeapBytes\x12#\n" +
+	"\rmapping_bytes\x18\t \x01(\x04R\fmappingBytes\x12\x1f\n" +
+	"\vstack_bytes\x18\n" +
+	" \x01(\x04R\n" +
+	"stackBytes\x12\x1d\n" +
+	"\n" +
+	"data_bytes\x18\v \x01(\x04R\tdataBytes\x12\x1d\n" +
+	"\n" +
+	"file_bytes\x18\f \x01(\x04R\tfileBytes\x12%\n" +
+	"\x0eprofiler_bytes\x18\r \x01(\x04R\rprofilerBytes\x12\x1f\n" +
+	"\vother_bytes\x18\x0e \x01(\x04R\n" +
+	"otherBytes\x12&\n" +
+	"\x0flazy_free_bytes\x18\x0f \x01(\x04R\rlazyFreeBytes\x12$\n" +
+	"\x0ehuge_tlb_bytes\x18\x10 \x01(\x04R\fhugeTlbBytes\x12\x1f\n" +
+	"\vdrift_bytes\x18\x11 \x01(\x04R\n" +
+	"driftBytes\x12\x18\n" +
+	"\alimited\x18\x12 \x01(\fR\alimited\x12\x1a\n" +
+	"\boccasion\x18\x13 \x01(\tR\boccasion\x12&\n" +
+	"\x0flive_heap_bytes\x18\x14 \x01(\x04R\rliveHeapBytes\x12\"\n" +
+	"\x05sites\x18\x15 \x01(\v2\f.CensusSitesR\x05sites\"|\n" +
+	"\vCensusSites\x12#\n" +
+	"\rsite_distance\x18\x01 \x03(\rR\fsiteDistance\x12%\n" +
+	"\x0eresident_bytes\x18\x02 \x03(\x04R\rresidentBytes\x12!\n" +
+	"\fpinned_bytes\x18\x03 \x03(\x04R\vpinnedBytes\"\x8e\x02\n" +
 	"\x06Ledger\x12 \n" +
 	"\vallocations\x18\x01 \x01(\x04R\vallocations\x12'\n" +
 	"\x0fallocated_bytes\x18\x02 \x01(\x04R\x0eallocatedBytes\x12)\n" +
@@ -1808,7 +2130,7 @@ func file_extension_proto_rawDescGZIP() []byte {
 }
 
 var file_extension_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_extension_proto_goTypes = []any{
 	(FrameKind)(0),       // 0: FrameKind
 	(*Extension)(nil),    // 1: Extension
@@ -1821,14 +2143,16 @@ var file_extension_proto_goTypes = []any{
 	(*Nodes)(nil),        // 8: Nodes
 	(*Sites)(nil),        // 9: Sites
 	(*Interval)(nil),     // 10: Interval
-	(*Ledger)(nil),       // 11: Ledger
-	(*SiteRows)(nil),     // 12: SiteRows
-	(*ThreadRow)(nil),    // 13: ThreadRow
-	(*Health)(nil),       // 14: Health
-	(*Reachability)(nil), // 15: Reachability
-	(*Mark)(nil),         // 16: Mark
-	(*Survivors)(nil),    // 17: Survivors
-	(*Preview)(nil),      // 18: Preview
+	(*Census)(nil),       // 11: Census
+	(*CensusSites)(nil),  // 12: CensusSites
+	(*Ledger)(nil),       // 13: Ledger
+	(*SiteRows)(nil),     // 14: SiteRows
+	(*ThreadRow)(nil),    // 15: ThreadRow
+	(*Health)(nil),       // 16: Health
+	(*Reachability)(nil), // 17: Reachability
+	(*Mark)(nil),         // 18: Mark
+	(*Survivors)(nil),    // 19: Survivors
+	(*Preview)(nil),      // 20: Preview
 }
 var file_extension_proto_depIdxs = []int32{
 	2,  // 0: Extension.recording:type_name -> Recording
@@ -1841,20 +2165,22 @@ var file_extension_proto_depIdxs = []int32{
 	10, // 7: Extension.intervals:type_name -> Interval
 	4,  // 8: Extension.unrecorded:type_name -> Unrecorded
 	0,  // 9: Frames.kind:type_name -> FrameKind
-	11, // 10: Interval.heap:type_name -> Ledger
-	11, // 11: Interval.mappings:type_name -> Ledger
-	11, // 12: Interval.traced:type_name -> Ledger
-	12, // 13: Interval.sites:type_name -> SiteRows
-	13, // 14: Interval.threads:type_name -> ThreadRow
-	14, // 15: Interval.health:type_name -> Health
-	15, // 16: Interval.reachability:type_name -> Reachability
-	16, // 17: Interval.mark:type_name -> Mark
-	17, // 18: Interval.survivors:type_name -> Survivors
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	13, // 10: Interval.heap:type_name -> Ledger
+	13, // 11: Interval.mappings:type_name -> Ledger
+	13, // 12: Interval.traced:type_name -> Ledger
+	14, // 13: Interval.sites:type_name -> SiteRows
+	15, // 14: Interval.threads:type_name -> ThreadRow
+	16, // 15: Interval.health:type_name -> Health
+	17, // 16: Interval.reachability:type_name -> Reachability
+	18, // 17: Interval.mark:type_name -> Mark
+	19, // 18: Interval.survivors:type_name -> Survivors
+	11, // 19: Interval.censuses:type_name -> Census
+	12, // 20: Census.sites:type_name -> CensusSites
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_extension_proto_init() }
@@ -1869,7 +2195,7 @@ func file_extension_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_extension_proto_rawDesc), len(file_extension_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

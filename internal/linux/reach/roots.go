@@ -67,7 +67,7 @@ func (s *scan) deadStacks() (dead []span) {
 	for i := range s.regions {
 		r := &s.regions[i]
 		isMain := r.Path == "[stack]"
-		if !isMain && (!r.guarded || !r.isAnonymous() || !r.writable) {
+		if !isMain && (r.GuardBytes == 0 || !r.IsAnonymous() || !r.Writable) {
 			continue
 		}
 		// Only the lowest stack in a region is known to begin where the region does.
@@ -110,7 +110,7 @@ func (s *scan) arenas() (arenas []span) {
 		if r.Path == "[heap]" { // which can include the end of the program's bss
 			arenas = append(arenas, span{max(r.Start, s.firstBreak()), r.End})
 		}
-		if !r.isAnonymous() || !r.writable {
+		if !r.IsAnonymous() || !r.Writable {
 			continue
 		}
 		for at := (r.Start + heapBytes - 1) &^ (heapBytes - 1); at < r.End; at += heapBytes {

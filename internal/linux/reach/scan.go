@@ -6,11 +6,11 @@ import (
 	"io"
 	"os"
 
+	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/procfs"
 )
 
 // The memory of a process that was killed meanwhile reads as empty.
-var errKilled = errors.New("it was killed")
 
 // A pointer is a word outside every block that points into one.
 type pointer struct {
@@ -22,7 +22,7 @@ type scan struct {
 	Process
 	graph
 	memory  *os.File
-	pages   pageTable
+	pages   *pages.Table
 	regions []region
 	window  []byte
 	next    int // the first block that ends above what has been read
@@ -45,11 +45,11 @@ func (s *scan) run() (err error) {
 		return err
 	}
 	defer s.memory.Close()
-	s.pages.file, err = os.Open(procfs.Path(s.PID, "pagemap"))
+	s.pages, err = pages.OpenTable(s.PID)
 	if err != nil {
 		return err
 	}
-	defer s.pages.file.Close()
+	defer s.pages.Close()
 
 	s.window = make([]byte, windowBytes)
 	for i := range s.regions {
@@ -59,7 +59,7 @@ func (s *scan) run() (err error) {
 	}
 	s.outside = s.withoutUnused(s.outside)
 	if _, err := s.memory.ReadAt(s.window[:1], int64(s.regions[0].Start)); errors.Is(err, io.EOF) {
-		return errKilled
+		return pages.ErrGone
 	}
 	return nil
 }
@@ -69,16 +69,16 @@ func (s *scan) sweep(r *region) error {
 	if !r.mayHoldPointers() {
 		return nil
 	}
-	if r.shared {
+	if r.Shared {
 		if s.sweepShared(r) {
 			return nil
 		}
 		s.partlyRead = append(s.partlyRead, r.Path)
 	}
-	if !r.touched {
+	if !r.isTouched() {
 		return nil
 	}
-	runs, err := s.pages.written(r)
+	runs, err := r.written(s.pages)
 	for _, run := range runs {
 		s.read(r, s.memory, 0, run)
 	}

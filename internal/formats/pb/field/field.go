@@ -250,22 +250,56 @@ const (
 
 // The fields of Interval.
 const (
-	IntervalProcess       = 1
-	IntervalElapsedNs     = 2
-	IntervalHeap          = 3
-	IntervalMappings      = 4
-	IntervalTraced        = 5
-	IntervalRssBytes      = 6
-	IntervalSites         = 7
-	IntervalThreads       = 8
-	IntervalSizeHistogram = 9
-	IntervalHealth        = 10
-	IntervalReachability  = 11
-	IntervalLast          = 12
-	IntervalTitle         = 13
-	IntervalAllocator     = 20
-	IntervalMark          = 30
-	IntervalSurvivors     = 31
+	IntervalProcess         = 1
+	IntervalElapsedNs       = 2
+	IntervalHeap            = 3
+	IntervalMappings        = 4
+	IntervalTraced          = 5
+	IntervalRssBytes        = 6
+	IntervalSites           = 7
+	IntervalThreads         = 8
+	IntervalSizeHistogram   = 9
+	IntervalHealth          = 10
+	IntervalReachability    = 11
+	IntervalLast            = 12
+	IntervalTitle           = 13
+	IntervalAllocator       = 20
+	IntervalMark            = 30
+	IntervalSurvivors       = 31
+	IntervalCensuses        = 14
+	IntervalHighestRssBytes = 15
+)
+
+// The fields of Census.
+const (
+	CensusElapsedNs          = 1
+	CensusTotalBytes         = 2
+	CensusPssBytes           = 3
+	CensusSwapBytes          = 4
+	CensusHeapBytes          = 5
+	CensusPinnedBytes        = 6
+	CensusAllocatorFreeBytes = 7
+	CensusEarlierHeapBytes   = 8
+	CensusMappingBytes       = 9
+	CensusStackBytes         = 10
+	CensusDataBytes          = 11
+	CensusFileBytes          = 12
+	CensusProfilerBytes      = 13
+	CensusOtherBytes         = 14
+	CensusLazyFreeBytes      = 15
+	CensusHugeTlbBytes       = 16
+	CensusDriftBytes         = 17
+	CensusLimited            = 18
+	CensusOccasion           = 19
+	CensusLiveHeapBytes      = 20
+	CensusSites              = 21
+)
+
+// The fields of CensusSites.
+const (
+	CensusSitesSiteDistance  = 1
+	CensusSitesResidentBytes = 2
+	CensusSitesPinnedBytes   = 3
 )
 
 // The fields of Ledger.

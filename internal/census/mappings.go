@@ -1,0 +1,75 @@
+package census
+
+import (
+	"sort"
+
+	"nativehook/internal/linux/pages"
+	"nativehook/stats"
+)
+
+// This file tells the program's own mappings from those in which an allocator keeps its heap.
+
+// judgeMappings takes a mapping for an allocator's if the code that made it has ever made one that held a block.
+func (t *Taker) judgeMappings(c *count) {
+	if t.allocatorMappers == nil {
+		t.allocatorMappers = map[uint32]bool{}
+	}
+	for _, m := range c.mappings {
+		mapper, isAllocator := c.process.Mapper(m.Site)
+		if !t.allocatorMappers[mapper] && (isAllocator || c.holdsBlocks(m.Block)) {
+			t.allocatorMappers[mapper] = true
+		}
+	}
+	for i := range c.mappings {
+		m := &c.mappings[i]
+		mapper, _ := c.process.Mapper(m.Site)
+		isKnownCode := mapper != 0
+		if isKnownCode && t.allocatorMappers[mapper] || !isKnownCode && c.holdsBlocks(m.Block) {
+			m.class = AllocatorFree
+		} else if m.Type == stats.Mmap {
+			m.class = Mapping
+		}
+	}
+}
+
+func (c *count) holdsBlocks(mapping stats.Block) bool {
+	for _, p := range c.pages.within(spanOf(mapping)) {
+		if p.class == Pinned {
+			return true
+		}
+	}
+	return false
+}
+
+// claimMappings leaves a file's mapping unclaimed, since its region says whether it is shared.
+func (c *count) claimMappings(regions []pages.Region) {
+	for _, m := range c.mappings {
+		if m.class == Mapping && isStack(regions, m.Addr) {
+			m.class = Stack
+		}
+		resident := c.pages.claim(spanOf(m.Block), m.class)
+		if m.class != AllocatorFree {
+			c.Sites[m.Site].Resident += resident
+		}
+	}
+}
+
+// isStack is for the stock client, which sees the C library map a thread's stack.
+func isStack(regions []pages.Region, address uint64) bool {
+	i := sort.Search(len(regions), func(i int) bool { return regions[i].End > address })
+	for _, r := range regions[i:min(i+2, len(regions))] { // its guard may come first
+		if hasPrefix(r.Path, "[anon:stack") {
+			return r.Start-r.GuardBytes <= address
+		}
+	}
+	return false
+}
+
+// classOfWhole returns the class of the one live mapping that covers a region, if there is one.
+func (c *count) classOfWhole(r *pages.Region) Class {
+	i := sort.Search(len(c.mappings), func(i int) bool { return c.mappings[i].Addr > r.Start }) - 1
+	if i < 0 || spanOf(c.mappings[i].Block).End+c.pages.size <= r.End {
+		return unclaimed
+	}
+	return c.mappings[i].class
+}

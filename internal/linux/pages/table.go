@@ -1,0 +1,150 @@
+package pages
+
+import (
+	"encoding/binary"
+	"errors"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"nativehook/internal/linux/procfs"
+)
+
+// A Span is a range of addresses.
+type Span struct{ Start, End uint64 }
+
+// A Table is the page table of a process.
+type Table struct {
+	// CannotScan makes it read an entry for each page, as it has to on a kernel older than 6.7.
+	CannotScan bool
+
+	file  *os.File
+	found *[256]struct{ start, end, _ uint64 }
+}
+
+// OpenTable opens a process's pagemap.
+func OpenTable(pid int) (*Table, error) {
+	file, err := os.Open(procfs.Path(pid, "pagemap"))
+	if err != nil {
+		return nil, err
+	}
+	return &Table{file: file, found: new([256]struct{ start, end, _ uint64 })}, nil
+}
+
+// Close closes the pagemap.
+func (t *Table) Close() error { return t.file.Close() }
+
+// A choice says which of the present pages are wanted, and whether swapped ones are too.
+type choice struct{ swapped, ofFiles bool }
+
+// Written returns the runs of pages that hold anything that the process wrote. The other
+// pages of a private mapping hold zeros or a file's bytes, and may be terabytes.
+func (t *Table) Written(r *Region) ([]Span, error) {
+	return t.runs(r, choice{swapped: true, ofFiles: r.Shared})
+}
+
+// Resident returns the runs of pages that count in the region's RSS.
+func (t *Table) Resident(r *Region) ([]Span, error) { return t.runs(r, choice{ofFiles: true}) }
+
+func (t *Table) runs(r *Region, wanted choice) ([]Span, error) {
+	if !t.CannotScan {
+		runs, err := t.scan(r, wanted)
+		isUnknownRequest := errors.Is(err, unix.ENOTTY) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS)
+		if !isUnknownRequest {
+			return runs, err
+		}
+		t.CannotScan = true
+	}
+	return t.readEntries(r, wanted)
+}
+
+// scanRequest is the kernel's struct pm_scan_arg.
+type scanRequest struct {
+	size, flags, start, end, walkEnd, runs, mostRuns, mostPages uint64
+	inverted, allOf, anyOf, reported                            uint64
+}
+
+const (
+	pagemapScan = 0xc0606610 // PAGEMAP_SCAN
+
+	pageIsFile    = 1 << 2
+	pageIsPresent = 1 << 3
+	pageIsSwapped = 1 << 4
+	pageIsZero    = 1 << 5 // the kernel's one page of zeros, which a read of untouched memory maps
+)
+
+// scan asks the kernel for the runs, which takes no time where there are no page tables.
+func (t *Table) scan(r *Region, wanted choice) (runs []Span, err error) {
+	var pinner runtime.Pinner
+	pinner.Pin(t.found)
+	defer pinner.Unpin()
+
+	unwanted, anyOf := uint64(pageIsZero), uint64(pageIsPresent)
+	if !wanted.ofFiles {
+		unwanted |= pageIsFile
+	}
+	if wanted.swapped {
+		anyOf |= pageIsSwapped
+	}
+	request := scanRequest{
+		size: uint64(unsafe.Sizeof(scanRequest{})), end: r.End,
+		runs: uint64(uintptr(unsafe.Pointer(t.found))), mostRuns: uint64(len(t.found)),
+		inverted: unwanted, allOf: unwanted, anyOf: anyOf,
+	}
+	for request.start = r.Start; request.start < r.End; request.start = request.walkEnd {
+		count, _, errno := unix.Syscall(unix.SYS_IOCTL, t.file.Fd(), pagemapScan, uintptr(unsafe.Pointer(&request)))
+		if errno != 0 {
+			return nil, errno
+		}
+		for _, run := range t.found[:count] {
+			runs = AppendRun(runs, Span{run.start, run.end})
+		}
+		if int(count) < len(t.found) {
+			break
+		}
+	}
+	return runs, nil
+}
+
+// The bits of an entry in pagemap.
+const entryIsPresent, entryIsSwapped, entryIsFile, entryIsExclusive = 1 << 63, 1 << 62, 1 << 61, 1 << 56
+
+// readEntries reads eight bytes for each page of the region.
+func (t *Table) readEntries(r *Region, wanted choice) (runs []Span, err error) {
+	const pagesAtOnce = 1 << 15
+	page := uint64(os.Getpagesize())
+	entries := make([]byte, 8*min((r.End-r.Start)/page, pagesAtOnce))
+	for base := r.Start; base < r.End; base += pagesAtOnce * page {
+		count := min((r.End-base)/page, pagesAtOnce)
+		if _, err := t.file.ReadAt(entries[:8*count], int64(base/page*8)); err != nil {
+			return nil, err
+		}
+		for i := range count {
+			if wanted.has(binary.LittleEndian.Uint64(entries[8*i:]), r) {
+				runs = AppendRun(runs, Span{base + i*page, base + (i+1)*page})
+			}
+		}
+	}
+	return runs, nil
+}
+
+func (c choice) has(entry uint64, r *Region) bool {
+	if entry&entryIsPresent == 0 {
+		return c.swapped && entry&entryIsSwapped != 0
+	}
+	// An entry does not say that it is the page of zeros. But that is the only one to be shared without smaps counting it.
+	isZero := entry&entryIsExclusive == 0 && r.WithOthers == 0 && r.IsAnonymous() && !c.swapped
+	return !isZero && (c.ofFiles || entry&entryIsFile == 0)
+}
+
+// AppendRun adds a run that begins no lower than the last, and joins the two if they touch.
+func AppendRun(runs []Span, run Span) []Span {
+	if len(runs) == 0 || runs[len(runs)-1].End < run.Start {
+		return append(runs, run)
+	}
+	last := &runs[len(runs)-1]
+	last.End = max(last.End, run.End)
+	return runs
+}
