@@ -58,6 +58,8 @@ type nativeSettings struct {
 	rulesOffset, rulesBytes, filterOffset, _ uint32
 }
 
+const blocksFromBefore = 1
+
 const (
 	waitsForRoom   = 1
 	waitsForAnswer = 2

@@ -5,14 +5,15 @@ import "nativehook/internal/event"
 // Traits implements Client.
 func (n *Native) Traits() event.Traits {
 	return event.Traits{
-		OwnCode:      n.OwnCode,
-		CopiesAtCall: true,
-		SendsMaps:    true,
-		IsHeldUp:     func() bool { return n.hole.open },
-		Walker:       n,
-		Scanned:      n,
-		Detourer:     n,
-		SendRunsTo:   func(handle func(*event.Run)) { n.HandleRun = handle },
+		OwnCode:          n.OwnCode,
+		CopiesAtCall:     true,
+		SendsMaps:        true,
+		IsHeldUp:         func() bool { return n.hole.open },
+		HasEarlierBlocks: func() bool { return n.header.hasOlderBlocks.Load()&blocksFromBefore != 0 },
+		Walker:           n,
+		Scanned:          n,
+		Detourer:         n,
+		SendRunsTo:       func(handle func(*event.Run)) { n.HandleRun = handle },
 	}
 }
 

@@ -15,9 +15,26 @@ func spanOf(b stats.Block) pages.Span {
 	return pages.Span{Start: start, End: start + min(b.Size, addressBits)}
 }
 
-// placeBlocks counts the resident bytes of each block. It also collects the mappings.
-func (c *count) placeBlocks() {
+// inBatches passes the live blocks and mappings to visit, with their pages in the processor's cache.
+func (c *count) inBatches(visit func([]stats.Block)) {
+	batch := make([]stats.Block, 0, 512)
+	flush := func() {
+		c.pages.fetch(batch)
+		visit(batch)
+		batch = batch[:0]
+	}
 	for b := range c.process.Heap.Live() {
+		batch = append(batch, b)
+		if len(batch) == cap(batch) {
+			flush()
+		}
+	}
+	flush()
+}
+
+// placeBlocks counts the resident bytes of each block. It also collects the mappings.
+func (c *count) placeBlocks(batch []stats.Block) {
+	for _, b := range batch {
 		switch b.Type {
 		case stats.Malloc:
 			c.Sites[b.Site].Resident += c.placeBlock(spanOf(b))
@@ -51,9 +68,10 @@ func (p *page) hold(bytes, pageSize uint64) uint64 {
 }
 
 // sharePinned charges the rest of each page, evenly, to the blocks on it. Only a block's first and last page can have a rest.
-func (c *count) sharePinned() {
+// It uses the pages' counts up, so it comes last.
+func (c *count) sharePinned(batch []stats.Block) {
 	size := c.pages.size
-	for b := range c.process.Heap.Live() {
+	for _, b := range batch {
 		if b.Type != stats.Malloc {
 			continue
 		}
@@ -71,8 +89,8 @@ func (p *page) takeShare(pageSize uint64) uint64 {
 	if p.blocks == 0 {
 		return 0
 	}
-	share := (uint32(pageSize) - p.used - uint32(p.shared)) / uint32(p.blocks)
-	p.shared += uint16(share)
+	share := (uint32(pageSize) - p.used) / uint32(p.blocks)
+	p.used += share
 	p.blocks--
 	return uint64(share)
 }

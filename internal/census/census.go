@@ -108,10 +108,7 @@ type liveMapping struct {
 
 func (t *Taker) join(p Process, regions []pages.Region, resident *residentPages) *Census {
 	c := &count{Census: &Census{Sites: make([]Share, p.Heap.SiteCount()+1)}, process: p, pages: resident}
-	c.placeBlocks()
-	if !p.HasUnseenBlocks {
-		c.sharePinned()
-	}
+	c.inBatches(c.placeBlocks)
 	t.judgeMappings(c)
 	c.claimMappings(regions)
 	for _, span := range p.ClientMemory {
@@ -124,6 +121,8 @@ func (t *Taker) join(p Process, regions []pages.Region, resident *residentPages)
 	if p.HasUnseenBlocks {
 		c.Bytes[EarlierHeap] += c.Bytes[Pinned] + c.Bytes[AllocatorFree]
 		c.Bytes[Pinned], c.Bytes[AllocatorFree] = 0, 0
+	} else {
+		c.inBatches(c.sharePinned)
 	}
 	return c.Census
 }

@@ -6,14 +6,14 @@ import (
 	"sort"
 
 	"nativehook/internal/linux/pages"
+	"nativehook/stats"
 )
 
 // A page is what a census knows of one.
 type page struct {
 	used       uint32 // bytes of live blocks
 	blocks     uint16
-	shared     uint16 // how much of the rest has been charged to blocks
-	class      Class  // of the rest
+	class      Class // of the rest
 	isResident bool
 }
 
@@ -25,14 +25,20 @@ type chunk struct {
 	pages  [pagesOfAChunk]page
 }
 
+type cachedChunk struct {
+	number uint64 // a copy of the chunk's, which spares a cache miss
+	*chunk
+}
+
 // residentPages take room only where something is resident.
 type residentPages struct {
 	size     uint64   // of a page
 	shift    int      // its logarithm
 	chunks   []*chunk // ascending
 	byNumber map[uint64]*chunk
-	recent   [1 << 13]*chunk // a cache of byNumber, since blocks come in no order
-	absent   page            // stands for each page outside the chunks
+	recent   [1 << 13]cachedChunk // a cache of byNumber, since blocks come in no order
+	fetched  uint32               // see fetch
+	absent   page                 // stands for each page outside the chunks
 }
 
 func newResidentPages(pageSize uint64) *residentPages {
@@ -75,14 +81,24 @@ func (r *residentPages) at(address uint64) *page {
 	pageNumber := address >> (r.shift & 63)
 	number := pageNumber / pagesOfAChunk
 	cached := &r.recent[number%uint64(len(r.recent))]
-	if *cached == nil || (*cached).number != number {
+	if cached.chunk == nil || cached.number != number {
 		found := r.byNumber[number]
 		if found == nil {
 			return &r.absent
 		}
-		*cached = found
+		*cached = cachedChunk{number, found}
 	}
-	return &(*cached).pages[pageNumber%pagesOfAChunk]
+	return &cached.pages[pageNumber%pagesOfAChunk]
+}
+
+// fetch reads the pages of many blocks in a loop that does nothing else. The processor then
+// waits for all of them at once, and not for one after the other.
+func (r *residentPages) fetch(blocks []stats.Block) {
+	sum := uint32(0)
+	for i := range blocks {
+		sum += r.at(blocks[i].Addr & addressBits).used
+	}
+	r.fetched = sum // or the compiler would leave the reads out
 }
 
 // within yields the resident pages that overlap a span, with their addresses.

@@ -16,6 +16,8 @@ type Traits struct {
 
 	// IsHeldUp, unless nil, reports that the latest drain stopped at a record that was not yet whole.
 	IsHeldUp func() bool
+	// HasEarlierBlocks, unless nil, reports that the process had a heap before it connected, as a forked child has.
+	HasEarlierBlocks func() bool
 
 	// Walker is nil unless the client walks its own stacks.
 	Walker Walker

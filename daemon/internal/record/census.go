@@ -130,11 +130,14 @@ func (l *Loop) beganLate() bool {
 	return l.target.Info.Attached == "signal" || l.target.Info.Attached == "ptrace"
 }
 
+func (l *Loop) hasEarlierBlocks() bool {
+	return l.traits.HasEarlierBlocks != nil && l.traits.HasEarlierBlocks()
+}
+
 func (l *Loop) hasUnseenBlocks() bool {
 	config := l.options.Config.Hook
-	hasOlderBlocks := l.traits.Scanned != nil && l.traits.Scanned.HasOlderBlocks()
 	isFiltered := l.leavesOutBlocks() || config.MallocDisable || config.MmapDisable || config.FilterSize < 0
-	return l.beganLate() || hasOlderBlocks || isFiltered || l.client.Lost() > 0
+	return l.beganLate() || l.hasEarlierBlocks() || isFiltered || l.client.Lost() > 0
 }
 
 // turnover counts the bytes that have been allocated, and again those that have been released.

@@ -89,7 +89,7 @@ static bool session_map(int file, uint32_t bytes, void *address) {
     session.rule_tables[0] = (const struct rule *)rules;
     session.rule_tables[1] = (const struct rule *)(rules + session.settings.rules_bytes / 2);
 
-    session.header->has_older_blocks = session.generation > 0; // those of the parent, or of an earlier attach
+    session.header->has_older_blocks = session.generation > 0 ? BLOCKS_FROM_BEFORE : 0; // those of the parent, or of an earlier attach
     session.generation++;
     session.limit = 0;
     session.stalled_at = 0;

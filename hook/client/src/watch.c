@@ -76,7 +76,7 @@ HOOK(int, madvise, void *start, size_t length, int advice) {
 // libc's own allocator does not come through here. What anyone else takes from the break
 // lies among its free chunks, so a leak check can then no longer pass those over.
 HOOK(void *, sbrk, intptr_t increment) {
-    if (increment > 0 && thread_ready()) STORE(session.header->has_older_blocks, true);
+    if (increment > 0 && thread_ready()) __atomic_or_fetch(&session.header->has_older_blocks, BLOCKS_IN_BREAK, __ATOMIC_SEQ_CST);
     return NEXT(sbrk)(increment);
 }
 

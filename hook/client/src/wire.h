@@ -47,6 +47,11 @@ struct settings {
     uint32_t rules_offset, rules_bytes, filter_offset, padding;
 };
 
+enum older_blocks {
+    BLOCKS_FROM_BEFORE = 1, // a fork or an attach
+    BLOCKS_IN_BREAK = 2,    // perhaps, in memory that was taken with sbrk
+};
+
 enum waiter { FOR_ROOM = 1, FOR_ANSWER = 2 };
 
 // Positions count words and wrap at 2^32. Each group has a cache line to itself.
@@ -58,7 +63,7 @@ struct header {
     _Alignas(128) uint64_t lost;
     uint32_t wait_rounds; // rises while a writer waits, to show that the process runs
     uint32_t abandoned_before; // a thread jumped out of a record below this position
-    uint32_t has_older_blocks; // the process has memory that holds blocks which were never logged
+    uint32_t has_older_blocks; // the process has memory that holds blocks which were never logged; see enum older_blocks
     uint32_t abandoned_records; // how many times a thread jumped out of a record
     uint32_t gave_way; // the client has stopped, since the program needed its address space
 
