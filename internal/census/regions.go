@@ -59,10 +59,10 @@ func kindOfAnonymous(r, below *pages.Region, modules map[string]bool) regionKind
 		return regionKind{leading: Profiler}
 	case below.Writable && modules[below.Path]:
 		return regionKind{leading: Data}
-	case r.Start%arenaAlignment == 0 && r.Writable:
-		return regionKind{owner: AllocatorFree}
 	case r.GuardBytes > 0 && r.GuardBytes <= largestGuard && r.Writable:
 		return regionKind{leading: Stack}
+	case r.Start%arenaAlignment == 0 && r.Writable:
+		return regionKind{owner: AllocatorFree}
 	}
 	return regionKind{}
 }

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -32,6 +33,7 @@ const (
 type censuses struct {
 	taker           census.Taker
 	largest, latest *writer.Census
+	ofMarks         []*writer.Census // until they are written
 	clientMemory    map[pages.Span]bool
 
 	polledAt   time.Time
@@ -183,7 +185,24 @@ func (l *Loop) mapperOf(site stats.SiteID) (frame uint32, isAllocator bool) {
 	return frame, module != nil && allocatorLibrary.MatchString(module.Path)
 }
 
-// toWrite holds back a census whose drift is not known yet.
+func (l *Loop) takeCensusForMark() {
+	c := &l.censuses
+	before := c.latest
+	l.takeCensus("mark")
+	if c.latest != before {
+		c.ofMarks = append(c.ofMarks, c.latest)
+	}
+}
+
+// toWrite returns the censuses that matter, oldest first. It holds back one whose drift is not known yet.
 func (c *censuses) toWrite(isLastInterval bool) []*writer.Census {
-	return slices.DeleteFunc([]*writer.Census{c.largest, c.latest}, func(taken *writer.Census) bool { return taken == c.drifting && !isLastInterval })
+	all := append([]*writer.Census{c.largest, c.latest}, c.ofMarks...)
+	all = slices.DeleteFunc(all, func(taken *writer.Census) bool { return taken == nil || taken == c.drifting && !isLastInterval })
+	slices.SortFunc(all, func(a, b *writer.Census) int { return cmp.Compare(a.Elapsed, b.Elapsed) })
+	return slices.Compact(all)
+}
+
+// forgetWritten is called after an interval.
+func (c *censuses) forgetWritten() {
+	c.ofMarks = slices.DeleteFunc(c.ofMarks, func(taken *writer.Census) bool { return taken != c.drifting })
 }

@@ -119,6 +119,7 @@ func (l *Loop) endInterval(status writer.Status) {
 		l.outputError = err
 	}
 	l.heap.EndInterval(status.Time)
+	l.censuses.forgetWritten()
 	l.frames.ReleasePages()
 	l.intervals.writtenFrames = len(l.shown.Frames)
 }

@@ -78,6 +78,7 @@ func (l *Loop) mark(wanted string) error {
 		return err
 	}
 	l.heap.Mark()
+	l.takeCensusForMark()
 	status := l.status(false)
 	status.Mark, status.Survivors = name, true
 	l.endInterval(status)
