@@ -13,7 +13,7 @@ var _ = register(command{
 	name:    "check",
 	rank:    30,
 	summary: "fail a CI job when a trace is over a leak or peak budget",
-	usage: `FILE... --max-leaked SIZE | --max-peak SIZE | --max-lost SIZE | --max-growth SIZE [OPTION]...
+	usage: `FILE... --max-leaked SIZE | --max-peak SIZE | --max-lost SIZE | --max-growth SIZE | --max-resident SIZE [OPTION]...
 
 Exits 1 and prints the stacks to blame if a budget is exceeded. It also exits 1 if the
 trace may lack memory: a process was not recorded, events were lost, or the file is cut.
@@ -32,10 +32,11 @@ func setupCheck(flags *flag.FlagSet) func([]string) error {
 	regexpFlag(flags, &o.Gate.AllowUnrecorded, "allow-unrecorded", "pass the processes that were not recorded if their command matches `REGEXP`")
 	var budgets []report.Budget
 	for measure, usage := range map[string]string{
-		"leaked": "the most that may be left unfreed, a `SIZE`",
-		"peak":   "the most that may be in use at once, a `SIZE`",
-		"lost":   "the most that may be lost, directly or not, a `SIZE`; needs record --leak-check",
-		"growth": "the most that steadily rising stacks may gain, a `SIZE`",
+		"leaked":   "the most that may be left unfreed, a `SIZE`",
+		"peak":     "the most that may be in use at once, a `SIZE`",
+		"lost":     "the most that may be lost, directly or not, a `SIZE`; needs record --leak-check",
+		"resident": "the highest resident size (RSS) that a process may reach, a `SIZE`",
+		"growth":   "the most that steadily rising stacks may gain, a `SIZE`",
 	} {
 		flags.Func("max-"+measure, usage, func(text string) error {
 			bytes, err := bytesize.Parse(text)
@@ -46,7 +47,7 @@ func setupCheck(flags *flag.FlagSet) func([]string) error {
 	return func(paths []string) error {
 		switch {
 		case budgets == nil:
-			return usagef("check needs a budget: --max-leaked, --max-peak, --max-lost or --max-growth")
+			return usagef("check needs a budget: --max-leaked, --max-peak, --max-lost, --max-growth or --max-resident")
 		case o.Gate.PerProcess && len(o.bases) > 0:
 			return usagef("the processes of two recordings cannot be matched, so --per-process excludes --base")
 		}

@@ -27,7 +27,7 @@ written. Several files are the processes, or the rotated parts, of one recording
   nativehook report app.htrace -o app.html
   nativehook report new.htrace --base old.htrace`,
 	setup: func(flags *flag.FlagSet) func([]string) error {
-		o := newReportOptions(flags, "leaked, peak, allocated, count, temporary, growth or lost")
+		o := newReportOptions(flags, "leaked, peak, allocated, count, temporary, growth, lost, resident or pinned")
 		o.declareForTraces(flags)
 		return func(paths []string) error { return o.run(paths, o.loadTraces) }
 	},

@@ -23,7 +23,8 @@ func (p *Profile) Subtract(base *Profile) {
 	}
 	byName, matched := New(), map[match]candidate{}
 	var sites []Site
-	whole := &Process{LeakChecked: p.LeakChecked() && base.LeakChecked()}
+	whole := &Process{LeakChecked: p.LeakChecked() && base.LeakChecked(), Residence: p.residenceOver(base)}
+	lacksPinned := cmp.Or(p.LacksPinned(), base.LacksPinned())
 	for _, side := range []*Profile{p, base} {
 		combine := (*Counters).Add
 		if side == base {
@@ -60,6 +61,7 @@ func (p *Profile) Subtract(base *Profile) {
 	p.Lacks = Lacks{
 		Temporaries: cmp.Or(p.Lacks.Temporaries, base.Lacks.Temporaries),
 		Threads:     "the threads of two recordings cannot be matched; leave out --base",
+		Pinned:      lacksPinned,
 		PeakBlocks:  true,
 	}
 	for _, missed := range base.Unrecorded {

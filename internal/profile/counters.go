@@ -9,6 +9,9 @@ type Counters struct {
 	Temporaries                    int64
 	GrowthBytes                    int64 // see Profile.MeasureGrowth
 
+	// At the last census. See Class.
+	ResidentBytes, PinnedBytes int64
+
 	// After a leak check, these add up to LeakedBytes.
 	LostBytes, IndirectlyLostBytes, ReachableBytes int64
 }
@@ -32,6 +35,8 @@ func (c *Counters) addTimes(sign int64, other Counters) {
 	c.PeakBytes += sign * other.PeakBytes
 	c.Temporaries += sign * other.Temporaries
 	c.GrowthBytes += sign * other.GrowthBytes
+	c.ResidentBytes += sign * other.ResidentBytes
+	c.PinnedBytes += sign * other.PinnedBytes
 	c.LostBytes += sign * other.LostBytes
 	c.IndirectlyLostBytes += sign * other.IndirectlyLostBytes
 	c.ReachableBytes += sign * other.ReachableBytes

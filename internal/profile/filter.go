@@ -45,6 +45,7 @@ func (process *Process) renumberSites(sites []uint32) {
 			}
 		}
 	}
+	process.Resident, process.ResidentAtPeak = process.Resident.renumbered(sites), process.ResidentAtPeak.renumbered(sites)
 	ofSurvivor := func(s *Survivor) *uint32 { return &s.Site }
 	process.Survivors = renumbered(process.Survivors, ofSurvivor, sites)
 	process.Marks = slices.Clone(process.Marks)
@@ -82,7 +83,7 @@ func (p *Profile) Suppress(patterns []*regexp.Regexp) {
 			if site := &p.Sites[i]; matches[site.Node] {
 				leak := site.Counters
 				leak.Allocations, leak.AllocatedBytes, leak.Temporaries = 0, 0, 0
-				leak.PeakAllocations, leak.PeakBytes = 0, 0
+				leak.PeakAllocations, leak.PeakBytes, leak.ResidentBytes, leak.PinnedBytes = 0, 0, 0, 0
 				site.Subtract(leak)
 				p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(leak)
 				blocks, bytes = blocks+leak.LeakedAllocations, bytes+leak.LeakedBytes

@@ -46,7 +46,8 @@ type Profile struct {
 // Lacks says why a recording cannot answer a question, and which option would; "" means that it can.
 type Lacks struct {
 	Temporaries, Threads string
-	PeakBlocks           bool // PeakAllocations is not known
+	Pinned               string // only in a comparison; otherwise the censuses tell
+	PeakBlocks           bool   // PeakAllocations is not known
 }
 
 // A Module is a mapped file, or the script of a frame.
@@ -141,6 +142,8 @@ type Process struct {
 	Health                 Health
 	LeakChecked            bool          // the counters split leaks by reachability
 	GrowthSpan             time.Duration // what GrowthBytes was gained over; 0 if the timeline is too short to tell
+
+	Residence
 
 	cell time.Duration // moments within one cell of this width are merged
 }

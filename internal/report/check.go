@@ -3,6 +3,7 @@ package report
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -12,7 +13,8 @@ import (
 	"nativehook/internal/text/words"
 )
 
-// A Budget is the most bytes that a measure (leaked, peak, lost or growth) may have.
+// A Budget is the most bytes that a measure (leaked, peak, lost or growth) may have,
+// or as "resident" the most that a process may have resident.
 // In a comparison it limits the rise.
 type Budget struct {
 	Measure string
@@ -48,6 +50,7 @@ type budgetResult struct {
 
 	by    measure
 	sites []uint32
+	owner *profile.Process // of a resident size
 }
 
 type unrecordedResult struct {
@@ -82,6 +85,14 @@ func (r *Report) judge(budgets []Budget) (*verdict, error) {
 	}
 	v := &verdict{Budgets: []budgetResult{}, Unrecorded: []unrecordedResult{}, Gaps: []gapResult{}}
 	for _, budget := range budgets {
+		if budget.Measure == byResident.name {
+			results, err := r.judgeResident(budget.Bytes)
+			if err != nil {
+				return nil, fmt.Errorf("--max-resident: %w", err)
+			}
+			v.Budgets = append(v.Budgets, results...)
+			continue
+		}
 		m := heapMeasures[slices.IndexFunc(heapMeasures, func(m measure) bool { return m.name == budget.Measure })]
 		if why := r.lacks(m); why != "" {
 			return nil, fmt.Errorf("--max-%s: %s", m.name, why)
@@ -134,6 +145,30 @@ func (r *Report) judgeBudget(m measure, budget int64) (results []budgetResult) {
 	}
 	slices.SortStableFunc(results, func(a, b budgetResult) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return results
+}
+
+// judgeResident judges the highest resident size: of the largest process, or with --per-process of each.
+func (r *Report) judgeResident(budget int64) (results []budgetResult, err error) {
+	if r.Largest() == nil {
+		return nil, errors.New(r.LacksShares())
+	}
+	if r.options.filtered() {
+		return nil, errors.New("the resident size is a whole process's, so it excludes --focus and --ignore")
+	}
+	for _, process := range r.Processes {
+		result := budgetResult{
+			Passed: process.HighestRSS <= budget, Measure: byResident.name, Memory: "highest", Bytes: process.HighestRSS, Budget: budget, owner: process,
+		}
+		if len(r.Processes) > 1 || r.options.Gate.PerProcess {
+			result.PID, result.Process = process.PID, describe(process)
+		}
+		results = append(results, result)
+	}
+	slices.SortStableFunc(results, func(a, b budgetResult) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	if !r.options.Gate.PerProcess {
+		results = results[:1]
+	}
+	return results, nil
 }
 
 func (r *Report) gaps() (reasons []string) {

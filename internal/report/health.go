@@ -44,6 +44,7 @@ func (r *Report) noteHealth() {
 	r.noteUnrecorded()
 	r.notePeak()
 	r.noteUncheckedProcesses()
+	r.noteShares()
 	r.noteCutStacks()
 	frames := r.usedFrames()
 	r.noteUnknownSymbols(frames)

@@ -112,7 +112,7 @@ func (b *pageBuilder) addProcesses() {
 		}
 		shown := page.Process{
 			PID: process.PID, Name: name, Family: familyOf(process), Threads: []page.Thread{},
-			Histogram: append([]int64{}, process.Histogram...), RSS: b.residentSpan(process),
+			Histogram: append([]int64{}, process.Histogram...), RSS: b.residentSpan(process), Censuses: b.pageCensuses(process),
 		}
 		for _, thread := range process.Threads {
 			values := make([]int64, len(b.measures))

@@ -115,6 +115,11 @@ func (r *Report) writeJSON(out *bufio.Writer) error {
 	if r.options.filtered() {
 		head = head.value("selected_totals", r.withCounters(nil, new(r.total(r.sitesOf(r.memory), r.ledger()))))
 	}
+	head = withResidence(head, r.Largest())
+	if r.Largest() != nil && !r.Compared {
+		head = head.number("peak_pss", r.PeakPSS())
+	}
+	hasShares := r.LacksShares() == "" && r.options.Group != "thread"
 	unavailable := map[string]string{}
 	for _, m := range r.measures {
 		if why := r.lacks(m); why != "" {
@@ -146,6 +151,9 @@ func (r *Report) writeJSON(out *bufio.Writer) error {
 			o = o.value("name", g.name).value("short", g.shown())
 			if g.members > 0 {
 				o = o.number("processes", int64(g.members))
+			}
+			if hasShares {
+				o = withShares(o, &g.Counters, r.ledger())
 			}
 			return r.withCounters(o, &g.Counters)
 		})
@@ -186,6 +194,7 @@ func (r *Report) withProcess(o object, p *profile.Process) object {
 	o = o.value("pid", p.PID).value("name", p.Name).value("title", p.Title).value("command", append([]string{}, p.Command...)).
 		value("arch", p.Arch).value("client", p.Client).value("attached", p.Attached).value("allocator", p.Allocator)
 	o = r.withTotals(o, p.Totals, p.Health, p.LeakChecked)
+	o = withResidence(o, p)
 	return o.value("health", p.Health).value("size_histogram", append([]int64{}, p.Histogram...)).value("timeline", jsonTimeline(p.Timeline))
 }
 
@@ -212,6 +221,9 @@ func (r *Report) withStack(o object, site *profile.Site, frames [][]byte) object
 	}
 	if !r.Compared && site.GrowthWasFreed() {
 		o = o.value("growth_freed", true)
+	}
+	if process.Resident != nil && process.Resident.Limited == "" {
+		o = withShares(o, &site.Counters, site.Type.Ledger())
 	}
 	if site.Expanded {
 		o = o.value("expanded", true)

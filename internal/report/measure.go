@@ -25,10 +25,13 @@ var (
 	byGrowth = measure{"growth", "Growth", "the steady part of what stacks kept gaining", "", func(c *profile.Counters) int64 { return c.GrowthBytes }}
 	byLost   = measure{"lost", "Lost", "leaked, with no pointer left that leads there", "", func(c *profile.Counters) int64 { return c.LostBytes + c.IndirectlyLostBytes }}
 
+	byResident = measure{"resident", "Resident", "on pages that were in memory at the last census", "", func(c *profile.Counters) int64 { return c.ResidentBytes }}
+	byPinned   = measure{"pinned", "Pinned", "unused, but kept resident by live blocks on the same pages", "", func(c *profile.Counters) int64 { return c.PinnedBytes }}
+
 	bySamples = measure{"count", "Samples", "", "sample", byCount.value}
 	byPeriod  = measure{"period", "Events", "the sum of the samples' periods", "event", byBytes.value}
 
-	heapMeasures   = []measure{byLeaked, byPeak, byBytes, byCount, byTemp, byGrowth, byLost}
+	heapMeasures   = []measure{byLeaked, byPeak, byBytes, byCount, byTemp, byGrowth, byLost, byResident, byPinned}
 	sampleMeasures = []measure{bySamples, byPeriod}
 )
 
@@ -42,12 +45,19 @@ func leakedInView(p *profile.Profile) measure {
 	return m
 }
 
+// isOfCensus is true of the measures that come from a census of resident memory.
+func (m measure) isOfCensus() bool { return m.name == byResident.name || m.name == byPinned.name }
+
 // lacks returns why the profile cannot give a measure, or "".
 func (r *Report) lacks(m measure) string {
 	measuredGrowth := func(p *profile.Process) bool { return p.GrowthSpan > 0 }
 	switch {
 	case m.name == byTemp.name:
 		return r.Lacks.Temporaries
+	case m.name == byResident.name:
+		return r.LacksShares()
+	case m.name == byPinned.name:
+		return r.LacksPinned()
 	case m.name == byLost.name && !r.LeakChecked():
 		return "the trace has no leak check, which tells lost blocks from reachable ones; record with `nativehook record --leak-check`, and give no time window"
 	case m.name == byGrowth.name && !slices.ContainsFunc(r.Processes, measuredGrowth):

@@ -82,8 +82,10 @@ func (o *Options) Check() error {
 		return errors.New("--top and --depth cannot be negative")
 	case o.grouped() && o.Format != "text" && o.Format != "json":
 		return fmt.Errorf("--group works with text and json; %s always has whole stacks", o.Format)
-	case o.Group == "thread" && (o.filtered() || cmp.Or(o.Memory, "heap") != "heap" || o.By == "growth" || o.By == "lost"):
-		return errors.New("threads have heap totals and no stacks, so --group thread excludes --focus, --ignore, --memory, --by growth and --by lost")
+	case o.Group == "thread" && (o.filtered() || cmp.Or(o.Memory, "heap") != "heap" || slices.Contains([]string{"growth", "lost", "resident", "pinned"}, o.By)):
+		return errors.New("threads have heap totals and no stacks, so --group thread excludes --focus, --ignore, --memory, --by growth and --by lost, resident or pinned")
+	case o.By == "resident" && o.Memory == "traced", o.By == "pinned" && cmp.Or(o.Memory, "heap") != "heap":
+		return fmt.Errorf("--memory %s has no %s bytes", o.Memory, o.By)
 	}
 	return nil
 }
@@ -170,7 +172,7 @@ func (r *Report) selectSites() {
 	r.selected = make([]uint32, 0, len(r.Sites))
 	for id := range r.Sites {
 		site := &r.Sites[id]
-		counts := site.Allocations != 0 || site.Counters != (profile.Counters{})
+		counts := site.Allocations != 0 || r.hasCounts(site.Counters)
 		wanted := (focused == nil || focused[site.Node]) && (ignored == nil || !ignored[site.Node])
 		if counts && wanted {
 			r.selected = append(r.selected, uint32(id))
@@ -180,6 +182,15 @@ func (r *Report) selectSites() {
 		r.Notef("--focus and --ignore kept %s of %s; %s",
 			words.Digits(int64(len(r.selected))), words.Count(int64(len(r.Sites)), "stack"), coverage[r.options.Format])
 	}
+}
+
+// hasCounts leaves out resident bytes unless they are asked for. They differ between any two runs, and a window
+// does not limit them, so otherwise they would bring in stacks in which nothing happened.
+func (r *Report) hasCounts(c profile.Counters) bool {
+	if !r.by.isOfCensus() && r.options.Format != "html" {
+		c.ResidentBytes, c.PinnedBytes = 0, 0
+	}
+	return c != profile.Counters{}
 }
 
 // coverage says, for each format, which of its figures a filter applies to.

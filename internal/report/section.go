@@ -175,6 +175,8 @@ func (t textWriter) counterDetails(m measure, e *entry) []string {
 			outcome = "freed by the end (" + t.bytes(c.LeakedBytes) + " left)"
 		}
 		return []string{size(int64(e.growthRate)) + "/s", outcome}
+	case m.isOfCensus():
+		return []string{t.bytes(c.LeakedBytes) + " live in " + t.counted(c.LeakedAllocations, "block")}
 	case m.unit == "":
 		return []string{t.counted(c.Allocations, "allocation")}
 	}

@@ -76,6 +76,7 @@ func (t textWriter) summary() {
 		t.linef(plain, "  %-*s %s", labelWidth, "allocator", strings.Join(others, ", "))
 	}
 	t.overTime(t.timeline())
+	t.residentLine()
 	t.marks()
 }
 
@@ -116,23 +117,8 @@ func (t textWriter) overTime(moments []profile.Moment) {
 		known = cmp.Or(m.RSS, known)
 		return known
 	})
-	middle, last := measured[len(measured)/2], measured[len(measured)-1]
+	last := measured[len(measured)-1]
 	t.linef(plain, "  %-*s %s  resident (RSS), up to %s, last %s", labelWidth, "", line, size(highest), size(last.RSS))
-	if len(t.Processes) == 1 {
-		t.noteResidentRise(middle, last)
-	}
-}
-
-// noteResidentRise says when the resident size rises and the heap does not.
-func (r *Report) noteResidentRise(middle, last profile.Moment) {
-	const leastWorthSaying = 8 << 20
-	rise, heapPeak := last.RSS-middle.RSS, r.totals[profile.Heap].PeakBytes
-	dwarfsHeap := rise > leastWorthSaying && rise > 2*heapPeak
-	heapIsLevel := rise > max(leastWorthSaying, last.RSS/4) && heapPeak-middle.Live[profile.Heap] < rise/4
-	if dwarfsHeap || heapIsLevel {
-		r.Notef("the resident size rose by %s after %s, far more than the heap; "+
-			"see --memory mappings, and else suspect fragmentation or first use of memory allocated earlier", size(rise), duration(middle.Time))
-	}
 }
 
 // sparkline also returns the highest value.

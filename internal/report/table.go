@@ -48,7 +48,7 @@ func (t textWriter) table(what string, groups []*group, total int64) {
 	columns := [][]string{t.column(t.by, groups), alignRight(shares)}
 	used := len(columns[0][0]) + len(columns[1][0])
 	for _, m := range t.measures {
-		if m.name == t.by.name || t.lacks(m) != "" || m.name == byGrowth.name || m.name == byLost.name && what == "thread" {
+		if m.name == t.by.name || t.lacks(m) != "" || m.name == byGrowth.name || m.isOfCensus() && !t.by.isOfCensus() || m.name == byLost.name && what == "thread" {
 			continue
 		}
 		column := t.column(m, groups)

@@ -34,7 +34,11 @@ func (r *Report) describeResult(b *budgetResult) string {
 	if b.Passed {
 		relation = "within"
 	}
-	return fmt.Sprintf("%s: %s (%s) is %s the budget of %s", b.subject(), r.bytes(b.Bytes), words.Count(b.Bytes, "byte"), relation, size(b.Budget))
+	amount := r.bytes(b.Bytes)
+	if b.owner != nil {
+		amount = r.exact(b.Bytes)
+	}
+	return fmt.Sprintf("%s: %s (%s) is %s the budget of %s", b.subject(), amount, words.Count(b.Bytes, "byte"), relation, size(b.Budget))
 }
 
 func describeGap(gap gapResult) string {
@@ -54,6 +58,12 @@ func (t textWriter) outcome(passed bool, text string) {
 
 // blame lists the stacks that put a budget over.
 func (t textWriter) blame(b *budgetResult) {
+	if b.owner != nil {
+		if b.owner.ResidentAtPeak != nil {
+			t.census(b.owner, b.owner.ResidentAtPeak)
+		}
+		return
+	}
 	rising := t.keep(b.sites, func(site *profile.Site) bool { return b.by.value(&site.Counters) > 0 })
 	t.section(section{by: b.by, memory: b.Memory, sites: rising, stacks: blamedStacks, depth: rankedDepth, namesProcesses: true})
 }

@@ -203,7 +203,6 @@ func (b *book) commit(rss int64) {
 }
 
 func (b *book) close() {
-	defer b.countSurvivors()
 	for i := range b.accounts {
 		a := &b.accounts[i]
 		counters := a.at(b.Totals[a.ledger].PeakBytes).counters()
@@ -219,6 +218,8 @@ func (b *book) close() {
 			b.Threads = append(b.Threads, profile.Thread{TID: t.tid, Name: t.name, Counters: counters})
 		}
 	}
+	b.countSurvivors()
+	b.profile.ChargeResident(b.Process)
 }
 
 // at returns the row with its share of the ledger's peak. If that peak came after the

@@ -26,6 +26,9 @@ func (f *ownFile) readInterval(message []byte) error {
 	if fields.Count(message, field.IntervalThreads) > maxListLength {
 		return fmt.Errorf("an interval has more than %d threads", maxListLength)
 	}
+	if err := f.allowance.spend(fields.Count(message, field.IntervalCensuses), censusCost); err != nil {
+		return err
+	}
 	var rows, others []byte
 	for m := (fields.Message{Rest: message}); len(m.Rest) > 0; {
 		from := m.Rest
@@ -102,7 +105,7 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 			CheckedStacks: h.CheckedStacks, MismatchedStacks: h.MismatchedStacks,
 		}
 	}
-	process.commit(int64(m.RssBytes))
+	process.commit(residentAtEnd(m))
 	f.latest = max(f.latest, process.moment.Time)
 	process.Ended = m.Last
 	if m.Last {
@@ -110,6 +113,9 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	}
 	process.Allocator = cmp.Or(string(m.Allocator), process.Allocator)
 	process.Title = cmp.Or(string(m.Title), process.Title)
+	if err := f.addCensuses(process, m); err != nil {
+		return err
+	}
 	if err := f.addMark(process, m); err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ const (
 
 // About how many bytes of memory each kind of entry takes, with its share of the tables that find it.
 const (
+	censusCost   = 512
 	nodeCost     = 32
 	survivorCost = 48
 	frameCost    = 160

@@ -64,8 +64,25 @@ type Process struct {
 	Threads   []Thread `json:"threads"`
 	Histogram []int64  `json:"histogram"` // heap allocations by the bit length of their size
 	RSS       Span     `json:"rss"`
+	Censuses  []Census `json:"censuses"`
 	// Ended is the time at which it ended, if its survivors then are known, and otherwise 0.
 	Ended float64 `json:"ended"`
+}
+
+// A Census accounts for a process's resident memory at one time.
+type Census struct {
+	When     string   `json:"when"`
+	Total    int64    `json:"total"`
+	Classes  []Class  `json:"classes"`
+	Findings []string `json:"findings"`
+	Leads    bool     `json:"leads"` // it is far from the heap, so it belongs at the top
+}
+
+// A Class is one kind of resident memory.
+type Class struct {
+	Key   string `json:"key"` // as in the JSON report
+	Title string `json:"title"`
+	Bytes int64  `json:"bytes"`
 }
 
 // A Thread has a value for each measure.

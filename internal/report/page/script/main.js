@@ -7,11 +7,12 @@ import {drawHeader, setUpHeader} from './header.js';
 import {setUpLive} from './live.js';
 import {drawMarks, setUpMarks} from './marks.js';
 import {drawNeighbours} from './neighbours.js';
+import {drawResident, setUpResident} from './resident.js';
 import {currentState} from './state.js';
 import {drawTable, setUpTable} from './table.js';
 import {drawTimeline, setUpTimeline} from './timeline.js';
 
-const panels = [drawHeader, drawAnswer, drawTimeline, drawMarks, drawFlame, drawTable, drawNeighbours];
+const panels = [drawHeader, drawAnswer, drawTimeline, drawMarks, drawFlame, drawTable, drawNeighbours, drawResident];
 
 function drawPage() {
   const choice = choose(currentState());
@@ -24,6 +25,7 @@ setUpMarks();
 setUpLive(drawPage);
 setUpFlame();
 setUpTable();
+setUpResident();
 addEventListener('popstate', drawPage);
 addEventListener('resize', drawPage);
 addEventListener('keydown', (event) => {

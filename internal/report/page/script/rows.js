@@ -3,8 +3,6 @@ import {data, describePlace, functionOf, whereIs} from './data.js';
 import {formatBytes} from './format.js';
 import {go} from './state.js';
 
-/** @typedef {{columns: Measure[], rows: Row[], ordered?: boolean}} Table An ordered one is not sorted unless that is asked for. */
-
 /**
  * Sums each series by a key of the stacks, and returns the keys that have anything.
  * @param {ArrayLike<number>[]} columns By series, then by stack.

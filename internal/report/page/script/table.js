@@ -16,7 +16,7 @@ export function drawTable(choice) {
   byId('inclusive-label').hidden = !table.ofCode;
   input('inclusive').checked = Boolean(state.inclusive);
 
-  const {columns, rows, ordered} = table.build();
+  const {columns, rows, ordered} = withColumnFirst(table.build(), choice.series.name);
   const reversed = state.sort.startsWith('-');
   const asked = state.sort.replace(/^-/, '') || choice.series.name;
   const sortBy = asked === 'name' ? -1 : Math.max(0, columns.findIndex(({name}) => name === asked));
@@ -38,6 +38,19 @@ export function drawTable(choice) {
   const body = shown.map((row, i) => tableRow(row, columns, row.values[barColumn] / longestBar, i === 0));
   byId('table').replaceChildren(element('thead', {}, element('tr', {}, ...headings)), element('tbody', {}, ...body));
   byId('table-count').textContent = rows.length > shown.length ? `the first ${shown.length} of ${rows.length.toLocaleString('en-US')}; search for others` : '';
+}
+
+/**
+ * Keeps the chosen measure in sight in a narrow window.
+ * @param {Table} table
+ * @param {string} name
+ * @returns {Table}
+ */
+function withColumnFirst(table, name) {
+  const index = Math.max(0, table.columns.findIndex((column) => column.name === name));
+  /** @type {<T>(list: T[]) => T[]} */
+  const reorder = (list) => [list[index], ...list.slice(0, index), ...list.slice(index + 1)];
+  return {...table, columns: reorder(table.columns), rows: table.rows.map((row) => ({...row, values: reorder(row.values)}))};
 }
 
 /**

@@ -26,7 +26,9 @@ interface Data {
 interface Mark { name: string; seconds: number; processes: number[] }
 interface Measure { name: string; title: string; meaning: string; unit: string }
 interface Place { function: number; wholeName?: string; module?: string; file?: string; line?: number; source?: string; library?: boolean }
-interface Process { pid: number; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span; ended: number }
+interface Process { pid: number; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span; censuses: Census[]; ended: number }
+interface Census { when: string; total: number; classes: Class[]; findings: string[]; leads: boolean }
+interface Class { key: string; title: string; bytes: number }
 interface Thread { name: string; values: number[] }
 interface Span { first: number; values: number[] }
 
@@ -128,6 +130,9 @@ interface Box {
 
 /** A row of the table, with a value for each column. */
 interface Row { name: string; detail?: string; tip?: string; values: number[]; pressed?: boolean; choose?: () => void }
+
+/** An ordered table is not sorted unless that is asked for. */
+interface Table { columns: Measure[]; rows: Row[]; ordered?: boolean }
 
 /** A layer of the timeline, with a value for each column. */
 interface Band { name: string; live: number[]; spike: number[] }
