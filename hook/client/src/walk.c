@@ -96,8 +96,10 @@ INLINE bool has_changed(const struct frame *frame) { return *frame->ra_slot != f
 struct previous {
     const struct frame *kept;   // the frames that may still be reused
     const struct frame *unread; // those whose slots have not been read
-    uintptr_t page;             // the last whose slots were
+    uintptr_t page;             // the last whose slots were, or ALL_PAGES
 };
+
+#define ALL_PAGES UINTPTR_MAX
 
 // Reads the slots that lie in a live page, and gives up each changed frame with all those inside it.
 INLINE void check_page(struct previous *previous, uintptr_t page) {
@@ -105,6 +107,20 @@ INLINE void check_page(struct previous *previous, uintptr_t page) {
     const struct frame *frame = kept - 1;
     for (; (uintptr_t)frame->ra_slot - page < PAGE; frame--) kept = has_changed(frame) ? frame : kept;
     *previous = (struct previous){kept, frame + 1, page};
+}
+
+// A shallow stack lies in pages that are known to be live: the one that we run on, and the last.
+// Its slots can be read outermost first, which ends soonest.
+INLINE void check_if_shallow(const struct walk_memory *memory, struct previous *previous, uintptr_t sp) {
+    const struct frame *frame = memory->frames;
+    const struct frame *end = previous->kept;
+    if (end < frame + 2 || frame->ra_slot != &zero) return;
+    uintptr_t live_end = page_end(sp - 1);
+    if (live_end == page_start(self.stack_top - 1)) live_end += PAGE;
+    frame++;
+    if ((uintptr_t)frame->ra_slot >= live_end) return;
+    while (frame < end && (uintptr_t)frame->ra_slot >= sp && !has_changed(frame)) frame++;
+    *previous = (struct previous){frame, memory->frames, ALL_PAGES};
 }
 
 // Returns the innermost frame before `end` that has changed, or else the one outside the stack.
@@ -142,7 +158,7 @@ INLINE bool rejoins(const struct walk_memory *memory, struct previous *previous,
                     ptrdiff_t room) {
     while (previous->kept[-1].sp < at->sp) previous->kept--;
     uintptr_t page = page_start((uintptr_t)at->live);
-    if (page != previous->page) check_page(previous, page);
+    if (previous->page != ALL_PAGES && page != previous->page) check_page(previous, page);
 
     const struct frame *kept = previous->kept;
     bool is_same_call = kept[-1].sp == at->sp && kept[-1].rule->pc == at->pc;
@@ -174,6 +190,7 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
     uintptr_t end = own_stack ? self.stack_top : page_end(at.sp - 1);
     const struct frame *reusable = memory->frames + (own_stack ? memory->depth : 0);
     struct previous previous = {reusable, reusable, 0};
+    check_if_shallow(memory, &previous, at.sp);
     struct frame *const back = memory->back;
     struct frame *const deepest = back - session.settings.max_depth;
     struct frame *frame = back;
