@@ -13,6 +13,7 @@ import (
 
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
+	"nativehook/internal/linux/runtimes"
 	"nativehook/internal/live"
 )
 
@@ -32,6 +33,7 @@ type Launch struct {
 // program has our descriptors and process group. This process adopts its orphans, and
 // must start no other child.
 func (s *Session) Launch(program *Program) (*Launch, error) {
+	s.shared.Scripts.TurnedOn = program.ScriptFrames
 	name, self := socketName(), os.Getpid()
 	listener, err := s.listenNative("@"+name, "launch", func(peer *unix.Ucred) bool { return procfs.IsDescendant(int(peer.Pid), self) })
 	if err != nil {
@@ -63,6 +65,9 @@ func (p *Program) environment(socket string) []string {
 		name, _, _ := strings.Cut(variable, "=")
 		return name == "LD_PRELOAD" || name == "NATIVEHOOK_SOCKET" || name == live.TokenVariable
 	})
+	if p.ScriptFrames {
+		environment = runtimes.WithScriptFrames(environment)
+	}
 	return append(environment, "LD_PRELOAD="+library, "NATIVEHOOK_SOCKET="+socket)
 }
 

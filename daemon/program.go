@@ -23,6 +23,7 @@ type Program struct {
 	path, client string
 	Argv         []string
 	Preload      string // other libraries, as in LD_PRELOAD
+	ScriptFrames bool   // have Python, node and the JVM name their frames
 }
 
 // FindProgram looks up argv[0] as a shell does and gets the client for it, or says why it cannot be recorded.
@@ -40,7 +41,7 @@ func FindProgram(argv []string) (*Program, error) {
 		return nil, fmt.Errorf("cannot record %s: %w", argv[0], err)
 	}
 	library, err := client.Hook.Library(arch)
-	return &Program{path, library, argv, os.Getenv("LD_PRELOAD")}, err
+	return &Program{path: path, client: library, Argv: argv, Preload: os.Getenv("LD_PRELOAD")}, err
 }
 
 // preloadableArch returns the architecture of an executable, or of a script's interpreter.

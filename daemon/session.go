@@ -153,6 +153,7 @@ func (s *Session) isStopping() bool {
 func (s *Session) Finish() error {
 	s.Stop()
 	s.processes.Wait()
+	s.shared.Scripts.RemoveLeftovers()
 	for _, name := range s.shared.Allocators.Missing() {
 		reason := fmt.Sprintf("no symbol names the allocator's function %s; it may be misspelt, inlined or stripped", name)
 		s.warn(reason)

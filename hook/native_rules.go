@@ -110,6 +110,10 @@ func (n *Native) AddRule(pc uint64, frame uint32, rule unwind.Rule) {
 	switch rule.Kind {
 	case unwind.RuleStop:
 		body.base = baseStop
+	case unwind.RuleFramePointer:
+		body.base = baseFrameRecord
+	case unwind.RuleGoroutine:
+		body.base = baseGoroutine
 	case unwind.RuleStep:
 		body.base = uint32(rule.Base)
 	}
@@ -148,4 +152,10 @@ func (n *Native) MapsHandled(stale func(pc uint64) bool, codeMask uint64) {
 	} else {
 		t.announce()
 	}
+}
+
+// PerfMapRead tells the client how long its perf map was. It then waits for us whenever the file has grown.
+func (n *Native) PerfMapRead(path string, size int64) {
+	copy(n.header.perfMapPath[:len(n.header.perfMapPath)-1], path)
+	n.header.perfMapBytes.Store(uint64(size))
 }

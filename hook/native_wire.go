@@ -85,11 +85,16 @@ type nativeHeader struct {
 	_                                       [128 - 20]byte
 
 	rules, codeMask atomic.Uint64
+
+	perfMapBytes atomic.Uint64
+	perfMapPath  [40]byte
 }
 
 const (
-	baseStop = 3
-	baseSlow = 4
+	baseStop        = 3
+	baseSlow        = 4
+	baseFrameRecord = 5
+	baseGoroutine   = 6
 )
 
 type ruleBody struct {

@@ -65,6 +65,8 @@ type Frame struct {
 	SP     uint64
 	Exact  bool // PC follows no call, so it is looked up as it is
 	Signal bool // the trampoline that returns from a signal handler
+	// NoTable says that no table describes it, so that its caller was found by the frame pointer.
+	NoTable bool
 }
 
 // Site returns the address to look up for the frame's symbol and line. A return

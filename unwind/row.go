@@ -13,6 +13,7 @@ type row struct {
 
 	// Steps that recipes cannot express:
 	frameRecord bool   // arm64 code without tables: follow x29
+	leavesStack bool   // with frameRecord: the caller is on a goroutine's stack
 	sigpage     bool   // arm's signal page, whose code cannot be read
 	ehabi       []byte // EXIDX opcodes that load sp from the stack
 }

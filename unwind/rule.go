@@ -10,6 +10,10 @@ const (
 	RuleStep RuleKind = iota // the rule's offsets lead to the caller
 	RuleStop                 // the stack ends here, for the reason in End
 	RuleSlow                 // only Unwind, with every register, can go on
+
+	// Only after CrossGeneratedCode. Where either fails, the stack ends with UnwindInfo.
+	RuleFramePointer // the code has no table, and the frame pointer may lead to a frame record
+	RuleGoroutine    // the caller is Go code, on its goroutine's stack
 )
 
 // A Rule is one step of a walk in compact form. The frame pointers are rbp on
@@ -57,6 +61,12 @@ func (s *Space) stepAt(pc uint64, exact bool) *step {
 	r.cached = true
 	decoded := s.decode(r, pc, exact)
 	fresh := s.arch.compact(decoded)
+	if s.crossesGenerated && decoded.frameRecord {
+		fresh.Kind = RuleFramePointer
+		if decoded.leavesStack {
+			fresh.Kind = RuleGoroutine
+		}
+	}
 	fresh.pc, fresh.exact, fresh.trampoline = pc, exact, decoded.trampoline
 	return s.cache.add(fresh)
 }
@@ -89,10 +99,7 @@ func (s *Space) decode(r *region, pc uint64, exact bool) (found *row) {
 	case found != nil:
 		return found
 	}
-	if s.arch == ARM64 {
-		return &row{frameRecord: true}
-	}
-	return stopRow(UnwindInfo)
+	return s.rowWithoutTable(pc, location.File == nil)
 }
 
 // compact reduces a row to a rule, where that loses nothing that a later rule could need.

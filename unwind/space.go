@@ -17,6 +17,9 @@ type Space struct {
 	codeMask uint64
 	cache    ruleCache
 	walker   walker
+
+	crossesGenerated bool // see CrossGeneratedCode
+	frameBytes       func(pc uint64) int64
 }
 
 // A region is a mapping, or what later mappings have left of one.
@@ -49,7 +52,8 @@ func (s *Space) Arch() *Arch { return s.arch }
 // Clone returns the space of a forked child. The two share their open files,
 // and so belong to the same goroutine.
 func (s *Space) Clone() *Space {
-	return &Space{arch: s.arch, open: s.open, regions: slices.Clone(s.regions), pacMask: s.pacMask, codeMask: s.codeMask}
+	return &Space{arch: s.arch, open: s.open, regions: slices.Clone(s.regions), pacMask: s.pacMask, codeMask: s.codeMask,
+		crossesGenerated: s.crossesGenerated, frameBytes: s.frameBytes}
 }
 
 // Map adds a mapping, which replaces whatever it overlaps.

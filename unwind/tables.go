@@ -36,6 +36,9 @@ func (t *tables) find(pc uint64, exact bool) *row {
 	if described {
 		return f.rowAt(t.arch, site)
 	}
+	if r := t.goRuntimeRow(pc); r != nil && !exact {
+		return r
+	}
 	// EXIDX is right at every call, but not in a prologue or an epilogue.
 	fromEXIDX := t.exidxRow(site, exact)
 	if fromEXIDX != nil && !exact {

@@ -52,7 +52,7 @@ func (w *walker) walk(opts Options, frames []Frame) []Frame {
 			w.correctSP(r)
 		}
 		sp := w.values[arch.SP]
-		frames = append(frames, Frame{PC: pc, SP: sp, Exact: exact || r.trampoline, Signal: r.signal})
+		frames = append(frames, Frame{PC: pc, SP: sp, Exact: exact || r.trampoline, Signal: r.signal, NoTable: r.frameRecord && !r.leavesStack})
 		ra, ok := w.step(r, pc, exact)
 		ra = s.Strip(ra)
 		if !ok || ra == 0 {
@@ -62,7 +62,7 @@ func (w *walker) walk(opts Options, frames []Frame) []Frame {
 			w.fail(RepeatedFrame, 0)
 			return frames
 		}
-		pc, exact, guessedSP = ra, r.signal, r.frameRecord
+		pc, exact, guessedSP = ra, r.signal, r.frameRecord && arch == ARM64
 	}
 }
 
@@ -78,6 +78,8 @@ func (w *walker) step(r *row, pc uint64, exact bool) (uint64, bool) {
 	switch {
 	case r.stop:
 		return w.fail(r.end, 0)
+	case r.leavesStack: // for one that the copy does not hold
+		return w.fail(MemoryInvalid, 0)
 	case r.frameRecord:
 		return w.followFrameRecord()
 	case r.sigpage:
@@ -175,12 +177,13 @@ func (w *walker) read(address uint64) (uint64, bool) {
 	return value, true
 }
 
-// followFrameRecord steps over arm64 code without tables: x29 points at the
-// caller's x29 and the return address. The caller's sp is a guess.
+// followFrameRecord steps over code without tables: the frame pointer points at the caller's,
+// and at the return address. On arm64 the caller's sp is a guess.
 func (w *walker) followFrameRecord() (uint64, bool) {
-	const x29, maxFrameSize = 29, 8 << 20
-	record, ok := w.register(x29)
-	if !ok || record%8 != 0 || record-w.values[ARM64.SP] > maxFrameSize {
+	const maxFrameSize = 8 << 20
+	arch := w.space.arch
+	record, ok := w.register(arch.fp[0])
+	if !ok || record%8 != 0 || record-w.values[arch.SP] > maxFrameSize {
 		return w.fail(UnwindInfo, 0)
 	}
 	fp, ok := w.read(record)
@@ -188,13 +191,14 @@ func (w *walker) followFrameRecord() (uint64, bool) {
 		return 0, false
 	}
 	ra, ok := w.read(record + 8)
-	if ok && ra != 0 && w.space.regionAt(w.space.Strip(ra)) == nil {
-		return w.fail(UnwindInfo, 0) // x29 was no frame pointer after all
+	isThreadsFirst := ra == 0 && arch == ARM64 // on amd64 the register too often points at other data
+	if ok && !isThreadsFirst && w.space.regionAt(w.space.Strip(ra)) == nil {
+		return w.fail(UnwindInfo, 0) // it was no frame pointer after all
 	}
 	w.lost, w.unread = ^uint64(0), 0
-	w.set(x29, fp)
-	w.set(ARM64.SP, record+16)
-	w.set(ARM64.PC, ra)
+	w.set(arch.fp[0], fp)
+	w.set(arch.SP, record+16)
+	w.set(arch.PC, ra)
 	return ra, ok
 }
 

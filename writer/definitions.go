@@ -186,6 +186,9 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 		symbolID = 0
 	}
 	t.newFrames.add(uint64(t.moduleID(f.Module)), f.Address, uint64(symbolID), uint64(kindOf(f)))
+	if f.NoTable {
+		t.pending().FramesWithoutTable = append(t.pending().FramesWithoutTable, ids.id)
+	}
 
 	if t.options.Config.OfflineSymbolization {
 		ids.ip = t.offlineAddress(p, f, &name, ids.id)
@@ -203,6 +206,22 @@ func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
 	b = appendString(b, field.FrameMapFrame, encoded)
 	b = appendUint(b, field.FrameMapPid, uint64(p.Info.Pid))
 	t.batch = m.close(b)
+}
+
+// nameLate names the frames that were defined without a name. The stock messages keep their addresses.
+func (t *Trace) nameLate(p *Process, renamed []uint32) {
+	for _, frame := range renamed {
+		id := entry(&p.written.frames, frame).id
+		if id == 0 {
+			continue
+		}
+		f := &p.Frames[frame]
+		late := &pb.LateName{Frame: id, Name: []byte(frames.NameOf(f).Function)}
+		if f.Script != "" {
+			late.Script = []byte(f.Module.Path)
+		}
+		t.pending().LateNames = append(t.pending().LateNames, late)
+	}
 }
 
 func kindOf(f *Frame) pb.FrameKind {

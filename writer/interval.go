@@ -12,6 +12,7 @@ import (
 // Interval implements Output.
 func (t *Trace) Interval(p *Process, s Status) error {
 	w := t.processIDs(p)
+	t.nameLate(p, s.Renamed)
 	t.defineSites(p, stats.SiteID(p.Heap.SiteCount()))
 	if !t.WantsChanges() {
 		t.writeStatistics(p, s)

@@ -48,9 +48,10 @@ type Status struct {
 	Health       *pb.Health
 	Reachability map[stats.SiteID]Reach
 	Last         bool
-	Allocator    string // such as "jemalloc (linked in)"
-	Mark         string // the name of the heap's latest mark, if it was set just now
-	Survivors    bool   // say which marks the live blocks came after
+	Allocator    string   // such as "jemalloc (linked in)"
+	Renamed      []uint32 // the frames that have got their names since the last interval
+	Mark         string   // the name of the heap's latest mark, if it was set just now
+	Survivors    bool     // say which marks the live blocks came after
 }
 
 // Reach splits a site's live bytes by how they can be reached.

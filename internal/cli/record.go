@@ -32,6 +32,7 @@ A PROGRAM keeps its input, output, signals and exit status, and its children are
 		flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
 		flags.BoolVar(&o.leakCheck, "leak-check", false, "at the end, tell lost blocks from those still reachable")
 		flags.Var(&o.allocators, "allocator", "record the program's own `ALLOC:FREE` functions as pools, such as 'take(_, size):drop(_, ptr)'; may be repeated")
+		flags.BoolVar(&o.scriptFrames, "script-frames", false, "show the Python, JavaScript and Java functions of PROGRAM in its stacks")
 		flags.BoolVar(&o.checkWalks, "check-walks", false, "compare every in-process stack walk with the full unwinder (slow)")
 		flags.BoolVar(&o.noWait, "no-wait", false, "stop when PROGRAM exits, even if its children run on")
 		flags.BoolVar(&o.quiet, "quiet", false, "show warnings and errors only: no status line or summary")
@@ -42,6 +43,9 @@ A PROGRAM keeps its input, output, signals and exit status, and its children are
 				return err
 			}
 			defer done()
+			if len(program) == 0 && o.scriptFrames {
+				return usagef("--script-frames sets variables for a program that record starts; a running one shows its frames if it writes a perf map")
+			}
 			if len(program) == 0 {
 				return o.recordRunning()
 			}
@@ -64,7 +68,7 @@ type recordOptions struct {
 	name, startup           string
 	client, dialect, socket string
 
-	leakCheck, checkWalks, noWait, quiet bool
+	leakCheck, scriptFrames, checkWalks, noWait, quiet bool
 
 	listening listening
 

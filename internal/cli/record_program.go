@@ -36,6 +36,7 @@ func (o *recordOptions) recordProgram(argv []string) error {
 	if err != nil {
 		return err
 	}
+	program.ScriptFrames = o.scriptFrames
 	status, err := o.launch(options, program)
 	if err != nil && status == 0 {
 		return err

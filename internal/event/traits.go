@@ -35,6 +35,8 @@ type Walker interface {
 	AddRule(returnAddress uint64, frame uint32, rule unwind.Rule)
 	// MapsHandled answers a Maps event, and withdraws the rules that are stale.
 	MapsHandled(stale func(returnAddress uint64) bool, codeMask uint64)
+	// PerfMapRead says how much of the process's perf map has been read; 0 if there is none.
+	PerfMapRead(path string, size int64)
 }
 
 // Scanned is a client whose process can be scanned for pointers to its blocks.

@@ -10,7 +10,7 @@ import (
 
 // This file follows what a process has mapped, and finds the frame at an address.
 
-// lookPeriod is how often, at most, we read a process's maps on our own account.
+// lookPeriod is how long we leave a process's maps alone after reading them in vain.
 const lookPeriod = 100 * time.Millisecond
 
 // The cache of frame ids has 2 to the power of recentBits entries.
@@ -45,6 +45,9 @@ func (r *Resolver) frameAt(at unwind.Location, pc uint64, exact bool) uint32 {
 	if own != 0 && at.Start <= own && own < at.End {
 		return hiddenFrame
 	}
+	if at.File == nil && !at.HasFile() && at.Path != "[vdso]" && at.Path != "[sigpage]" {
+		return r.generatedFrame(pc, exact)
+	}
 	return r.table.idAt(at, pc, exact)
 }
 
@@ -62,8 +65,18 @@ func (r *Resolver) Rule(returnAddress uint64) (uint32, unwind.Rule) {
 	}
 	rule := r.space.Rule(returnAddress)
 	id := r.frameID(returnAddress, r.space.IsExact(returnAddress))
-	if rule.Kind == unwind.RuleStop && id > unmappedFrame {
-		r.table.frames[id].End = uint8(rule.End)
+	if id <= unmappedFrame && rule.Kind == unwind.RuleFramePointer { // an emulator's signal trampoline, at the start of its page
+		rule.Kind = unwind.RuleSlow
+	}
+	if id <= unmappedFrame {
+		return id, rule
+	}
+	frame := &r.table.frames[id]
+	switch rule.Kind {
+	case unwind.RuleStop:
+		frame.End = uint8(rule.End)
+	case unwind.RuleFramePointer, unwind.RuleGoroutine:
+		frame.End, frame.NoTable = uint8(unwind.UnwindInfo), rule.Kind == unwind.RuleFramePointer
 	}
 	return id, rule
 }
@@ -133,13 +146,41 @@ func (r *Resolver) lookForNewCode() bool {
 	if time.Since(r.lookedAt) < lookPeriod {
 		return false
 	}
-	r.lookedAt = time.Now()
-	added := slices.DeleteFunc(r.CompareMaps(nil).added, func(m unwind.Mapping) bool { return r.space.Overlaps(m.Start, m.End) })
+	var added []unwind.Mapping
+	for _, m := range r.CompareMaps(nil).added {
+		added = append(added, r.unknownParts(m)...)
+	}
 	if len(added) == 0 {
+		r.lookedAt = time.Now()
 		return false
 	}
 	r.ChangeMaps(MapsChange{added: added})
 	return true
+}
+
+// unknownParts returns what lies outside the known code. Anonymous mappings grow, as the kernel joins neighbours.
+func (r *Resolver) unknownParts(m unwind.Mapping) (parts []unwind.Mapping) {
+	if !r.space.Overlaps(m.Start, m.End) {
+		return []unwind.Mapping{m}
+	}
+	if m.HasFile() {
+		return nil
+	}
+	for _, known := range r.space.Mappings() {
+		if known.End <= m.Start || known.Start >= m.End {
+			continue
+		}
+		if known.Start > m.Start {
+			below := m
+			below.End = known.Start
+			parts = append(parts, below)
+		}
+		m.Start = known.End
+	}
+	if m.Start < m.End {
+		parts = append(parts, m)
+	}
+	return parts
 }
 
 // codeIn returns the executable mappings in the text of a maps file, or with no text in the process's own.

@@ -31,6 +31,9 @@ func (r *Resolver) fromCopy(ev *event.Event) stats.StackID {
 	r.ids = r.ids[:0]
 	for _, frame := range frames {
 		if id := r.frameID(frame.PC, frame.Exact); id > unmappedFrame {
+			if frame.NoTable {
+				r.table.frames[id].NoTable = true
+			}
 			r.ids = append(r.ids, id)
 			r.sps = append(r.sps, frame.SP)
 		}
@@ -50,7 +53,8 @@ func (r *Resolver) unwindCopy(ev *event.Event) ([]unwind.Frame, unwind.Result) {
 	}
 	r.fetchCopy(ev)
 	frames, result := r.space.Unwind(ev.Regs, ev.Memory, options, r.unwound)
-	if result.End == unwind.InvalidMap && r.lookForNewCode() {
+	mayLackCode := result.End == unwind.InvalidMap || result.End == unwind.UnwindInfo && frames[len(frames)-1].NoTable
+	if mayLackCode && r.lookForNewCode() {
 		return r.space.Unwind(ev.Regs, ev.Memory, options, frames)
 	}
 	return frames, result

@@ -30,6 +30,10 @@ type Frame struct {
 	Exact   bool   // PC follows no call
 	End     uint8  // why a stack ends here, if it does
 	Script  string // a script's function; Module.Path is then its source position
+	// Generated is the perf map's name for code that is no script's.
+	Generated string
+	// NoTable says that its caller is found by the frame pointer.
+	NoTable bool
 }
 
 // ExpandedRoot is added to the root of a stack that was completed from an earlier one.
@@ -69,6 +73,8 @@ func (f *Frame) symbol() (elf.Symbol, bool) {
 	switch {
 	case f.Script != "":
 		return elf.Symbol{Name: f.Script}, true
+	case f.Generated != "":
+		return elf.Symbol{Name: f.Generated, Address: f.Address - 1, Size: 2}, true // all that is known is that it holds the frame
 	case f.Module == nil || f.Module.File == nil:
 		return elf.Symbol{}, false
 	}

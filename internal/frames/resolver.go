@@ -22,6 +22,7 @@ type Options struct {
 	Config   *pb.NativeHookConfig
 	Expand   bool                 // complete cut stacks from the thread's earlier ones
 	Note     func(message string) // hears of what leaves frames unnamed or stacks short
+	PerfMaps func() PerfMaps      // asked once, when generated code is met; it may be nil
 }
 
 // A Resolver turns each form of stack into its id in a heap's table of stacks.
@@ -39,6 +40,9 @@ type Resolver struct {
 	lookedAt time.Time        // when we last read the maps ourselves
 	remapped []unwind.Mapping // see TakeRemapped
 
+	generated generated
+	notBefore time.Time // see PerfMaps
+
 	expander *unwind.Expander // nil unless Options.Expand
 	scripts  *scripts         // nil unless the config asks for ArkTS frames
 	narrower *narrower        // nil unless the config filters or shortens stacks
@@ -55,6 +59,7 @@ type Resolver struct {
 func NewResolver(heap *stats.Heap, options Options) *Resolver {
 	r := &Resolver{options: options, depth: int(options.Config.MaxStackDepth), heap: heap, table: newTable(&heap.Stacks)}
 	r.space = unwind.NewSpace(options.Arch, r.openBinary)
+	r.space.CrossGeneratedCode(r.frameBytes)
 	r.scripts = newScripts(&r.table, options.Config)
 	r.narrower = newNarrower(&r.table, options.Config)
 	if options.Expand {
@@ -128,9 +133,16 @@ func (r *Resolver) fromDelta(ev *event.Event) stats.StackID {
 		}
 		if outermost == unmappedFrame { // it only says why the stack ends
 			ev.Frames[0] = hiddenFrame
+			if !ev.Cut && len(ev.Frames) > 1 && r.hasNoTable(ev.Frames[1]) { // it was no frame pointer after all
+				root = stats.StackID(unwind.UnwindInfo)
+			}
 		}
 	}
 	return r.heap.ApplyDelta(r.heap.Thread(ev.TID), root, ev.Kept, ev.Frames)
+}
+
+func (r *Resolver) hasNoTable(id uint32) bool {
+	return id < uint32(len(r.table.frames)) && r.table.frames[id].NoTable
 }
 
 // fromAddresses joins the return addresses of a frame-pointer walk with the ArkTS frames beyond them.

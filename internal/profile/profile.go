@@ -70,6 +70,7 @@ const (
 type Frame struct {
 	Module   uint32
 	Kind     FrameKind
+	NoTable  bool   // its caller was found by the frame pointer
 	Address  uint64 // the ELF address, or the pc where there is no module
 	Function string // demangled; "" outside every symbol
 }

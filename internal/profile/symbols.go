@@ -111,6 +111,8 @@ func (p *Profile) findLines(id uint32) (lines []Line) {
 	} else if place := scriptPlace.FindStringSubmatch(module.Path); place != nil && frame.Kind == Script {
 		line, _ := strconv.Atoi(place[2]) // too many digits leave it at the largest
 		lines = []Line{{Source: place[1], Line: line}}
+	} else if frame.Kind == Script && strings.HasSuffix(module.Path, ".py") { // CPython gives no line
+		lines = []Line{{Source: module.Path}}
 	}
 	if len(lines) == 0 {
 		lines = make([]Line, 1)

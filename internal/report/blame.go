@@ -19,6 +19,8 @@ type call struct {
 	frame   uint32
 	inlined bool
 	library bool // it cannot be a stack's own frame
+	// byFramePointer says that its callee has no unwind table, so a caller may be missing between them. Only callsOf sets it.
+	byFramePointer bool
 }
 
 var (
@@ -59,7 +61,8 @@ func (r *Report) isWrapper(line profile.Line) bool {
 func (r *Report) isLibrary(c call) bool {
 	// A function of the user's can have a header's line, if its inlined calls are not known.
 	standardSource := rustSources.MatchString(c.Source) || c.inlined && standardHeaders.MatchString(c.Source)
-	return standardSource || inStandardNamespace(c.Short) || allocatorNames.MatchString(c.Short) || startNames.MatchString(c.Short) || r.isWrapper(c.Line)
+	return standardSource || inStandardNamespace(c.Short) || allocatorNames.MatchString(c.Short) || startNames.MatchString(c.Short) ||
+		cgoNames.MatchString(c.Short) || r.isWrapper(c.Line)
 }
 
 func isRuntime(module profile.Module) bool {
@@ -96,7 +99,7 @@ func (r *Report) callsAt(frame uint32) []call {
 	}
 	for i, line := range lines {
 		c := call{Line: line, frame: frame, inlined: i < len(lines)-1}
-		c.library = inRuntime || r.entries[frame] || r.isWrapper(line) || !isScript && r.isLibrary(c)
+		c.library = inRuntime || r.entries[frame] || r.isWrapper(line) || !isScript && r.isLibrary(c) || r.isScriptLibrary(c)
 		r.calls[frame] = append(r.calls[frame], c)
 	}
 	return r.calls[frame]
@@ -112,8 +115,11 @@ func (r *Report) twinsOf(frame uint32) []string {
 
 // callsOf returns the calls of a stack, innermost first.
 func (r *Report) callsOf(node uint32) (calls []call) {
-	for ; node != 0; node = r.Nodes[node].Caller {
-		calls = append(calls, r.callsAt(r.Nodes[node].Frame)...)
+	for calleeHasNoTable := false; node != 0; node = r.Nodes[node].Caller {
+		frame, first := r.Nodes[node].Frame, len(calls)
+		calls = append(calls, r.callsAt(frame)...)
+		calls[first].byFramePointer = calleeHasNoTable
+		calleeHasNoTable = r.Frames[frame].NoTable
 	}
 	return calls
 }
@@ -128,13 +134,18 @@ func (r *Report) innermostCall(node uint32) call {
 	return r.callsAt(r.Nodes[node].Frame)[0]
 }
 
-// ownCall returns a stack's own frame, or its innermost call if all of it is library code.
+// ownCall returns a stack's own frame, or if all of it is library code, its innermost script or call.
 func (r *Report) ownCall(node uint32) call {
 	for at := node; at != 0; at = r.Nodes[at].Caller {
 		for _, c := range r.callsAt(r.Nodes[at].Frame) {
 			if !c.library {
 				return c
 			}
+		}
+	}
+	for at := node; at != 0; at = r.Nodes[at].Caller {
+		if frame := r.Nodes[at].Frame; r.Frames[frame].Kind == profile.Script { // the program may be an installed package
+			return r.callsAt(frame)[0]
 		}
 	}
 	return r.innermostCall(node)

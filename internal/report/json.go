@@ -22,6 +22,7 @@ type jsonFrame struct {
 	Line     int      `json:"line"`
 	Inlined  bool     `json:"inlined,omitempty"`
 	Script   bool     `json:"script,omitempty"`
+	NoTable  bool     `json:"caller_by_frame_pointer,omitempty"`
 	Twins    []string `json:"folded_with,omitempty"`
 }
 
@@ -253,6 +254,7 @@ func (r *Report) encodeFrame(id uint32) []byte {
 		list[i] = jsonFrame{
 			Function: line.Function, Short: line.Short, Module: r.Modules[frame.Module].Path, Address: frame.Address,
 			Source: line.Source, Line: line.Line, Inlined: i < len(lines)-1, Script: frame.Kind == profile.Script,
+			NoTable: frame.NoTable && i == len(lines)-1,
 		}
 	}
 	list[len(list)-1].Twins = r.twinsOf(id)

@@ -96,15 +96,16 @@ func (o *Options) filtered() bool { return o.Focus != nil || o.Ignore != nil }
 // A Report is a profile with the options that were checked against it.
 type Report struct {
 	*profile.Profile
-	options  Options
-	measures []measure // those of this kind of profile
-	by       measure
-	memory   string
-	selected []uint32 // the sites that pass Focus and Ignore
-	totals   [profile.Ledgers]profile.Counters
-	calls    [][]call          // by frame; see callsAt
-	entries  map[uint32]bool   // the frames in which programs begin
-	sources  map[string][]byte // the source files that were looked for
+	options    Options
+	measures   []measure // those of this kind of profile
+	by         measure
+	memory     string
+	selected   []uint32 // the sites that pass Focus and Ignore
+	totals     [profile.Ledgers]profile.Counters
+	calls      [][]call        // by frame; see callsAt
+	entries    map[uint32]bool // the frames in which programs begin
+	hasScripts bool
+	sources    map[string][]byte // the source files that were looked for
 }
 
 // ledger returns the ledger of the chosen memory.
@@ -119,6 +120,7 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 	r := &Report{Profile: p, options: options, measures: heapMeasures, memory: options.Memory}
 	r.calls, r.sources = make([][]call, len(p.Frames)), map[string][]byte{}
 	r.entries = r.findEntryFrames()
+	r.hasScripts = r.findScripts()
 	for ledger := range profile.Ledgers {
 		r.totals[ledger] = p.Totals(ledger)
 	}

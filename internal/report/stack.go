@@ -28,6 +28,7 @@ func (t textWriter) stackRows(site *profile.Site, depth int) (rows [][]span) {
 	reachesMain := false
 	if brief {
 		outside, reachesMain = t.withoutStartUp(outside)
+		outside = slices.DeleteFunc(outside, func(c call) bool { return t.isInterpreter(c.frame) })
 	}
 	if len(calls) == 0 {
 		rows = append(rows, []span{{plain, frameIndent + noStack}})
@@ -128,10 +129,18 @@ func (t textWriter) callRow(c call, repeats int, isOwn bool) []span {
 	default:
 		row = append(row, span{faint, "  (" + module + ")"})
 	}
+	if c.byFramePointer && frame.Kind != profile.Script { // a script's frames always are
+		row = append(row, span{faint, "  (by frame pointer)"})
+	}
 	if repeats > 1 {
 		row = append(row, span{plain, fmt.Sprintf("  x%d", repeats)})
 	}
 	return row
 }
 
-func fileAndLine(c call) string { return fmt.Sprintf("%s:%d", path.Base(c.Source), c.Line.Line) }
+func fileAndLine(c call) string {
+	if c.Line.Line == 0 && strings.HasSuffix(c.Source, ".py") {
+		return path.Base(c.Source)
+	}
+	return fmt.Sprintf("%s:%d", path.Base(c.Source), c.Line.Line)
+}

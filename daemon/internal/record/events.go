@@ -48,7 +48,7 @@ func (l *Loop) handleRare(ev *event.Event) {
 	case event.ModuleMap, event.Munmap:
 		l.frames.FollowMapping(ev)
 	case event.WantRule:
-		l.publishRules([]uint64{ev.Addr})
+		l.answerClient(ev.Addr)
 	case event.LearnedFrame:
 		l.frames.Learn(uint32(ev.Size), ev.Addr)
 	case event.ScriptStack:
@@ -81,6 +81,7 @@ func (l *Loop) changeMaps(text []byte) {
 	}
 	l.frames.ChangeMaps(change)
 	l.planDetours(text)
+	l.noticeRuntime()
 	if l.traits.Walker != nil {
 		l.withdrawRules(l.frames.TakeRemapped()) // the client waits for this answer, even if nothing changed
 	}

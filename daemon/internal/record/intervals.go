@@ -97,6 +97,7 @@ func (l *Loop) status(last bool) writer.Status {
 		Last:    last,
 
 		Allocator: l.allocators.Names(),
+		Renamed:   l.frames.TakeRenamed(),
 	}
 	status.HighestRSS, status.Censuses = l.censuses.highestRSS, l.censuses.toWrite(last)
 	if last {

@@ -25,6 +25,7 @@ import (
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/frames"
 	"nativehook/internal/linux/procfs"
+	"nativehook/internal/linux/runtimes"
 	"nativehook/stats"
 	"nativehook/unwind"
 	"nativehook/writer"
@@ -39,6 +40,7 @@ type Options struct {
 	Warn     func(message string)
 	// Allocators may be nil, if no client can hook functions by their addresses.
 	Allocators *allocators.Finder
+	Scripts    Scripts
 
 	WideningIntervals, Expand, LeakCheck bool
 }
@@ -85,6 +87,7 @@ type Loop struct {
 
 	allocators *allocators.Planner
 	unhooked   []string // why some of them are not recorded
+	runtime    runtimes.Runtime
 
 	events         uint64
 	followedStop   bool
@@ -117,6 +120,7 @@ func New(target Target, options *Options) *Loop {
 		Config:   config,
 		Expand:   options.Expand,
 		Note:     l.note,
+		PerfMaps: l.perfMaps,
 	})
 	l.shown = writer.Process{Info: target.Info, Heap: l.heap, Frames: l.frames.Frames()}
 	l.allocators = options.Allocators.NewPlanner()
@@ -134,6 +138,7 @@ func (l *Loop) Run(out *output.Output) error {
 		l.finishLeakCheck()
 	})
 	l.listUnhooked()
+	l.guard(l.adviseOnRuntime)
 	l.guard(func() { l.writeInterval(true) })
 	l.Dismiss()
 	return l.outputError
@@ -240,5 +245,6 @@ func (l *Loop) discard() {
 func (l *Loop) Close() error {
 	l.live.end()
 	l.heap.Close()
+	l.frames.Close()
 	return l.client.Close()
 }

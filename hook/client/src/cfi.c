@@ -245,6 +245,18 @@ static bool rule_from_row(const struct cfi_row *row, struct rule *rule) {
     return true;
 }
 
+// Whether a module's .eh_frame covers a return address at all.
+static __attribute__((unused)) bool is_described(const struct module *module, uintptr_t pc) {
+    if (!module->eh_frame_hdr) return false;
+    struct tables tables = {module, UINTPTR_MAX};
+    struct cursor fde = cfi_entry(&tables, find_fde(&tables, pc - 1));
+    read_word(&fde); // the distance to its CIE
+    uintptr_t function = fde.at;
+    function += read_word(&fde);
+    uintptr_t size = (uint32_t)read_word(&fde);
+    return !fde.failed && pc - 1 - function < size;
+}
+
 // Fills in an empty rule's step from a return address in a module.
 static bool read_rule(const struct module *module, uintptr_t pc, struct rule *rule) {
     if (!module->eh_frame_hdr) return false;

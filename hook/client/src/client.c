@@ -16,6 +16,7 @@
 #include "cfi.c"
 #include "learn.c"
 #include "walk.c"
+#include "probing.c"
 #include "known.c"
 #include "log.c"
 #include "sample.c"

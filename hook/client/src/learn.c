@@ -34,30 +34,34 @@ static void tables_end_reading(void) {
     ADD(process.reading_tables, -1);
 }
 
+enum lesson { LEARNED, LEFT_TO_DAEMON, HAS_NO_TABLE, DROPPED };
+
 // Another thread could hide the tables between our probe and our read. So the hook
 // for mprotect waits for the threads that are reading, and no other begins meanwhile.
-static bool read_loaded_rule(__attribute__((unused)) uintptr_t pc, __attribute__((unused)) struct rule *rule) {
+static enum lesson read_loaded_rule(__attribute__((unused)) uintptr_t pc, __attribute__((unused)) struct rule *rule) {
 #ifdef DWARF_SP
     struct module module;
-    if (!setup.find_object || setup.find_object(pc - 1, &module) != 0) return false;
+    if (!setup.find_object) return LEFT_TO_DAEMON;
+    if (setup.find_object(pc - 1, &module) != 0) return HAS_NO_TABLE;
     ADD(process.reading_tables, 1);
     self.reading_tables = true;
+    enum lesson lesson = LEFT_TO_DAEMON;
     bool is_safe = !__atomic_load_n(&process.hiding_memory, __ATOMIC_SEQ_CST);
-    bool found = is_safe && read_rule(&module, pc, rule);
+    if (is_safe && read_rule(&module, pc, rule)) lesson = LEARNED;
+    else if (is_safe && !is_described(&module, pc)) lesson = HAS_NO_TABLE;
     tables_end_reading();
-    return found;
+    return lesson;
 #else
-    return false;
+    return LEFT_TO_DAEMON;
 #endif
 }
-
-enum lesson { LEARNED, LEFT_TO_DAEMON, DROPPED };
 
 static enum lesson learn_rule(struct walk_memory *memory, uintptr_t pc) {
     // Half of the numbers are spare, for the threads that have passed this test at once.
     if (PEEK(session.learned) >= MAX_LEARNED / 2) return LEFT_TO_DAEMON;
     struct rule rule = {.pc = pc};
-    if (!read_loaded_rule(pc, &rule)) return LEFT_TO_DAEMON;
+    enum lesson lesson = read_loaded_rule(pc, &rule);
+    if (lesson != LEARNED) return lesson;
 
     uint64_t *body;
     struct reservation record = record_begin(&(struct entry){RECORD_RULE, 0, 0, NULL}, 0, 0, 0, sizeof rule / 8, &body);

@@ -33,7 +33,7 @@ static uintptr_t copyable_bytes(uintptr_t sp, uintptr_t live_end, uintptr_t most
 }
 
 // Logs the registers and a copy of the stack, after a walk if that is to be checked.
-RARE bool record_snapshot(const struct entry *entry, const struct walk *checked, uintptr_t live_end) {
+RARE bool record_snapshot(const struct entry *entry, const struct walk *checked, bool is_reusable, uintptr_t live_end) {
     struct registers registers;
     capture_registers(&registers);
     uint32_t text_bytes = text_length(entry->text, LONGEST_TEXT);
@@ -46,7 +46,7 @@ RARE bool record_snapshot(const struct entry *entry, const struct walk *checked,
     uint64_t *body;
     struct reservation record = record_begin(entry, kept, fresh, text_bytes, REGISTER_COUNT + stack_words, &body);
     if (!record.words) return false;
-    if (checked && kept != KEPT_KNOWN) walk_adopt(self.memory, checked, on_own_stack(registers.sp), (uint32_t *)body);
+    if (checked && kept != KEPT_KNOWN) walk_adopt(self.memory, checked, is_reusable, (uint32_t *)body);
     uint64_t *saved = body + words_before;
     for (size_t i = 0; i < REGISTER_COUNT; i++) saved[i] = ((const uintptr_t *)&registers)[i];
     copy_stack(saved + REGISTER_COUNT, registers.sp, stack_words);
@@ -55,15 +55,15 @@ RARE bool record_snapshot(const struct entry *entry, const struct walk *checked,
 }
 
 // Returns whether the record was written. In checking mode it has a snapshot too.
-INLINE bool record_walk(const struct entry *entry, uint32_t text_bytes, const struct walk *walk, bool own_stack) {
+INLINE bool record_walk(const struct entry *entry, uint32_t text_bytes, const struct walk *walk, bool is_reusable) {
     if (UNLIKELY(has_option(OPTION_CHECK_WALKS))) {
         struct walk copy = {.kept = walk->kept, .fresh = walk->fresh, .last_base = walk->last_base, .cut = walk->cut}; // so that the original can stay in registers
-        return record_snapshot(entry, &copy, own_stack ? self.stack_top : walk->live_end);
+        return record_snapshot(entry, &copy, is_reusable, is_reusable ? self.stack_top : walk->live_end);
     }
     uint64_t *body;
     struct reservation record = record_begin(entry, walk->kept, walk->fresh, text_bytes, 0, &body);
     if (UNLIKELY(!record.words)) return false;
-    if (walk->kept != KEPT_KNOWN) walk_adopt(self.memory, walk, own_stack, (uint32_t *)body);
+    if (walk->kept != KEPT_KNOWN) walk_adopt(self.memory, walk, is_reusable, (uint32_t *)body);
     ring_commit(record, self.tid, entry->kind | (walk->cut ? FLAG_CUT : 0));
     return true;
 }
@@ -90,13 +90,15 @@ static bool copy_will_do(uintptr_t missing, const struct start *start, bool own_
     return own_stack && fits && !is_hook;
 }
 
+static bool ask_for_rule(uintptr_t pc) { return record_and_wait(&(struct entry){RECORD_WANT_RULE, pc, 0, NULL}); }
+
 // Returns whether the daemon may have published a missing rule now.
 static bool obtain_rule(uintptr_t missing, const struct start *start, bool own_stack) {
     uint32_t misses = count_miss(missing);
     if (misses % MISSES_TO_WAIT == 0 && has_option(OPTION_BLOCKED)) return wait_for_daemon();
     if (misses >= MISSES_TO_WAKE) wake_daemon();
     if (copy_will_do(missing, start, own_stack)) return false;
-    return record_and_wait(&(struct entry){RECORD_WANT_RULE, missing, 0, NULL});
+    return ask_for_rule(missing);
 }
 
 // Returns whether a walk that failed is worth another try.
@@ -116,22 +118,30 @@ INLINE bool has_own_memory(void) { return self.memory && self.memory->owner == &
 RARE void record_with_care(const struct entry *entry, const struct start *start) {
     struct walk walk = {.live_end = start->sp};
     bool own_stack = on_own_stack(start->sp);
+    bool probes = !own_stack;
     for (uint32_t tries = session.settings.max_depth + 8; tries && has_own_memory(); tries--) {
-        enum walk_outcome outcome = walk_stack(self.memory, start, own_stack, &walk);
+        enum walk_outcome outcome = probes ? walk_probing(self.memory, start, &walk) : walk_stack(self.memory, start, &walk);
         if (outcome == WALKED) {
-            record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, own_stack);
+            record_walk(entry, text_length(entry->text, LONGEST_TEXT), &walk, !probes);
             return;
+        }
+        if (outcome == NEEDS_PROBING) {
+            probes = true;
+            if (perf_map_has_grown()) ask_for_rule(0);
+            continue;
         }
         enum lesson lesson = outcome == RULE_MISSING ? learn_rule(self.memory, walk.missing) : LEFT_TO_DAEMON;
         if (lesson == DROPPED) return; // which has been counted as this event's loss
-        if (lesson == LEFT_TO_DAEMON && !prepare_retry(outcome, &walk, start, own_stack)) break;
+        // A copy would not do for code without tables: it may be gone or renamed by then, or be Go's.
+        if (lesson == HAS_NO_TABLE && ask_for_rule(walk.missing)) continue;
+        if (lesson != LEARNED && !prepare_retry(outcome, &walk, start, own_stack && !probes)) break;
     }
-    record_snapshot(entry, NULL, walk.live_end);
+    record_snapshot(entry, NULL, false, walk.live_end);
 }
 
 NOINLINE void record_unknown_stack(struct walk_memory *memory, const struct entry *entry, const struct start *start) {
     struct walk walk;
-    bool walked = LIKELY(on_probed_stack(start->sp)) && walk_stack(memory, start, true, &walk) == WALKED;
+    bool walked = LIKELY(on_probed_stack(start->sp)) && walk_stack(memory, start, &walk) == WALKED;
     if (UNLIKELY(!walked)) {
         record_with_care(entry, start);
         return;
@@ -143,7 +153,7 @@ NOINLINE void record_unknown_stack(struct walk_memory *memory, const struct entr
 INLINE void log_from(const struct entry *entry, const struct start *start) {
     bool outermost = logging_begin();
     if (UNLIKELY(!outermost)) {
-        record_snapshot(entry, NULL, start->sp + SLOW_FRAME_BYTES); // a signal's frame lies above
+        record_snapshot(entry, NULL, false, start->sp + SLOW_FRAME_BYTES); // a signal's frame lies above
         return;
     }
     if (UNLIKELY(!has_own_memory() || entry->text)) {

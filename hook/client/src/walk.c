@@ -1,4 +1,4 @@
-// Walking the stack with the published rules.
+// Walking the thread's own stack with the published rules.
 //
 // Most of a stack is what it was at the thread's previous event, so a walk ends where it rejoins
 // that stack. Equal sp and pc do not prove equal callers, so every reused frame's return address
@@ -8,14 +8,14 @@
 // slot is read only if it shares a page with a live one, or once the frames inside it are found unchanged.
 #include "client.h"
 
-enum walk_outcome { WALKED, RULE_MISSING, NEEDS_UNWINDER };
+enum walk_outcome { WALKED, RULE_MISSING, NEEDS_PROBING, NEEDS_UNWINDER };
 
 struct walk {
     uint32_t kept, fresh; // frames shared with the previous stack, and new ones
     uint32_t last_base;   // counting new frames from 1: the outermost that is found through a frame pointer
     bool cut;             // at the greatest depth
     uintptr_t missing;    // the return address that has no rule
-    uintptr_t live_end;   // on a stack that is not the thread's own, how far live frames are known to reach
+    uintptr_t live_end;   // after walk_probing, how far live frames are known to reach
 };
 
 // A frame that has no compact rule is mostly a signal's, whose saved registers take no more than this.
@@ -171,13 +171,7 @@ INLINE bool rejoins(const struct walk_memory *memory, struct previous *previous,
     return false;
 }
 
-// Returns how far a stack that is not the thread's own can be read, if possible past a slot.
-RARE uintptr_t foreign_stack_end(uintptr_t end, uintptr_t slot) {
-    if (slot - end > LONGEST_STRIDE) return end;
-    return readable_end(end, slot + 1);
-}
-
-INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct start *start, bool own_stack, struct walk *walk) {
+INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct start *start, struct walk *walk) {
     const struct header *header = session.header;
     uint64_t rules = LOAD(header->rules);
     if (UNLIKELY(rules != memory->rules) && !adopt_rules(memory, rules)) return NEEDS_UNWINDER;
@@ -187,8 +181,8 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
     self.rule_mask = mask;
 
     struct step at = {code_address(start->pc), start->sp, frame_pointers_at(start), (const char *)start->sp - 1};
-    uintptr_t end = own_stack ? self.stack_top : page_end(at.sp - 1);
-    const struct frame *reusable = memory->frames + (own_stack ? memory->depth : 0);
+    const uintptr_t end = self.stack_top;
+    const struct frame *reusable = memory->frames + memory->depth;
     struct previous previous = {reusable, reusable, 0};
     check_if_shallow(memory, &previous, at.sp);
     struct frame *const back = memory->back;
@@ -200,7 +194,6 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
     walk->kept = 0;
 
     for (;;) {
-        if (!own_stack) walk->live_end = at.sp;
         if (at.sp >= previous.kept[-1].sp && rejoins(memory, &previous, &at, start, frame - deepest)) {
             walk->kept = previous.kept - memory->frames;
             break;
@@ -229,16 +222,12 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
                 frame->ra = 0;
                 break;
             }
-            if (rule->base == BASE_SLOW) {
-                walk->live_end = at.sp + SLOW_FRAME_BYTES;
-                return NEEDS_UNWINDER;
-            }
+            if (rule->base >= BASE_SLOW) return rule->base == BASE_SLOW ? NEEDS_UNWINDER : NEEDS_PROBING;
             cfa = cfa_from_frame_pointer(at.fp, rule, start, end);
             if (cfa <= at.sp) return NEEDS_UNWINDER;
             walk->last_base = back - frame;
             ra_slot = (const uintptr_t *)(cfa - rule->cfa_offset + rule->ra_offset);
         }
-        if (!own_stack && cfa > end) end = foreign_stack_end(end, cfa - 1);
         if (UNLIKELY(!is_stack_word(ra_slot, at.sp, end) || cfa > end)) return NEEDS_UNWINDER;
 
         frame->ra_slot = ra_slot;
@@ -253,10 +242,7 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
             id++;
             walk->last_base = 0;
         }
-        if (UNLIKELY(!at.pc)) {
-            walk->live_end = at.sp;
-            break;
-        }
+        if (UNLIKELY(!at.pc)) break;
     }
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     if (UNLIKELY(PEEK(header->rules) != rules)) return NEEDS_UNWINDER; // the table may have been reused under us
@@ -264,8 +250,8 @@ INLINE enum walk_outcome walk_stack(struct walk_memory *memory, const struct sta
     return WALKED;
 }
 
-// Makes the walk the thread's previous stack, and writes the ids of its new frames.
-INLINE void walk_adopt(struct walk_memory *memory, const struct walk *walk, bool own_stack, uint32_t *ids) {
+// Makes the walk the thread's previous stack, and writes the ids of its new frames. One that was probed is not reusable.
+INLINE void walk_adopt(struct walk_memory *memory, const struct walk *walk, bool is_reusable, uint32_t *ids) {
     struct frame *to = memory->frames + walk->kept;
     const struct frame *from = memory->back - walk->fresh;
     const uint32_t *new_ids = memory->ids_end - walk->fresh;
@@ -274,6 +260,6 @@ INLINE void walk_adopt(struct walk_memory *memory, const struct walk *walk, bool
         ids[i] = new_ids[i];
     }
     uint32_t depth = walk->kept + walk->fresh;
-    memory->depth = own_stack && !walk->cut ? depth : 0;
+    memory->depth = is_reusable && !walk->cut ? depth : 0;
     if (memory->first_base >= walk->kept) memory->first_base = walk->last_base ? depth - walk->last_base : NO_BASE;
 }

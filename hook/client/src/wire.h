@@ -77,6 +77,10 @@ struct header {
     // Any change to `rules` also makes each thread forget its previous stack.
     _Alignas(128) uint64_t rules;
     uint64_t code_mask;
+
+    // How much of the process's perf map the daemon has read; 0 if there is none.
+    uint64_t perf_map_bytes;
+    char perf_map_path[40];
 };
 
 #define RULES_SHIFT(word) ((uint32_t)(word) & 31) // the table has 2^(32 - shift) slots
@@ -84,7 +88,8 @@ struct header {
 #define RULES_EPOCH(word) ((uint32_t)((word) >> 32)) // of the maps that they were made from
 
 // What the CFA is computed from, or why it is not.
-enum base { BASE_SP, BASE_FP, BASE_SECOND_FP, BASE_STOP, BASE_SLOW };
+// The last two are for code without tables and for cgo: see probing.c.
+enum base { BASE_SP, BASE_FP, BASE_SECOND_FP, BASE_STOP, BASE_SLOW, BASE_FRAME_RECORD, BASE_GOROUTINE };
 
 // The way from a return address to its caller. pc is stored last; 0 is an empty slot.
 struct rule {
@@ -116,7 +121,7 @@ enum record_kind {
     RECORD_NAME_MAPPING,
     RECORD_MAPS_PART, // addr is its offset in the text
     RECORD_MAPS_END, // addr is the epoch, size the length of the text
-    RECORD_WANT_RULE,
+    RECORD_WANT_RULE, // with addr 0, only the perf map is to be read
     RECORD_EXITING,
     RECORD_REMEMBER, // the thread's previous stack gets the number addr
     RECORD_RULE, // a struct rule follows

@@ -32,7 +32,7 @@ type FrameKind int32
 const (
 	FrameKind_RETURN_ADDRESS FrameKind = 0 // look up one byte earlier
 	FrameKind_EXACT_PC       FrameKind = 1 // interrupted by a signal, a signal trampoline, or already adjusted
-	FrameKind_SCRIPT         FrameKind = 2 // ArkTS: the module's path is "path:line:column", and there is no address
+	FrameKind_SCRIPT         FrameKind = 2 // the module's path is "path:line:column" or "path", and there is no address
 )
 
 // Enum value maps for FrameKind.
@@ -91,9 +91,11 @@ type Extension struct {
 	Unrecorded []*Unrecorded          `protobuf:"bytes,11,rep,name=unrecorded,proto3" json:"unrecorded,omitempty"`
 	// Alone in the last record of a file whose header cannot be rewritten (a pipe, or the compressed
 	// form): the SHA-256 of all the records before that one, with their lengths.
-	Digest        []byte `protobuf:"bytes,12,opt,name=digest,proto3" json:"digest,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Digest             []byte      `protobuf:"bytes,12,opt,name=digest,proto3" json:"digest,omitempty"`
+	FramesWithoutTable []uint32    `protobuf:"varint,20,rep,packed,name=frames_without_table,json=framesWithoutTable,proto3" json:"frames_without_table,omitempty"` // their callers were found by the frame pointer
+	LateNames          []*LateName `protobuf:"bytes,21,rep,name=late_names,json=lateNames,proto3" json:"late_names,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Extension) Reset() {
@@ -206,6 +208,20 @@ func (x *Extension) GetUnrecorded() []*Unrecorded {
 func (x *Extension) GetDigest() []byte {
 	if x != nil {
 		return x.Digest
+	}
+	return nil
+}
+
+func (x *Extension) GetFramesWithoutTable() []uint32 {
+	if x != nil {
+		return x.FramesWithoutTable
+	}
+	return nil
+}
+
+func (x *Extension) GetLateNames() []*LateName {
+	if x != nil {
+		return x.LateNames
 	}
 	return nil
 }
@@ -655,6 +671,67 @@ func (x *Frames) GetKind() []FrameKind {
 	return nil
 }
 
+// The name of a frame in generated code, which its runtime gave only after the frame was defined.
+type LateName struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Frame         uint32                 `protobuf:"varint,1,opt,name=frame,proto3" json:"frame,omitempty"`
+	Name          []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Script        []byte                 `protobuf:"bytes,3,opt,name=script,proto3" json:"script,omitempty"` // for a script's function, what its module's path would be
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LateName) Reset() {
+	*x = LateName{}
+	mi := &file_extension_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LateName) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LateName) ProtoMessage() {}
+
+func (x *LateName) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LateName.ProtoReflect.Descriptor instead.
+func (*LateName) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *LateName) GetFrame() uint32 {
+	if x != nil {
+		return x.Frame
+	}
+	return 0
+}
+
+func (x *LateName) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *LateName) GetScript() []byte {
+	if x != nil {
+		return x.Script
+	}
+	return nil
+}
+
 // The prefix tree of stacks.
 type Nodes struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -666,7 +743,7 @@ type Nodes struct {
 
 func (x *Nodes) Reset() {
 	*x = Nodes{}
-	mi := &file_extension_proto_msgTypes[7]
+	mi := &file_extension_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -678,7 +755,7 @@ func (x *Nodes) String() string {
 func (*Nodes) ProtoMessage() {}
 
 func (x *Nodes) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[7]
+	mi := &file_extension_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -691,7 +768,7 @@ func (x *Nodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Nodes.ProtoReflect.Descriptor instead.
 func (*Nodes) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{7}
+	return file_extension_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Nodes) GetCallerDistance() []uint32 {
@@ -723,7 +800,7 @@ type Sites struct {
 
 func (x *Sites) Reset() {
 	*x = Sites{}
-	mi := &file_extension_proto_msgTypes[8]
+	mi := &file_extension_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +812,7 @@ func (x *Sites) String() string {
 func (*Sites) ProtoMessage() {}
 
 func (x *Sites) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[8]
+	mi := &file_extension_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +825,7 @@ func (x *Sites) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sites.ProtoReflect.Descriptor instead.
 func (*Sites) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{8}
+	return file_extension_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Sites) GetProcess() []uint32 {
@@ -824,7 +901,7 @@ type Interval struct {
 
 func (x *Interval) Reset() {
 	*x = Interval{}
-	mi := &file_extension_proto_msgTypes[9]
+	mi := &file_extension_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +913,7 @@ func (x *Interval) String() string {
 func (*Interval) ProtoMessage() {}
 
 func (x *Interval) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[9]
+	mi := &file_extension_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +926,7 @@ func (x *Interval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Interval.ProtoReflect.Descriptor instead.
 func (*Interval) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{9}
+	return file_extension_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Interval) GetProcess() uint32 {
@@ -1008,7 +1085,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_extension_proto_msgTypes[10]
+	mi := &file_extension_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1097,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[10]
+	mi := &file_extension_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1110,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{10}
+	return file_extension_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Census) GetElapsedNs() uint64 {
@@ -1195,7 +1272,7 @@ type CensusSites struct {
 
 func (x *CensusSites) Reset() {
 	*x = CensusSites{}
-	mi := &file_extension_proto_msgTypes[11]
+	mi := &file_extension_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1284,7 @@ func (x *CensusSites) String() string {
 func (*CensusSites) ProtoMessage() {}
 
 func (x *CensusSites) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[11]
+	mi := &file_extension_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1297,7 @@ func (x *CensusSites) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CensusSites.ProtoReflect.Descriptor instead.
 func (*CensusSites) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{11}
+	return file_extension_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CensusSites) GetSiteDistance() []uint32 {
@@ -1259,7 +1336,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_extension_proto_msgTypes[12]
+	mi := &file_extension_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1348,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[12]
+	mi := &file_extension_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1361,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{12}
+	return file_extension_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Ledger) GetAllocations() uint64 {
@@ -1352,7 +1429,7 @@ type SiteRows struct {
 
 func (x *SiteRows) Reset() {
 	*x = SiteRows{}
-	mi := &file_extension_proto_msgTypes[13]
+	mi := &file_extension_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1441,7 @@ func (x *SiteRows) String() string {
 func (*SiteRows) ProtoMessage() {}
 
 func (x *SiteRows) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[13]
+	mi := &file_extension_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1454,7 @@ func (x *SiteRows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SiteRows.ProtoReflect.Descriptor instead.
 func (*SiteRows) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{13}
+	return file_extension_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SiteRows) GetSiteDistance() []uint32 {
@@ -1454,7 +1531,7 @@ type ThreadRow struct {
 
 func (x *ThreadRow) Reset() {
 	*x = ThreadRow{}
-	mi := &file_extension_proto_msgTypes[14]
+	mi := &file_extension_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1543,7 @@ func (x *ThreadRow) String() string {
 func (*ThreadRow) ProtoMessage() {}
 
 func (x *ThreadRow) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[14]
+	mi := &file_extension_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1556,7 @@ func (x *ThreadRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadRow.ProtoReflect.Descriptor instead.
 func (*ThreadRow) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{14}
+	return file_extension_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ThreadRow) GetId() uint32 {
@@ -1560,7 +1637,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_extension_proto_msgTypes[15]
+	mi := &file_extension_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1572,7 +1649,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[15]
+	mi := &file_extension_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1585,7 +1662,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{15}
+	return file_extension_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Health) GetLostEvents() uint64 {
@@ -1650,7 +1727,7 @@ type Reachability struct {
 
 func (x *Reachability) Reset() {
 	*x = Reachability{}
-	mi := &file_extension_proto_msgTypes[16]
+	mi := &file_extension_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1739,7 @@ func (x *Reachability) String() string {
 func (*Reachability) ProtoMessage() {}
 
 func (x *Reachability) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[16]
+	mi := &file_extension_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1752,7 @@ func (x *Reachability) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reachability.ProtoReflect.Descriptor instead.
 func (*Reachability) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{16}
+	return file_extension_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Reachability) GetSite() []uint32 {
@@ -1716,7 +1793,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_extension_proto_msgTypes[17]
+	mi := &file_extension_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +1805,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[17]
+	mi := &file_extension_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +1818,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{17}
+	return file_extension_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Mark) GetName() []byte {
@@ -1771,7 +1848,7 @@ type Survivors struct {
 
 func (x *Survivors) Reset() {
 	*x = Survivors{}
-	mi := &file_extension_proto_msgTypes[18]
+	mi := &file_extension_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1860,7 @@ func (x *Survivors) String() string {
 func (*Survivors) ProtoMessage() {}
 
 func (x *Survivors) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[18]
+	mi := &file_extension_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1873,7 @@ func (x *Survivors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survivors.ProtoReflect.Descriptor instead.
 func (*Survivors) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{18}
+	return file_extension_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Survivors) GetSite() []uint32 {
@@ -1843,7 +1920,7 @@ type Preview struct {
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_extension_proto_msgTypes[19]
+	mi := &file_extension_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +1932,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[19]
+	mi := &file_extension_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +1945,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{19}
+	return file_extension_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Preview) GetStartNs() uint64 {
@@ -1917,7 +1994,7 @@ var File_extension_proto protoreflect.FileDescriptor
 
 const file_extension_proto_rawDesc = "" +
 	"\n" +
-	"\x0fextension.proto\"\xa2\x03\n" +
+	"\x0fextension.proto\"\xfe\x03\n" +
 	"\tExtension\x12(\n" +
 	"\trecording\x18\x01 \x01(\v2\n" +
 	".RecordingR\trecording\x12&\n" +
@@ -1934,7 +2011,10 @@ const file_extension_proto_rawDesc = "" +
 	"\n" +
 	"unrecorded\x18\v \x03(\v2\v.UnrecordedR\n" +
 	"unrecorded\x12\x16\n" +
-	"\x06digest\x18\f \x01(\fR\x06digest\"\x9e\x02\n" +
+	"\x06digest\x18\f \x01(\fR\x06digest\x120\n" +
+	"\x14frames_without_table\x18\x14 \x03(\rR\x12framesWithoutTable\x12(\n" +
+	"\n" +
+	"late_names\x18\x15 \x03(\v2\t.LateNameR\tlateNames\"\x9e\x02\n" +
 	"\tRecording\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12)\n" +
 	"\x10recorder_version\x18\x02 \x01(\tR\x0frecorderVersion\x12\x19\n" +
@@ -1974,7 +2054,11 @@ const file_extension_proto_rawDesc = "" +
 	"\aaddress\x18\x02 \x03(\x04R\aaddress\x12\x12\n" +
 	"\x04name\x18\x03 \x03(\rR\x04name\x12\x1e\n" +
 	"\x04kind\x18\x04 \x03(\x0e2\n" +
-	".FrameKindR\x04kind\"F\n" +
+	".FrameKindR\x04kind\"L\n" +
+	"\bLateName\x12\x14\n" +
+	"\x05frame\x18\x01 \x01(\rR\x05frame\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\x12\x16\n" +
+	"\x06script\x18\x03 \x01(\fR\x06script\"F\n" +
 	"\x05Nodes\x12'\n" +
 	"\x0fcaller_distance\x18\x01 \x03(\rR\x0ecallerDistance\x12\x14\n" +
 	"\x05frame\x18\x02 \x03(\rR\x05frame\"\x89\x01\n" +
@@ -2130,7 +2214,7 @@ func file_extension_proto_rawDescGZIP() []byte {
 }
 
 var file_extension_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_extension_proto_goTypes = []any{
 	(FrameKind)(0),       // 0: FrameKind
 	(*Extension)(nil),    // 1: Extension
@@ -2140,19 +2224,20 @@ var file_extension_proto_goTypes = []any{
 	(*Module)(nil),       // 5: Module
 	(*FunctionName)(nil), // 6: FunctionName
 	(*Frames)(nil),       // 7: Frames
-	(*Nodes)(nil),        // 8: Nodes
-	(*Sites)(nil),        // 9: Sites
-	(*Interval)(nil),     // 10: Interval
-	(*Census)(nil),       // 11: Census
-	(*CensusSites)(nil),  // 12: CensusSites
-	(*Ledger)(nil),       // 13: Ledger
-	(*SiteRows)(nil),     // 14: SiteRows
-	(*ThreadRow)(nil),    // 15: ThreadRow
-	(*Health)(nil),       // 16: Health
-	(*Reachability)(nil), // 17: Reachability
-	(*Mark)(nil),         // 18: Mark
-	(*Survivors)(nil),    // 19: Survivors
-	(*Preview)(nil),      // 20: Preview
+	(*LateName)(nil),     // 8: LateName
+	(*Nodes)(nil),        // 9: Nodes
+	(*Sites)(nil),        // 10: Sites
+	(*Interval)(nil),     // 11: Interval
+	(*Census)(nil),       // 12: Census
+	(*CensusSites)(nil),  // 13: CensusSites
+	(*Ledger)(nil),       // 14: Ledger
+	(*SiteRows)(nil),     // 15: SiteRows
+	(*ThreadRow)(nil),    // 16: ThreadRow
+	(*Health)(nil),       // 17: Health
+	(*Reachability)(nil), // 18: Reachability
+	(*Mark)(nil),         // 19: Mark
+	(*Survivors)(nil),    // 20: Survivors
+	(*Preview)(nil),      // 21: Preview
 }
 var file_extension_proto_depIdxs = []int32{
 	2,  // 0: Extension.recording:type_name -> Recording
@@ -2160,27 +2245,28 @@ var file_extension_proto_depIdxs = []int32{
 	5,  // 2: Extension.modules:type_name -> Module
 	6,  // 3: Extension.names:type_name -> FunctionName
 	7,  // 4: Extension.frames:type_name -> Frames
-	8,  // 5: Extension.nodes:type_name -> Nodes
-	9,  // 6: Extension.sites:type_name -> Sites
-	10, // 7: Extension.intervals:type_name -> Interval
+	9,  // 5: Extension.nodes:type_name -> Nodes
+	10, // 6: Extension.sites:type_name -> Sites
+	11, // 7: Extension.intervals:type_name -> Interval
 	4,  // 8: Extension.unrecorded:type_name -> Unrecorded
-	0,  // 9: Frames.kind:type_name -> FrameKind
-	13, // 10: Interval.heap:type_name -> Ledger
-	13, // 11: Interval.mappings:type_name -> Ledger
-	13, // 12: Interval.traced:type_name -> Ledger
-	14, // 13: Interval.sites:type_name -> SiteRows
-	15, // 14: Interval.threads:type_name -> ThreadRow
-	16, // 15: Interval.health:type_name -> Health
-	17, // 16: Interval.reachability:type_name -> Reachability
-	18, // 17: Interval.mark:type_name -> Mark
-	19, // 18: Interval.survivors:type_name -> Survivors
-	11, // 19: Interval.censuses:type_name -> Census
-	12, // 20: Census.sites:type_name -> CensusSites
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	8,  // 9: Extension.late_names:type_name -> LateName
+	0,  // 10: Frames.kind:type_name -> FrameKind
+	14, // 11: Interval.heap:type_name -> Ledger
+	14, // 12: Interval.mappings:type_name -> Ledger
+	14, // 13: Interval.traced:type_name -> Ledger
+	15, // 14: Interval.sites:type_name -> SiteRows
+	16, // 15: Interval.threads:type_name -> ThreadRow
+	17, // 16: Interval.health:type_name -> Health
+	18, // 17: Interval.reachability:type_name -> Reachability
+	19, // 18: Interval.mark:type_name -> Mark
+	20, // 19: Interval.survivors:type_name -> Survivors
+	12, // 20: Interval.censuses:type_name -> Census
+	13, // 21: Census.sites:type_name -> CensusSites
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_extension_proto_init() }
@@ -2195,7 +2281,7 @@ func file_extension_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_extension_proto_rawDesc), len(file_extension_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,6 +10,7 @@ import (
 
 	"nativehook/elf"
 	"nativehook/internal/formats/fields"
+	"nativehook/internal/formats/perfmap"
 	"nativehook/internal/linux/mapped"
 	"nativehook/internal/profile"
 	"nativehook/unwind"
@@ -37,6 +38,8 @@ type Unwinding struct {
 
 // An analysis plays a recording back.
 type analysis struct {
+	perfMaps map[uint32]*perfmap.Map // by pid, each read when it is first needed
+
 	*file
 	opts     Options
 	event    *event       // the one to report on
@@ -292,7 +295,7 @@ func (a *analysis) unwind(p *process) (end unwind.End, expanded bool) {
 	frames, result := p.space.Unwind(regs[:], s.stack, unwind.Options{MaxFrames: a.opts.MaxFrames, Timed: true}, a.unwound)
 	frames, reason, guessed := a.expander.Expand(s.tid, frames, result.End)
 	for _, frame := range frames {
-		a.links = append(a.links, link{frameKey{pc: frame.PC, exact: frame.Exact}, p})
+		a.links = append(a.links, link{frameKey{pc: frame.PC, exact: frame.Exact, noTable: frame.NoTable}, p})
 	}
 	a.unwound = frames
 	a.unwinding.Time += result.Time

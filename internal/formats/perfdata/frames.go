@@ -14,6 +14,7 @@ type frameKey struct {
 	pc       uint64
 	exact    bool // or adjusted already
 	inKernel bool
+	noTable  bool
 }
 
 // A link is one entry of a call chain, and the process whose mappings explain it.
@@ -58,7 +59,7 @@ func (a *analysis) frame(l link) uint32 {
 }
 
 func (a *analysis) describe(l link) profile.Frame {
-	frame, back := profile.Frame{Kind: profile.ExactPC, Address: l.pc}, uint64(0)
+	frame, back := profile.Frame{Kind: profile.ExactPC, Address: l.pc, NoTable: l.noTable}, uint64(0)
 	if !l.exact {
 		frame.Kind, back = profile.ReturnAddress, 1
 	}
@@ -91,6 +92,9 @@ func (a *analysis) describe(l link) profile.Frame {
 		frame.Function = a.kernelSymbols().find(site)
 	}
 	frame.Module, frame.Address, frame.Function = a.profile.Module(module), address+back, elf.Demangle(frame.Function)
+	if frame.Function == "" && !l.inKernel && !location.HasFile() {
+		return a.nameGenerated(frame, l.process.pid, site)
+	}
 	return frame
 }
 
@@ -128,7 +132,7 @@ func (a *analysis) link(address uint64, exact, inKernel bool, p *process) link {
 	} else if address = p.space.Strip(address); a.hasThumb() {
 		address &^= 1
 	}
-	return link{frameKey{address, exact, inKernel}, p}
+	return link{frameKey{pc: address, exact: exact, inKernel: inKernel}, p}
 }
 
 // followChain appends the links of a stored chain, all of them or only the kernel's.

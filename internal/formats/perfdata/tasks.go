@@ -35,10 +35,11 @@ type process struct {
 	threadIndex map[uint32]int
 }
 
-func (a *analysis) newSpace(arch *unwind.Arch) *unwind.Space {
+func (a *analysis) newSpace(arch *unwind.Arch, pid uint32) *unwind.Space {
 	// A Mapping's Inode carries the index of its record.
 	space := unwind.NewSpace(arch, func(m unwind.Mapping) *elf.File { return a.binaries.open(a.mappings[m.Inode]) })
 	space.SetPACMask(a.pacMask)
+	space.CrossGeneratedCode(a.frameBytesIn(pid))
 	return space
 }
 
@@ -52,7 +53,7 @@ func (a *analysis) process(pid uint32) *process {
 // startProcess replaces whatever had the pid with an empty address space.
 func (a *analysis) startProcess(pid uint32) *process {
 	a.dropProcess(a.processes[pid])
-	p := &process{pid: pid, space: a.newSpace(cmp.Or(a.arch, unwind.AMD64)), threads: map[uint32]bool{pid: true}}
+	p := &process{pid: pid, space: a.newSpace(cmp.Or(a.arch, unwind.AMD64), pid), threads: map[uint32]bool{pid: true}}
 	a.processes[pid] = p
 	return p
 }
@@ -70,7 +71,7 @@ func (a *analysis) dropProcess(p *process) {
 // setArch rebuilds the space once a sample shows that the process is not of the kernel's kind.
 func (a *analysis) setArch(p *process, arch *unwind.Arch) {
 	if old := p.space; old.Arch() != arch {
-		p.space = a.newSpace(arch)
+		p.space = a.newSpace(arch, p.pid)
 		for _, m := range old.Mappings() {
 			p.space.Map(m)
 		}

@@ -159,6 +159,9 @@ func (f *ownFile) readBatch(batch []byte) error {
 				return inner.Err
 			}
 		}
+		if err := f.amendFrames(extension); err != nil {
+			return err
+		}
 	}
 	return outer.Err
 }

@@ -97,6 +97,12 @@ func TestNativeClientOnARM(t *testing.T) {
 				report, _ = e.record(t, testkit.AMD64, checked, program, "standard")
 				report.expectThrough(t, map[string]blocks{"standard": {1001, 48300, 300}})
 			})
+			if m == testkit.ARM64 {
+				t.Run("generated code", func(t *testing.T) {
+					report, mapPath := e.record(t, testkit.AMD64, checked, buildProgramWith(t, compiler, "jit.c", flags...))
+					report.expectGeneratedFrames(t, mapPath)
+				})
+			}
 			t.Run("against backtrace", func(t *testing.T) {
 				report, printed := e.record(t, testkit.AMD64, checked, stacks, "against_backtrace")
 				if m == testkit.ARM64 { // the emulator's signal trampoline lies in anonymous memory, where it cannot be known

@@ -166,18 +166,20 @@ const (
 
 // The fields of Extension.
 const (
-	ExtensionRecording  = 1
-	ExtensionProcesses  = 2
-	ExtensionModules    = 3
-	ExtensionNames      = 4
-	ExtensionFrames     = 5
-	ExtensionNodes      = 6
-	ExtensionSites      = 7
-	ExtensionIntervals  = 8
-	ExtensionNotes      = 9
-	ExtensionFinished   = 10
-	ExtensionUnrecorded = 11
-	ExtensionDigest     = 12
+	ExtensionRecording          = 1
+	ExtensionProcesses          = 2
+	ExtensionModules            = 3
+	ExtensionNames              = 4
+	ExtensionFrames             = 5
+	ExtensionNodes              = 6
+	ExtensionSites              = 7
+	ExtensionIntervals          = 8
+	ExtensionNotes              = 9
+	ExtensionFinished           = 10
+	ExtensionUnrecorded         = 11
+	ExtensionDigest             = 12
+	ExtensionFramesWithoutTable = 20
+	ExtensionLateNames          = 21
 )
 
 // The fields of Recording.
@@ -230,6 +232,13 @@ const (
 	FramesAddress = 2
 	FramesName    = 3
 	FramesKind    = 4
+)
+
+// The fields of LateName.
+const (
+	LateNameFrame  = 1
+	LateNameName   = 2
+	LateNameScript = 3
 )
 
 // The fields of Nodes.

@@ -1,0 +1,63 @@
+// Generates code, and names it in a perf map as a runtime does.
+#include "scenario.h"
+
+#include <sys/mman.h>
+
+typedef void function(void);
+typedef void generated(function *callee, void *value);
+
+#ifdef __x86_64__
+// push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret
+static const unsigned char with_frame[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+// The same, with the second argument for its frame pointer.
+static const unsigned char with_bad_frame[] = {0x55, 0x48, 0x89, 0xf5, 0xff, 0xd7, 0x5d, 0xc3};
+// As CPython's: sub $8,%rsp; call *%rdi; add $8,%rsp; ret
+static const unsigned char trampoline[] = {0x48, 0x83, 0xec, 0x08, 0xff, 0xd7, 0x48, 0x83, 0xc4, 0x08, 0xc3};
+#else
+// stp x29,x30,[sp,#-32]!; mov x29,sp or x1; blr x0; ldp x29,x30,[sp],#32; ret
+static const uint32_t with_frame[] = {0xa9be7bfd, 0x910003fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
+static const uint32_t with_bad_frame[] = {0xa9be7bfd, 0xaa0103fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
+#define trampoline with_frame
+#endif
+
+static char *code;
+static char map_path[40];
+
+static generated *generate(size_t offset, const void *bytes, size_t size, const char *name) {
+    memcpy(code + offset, bytes, size);
+    __builtin___clear_cache(code + offset, code + offset + size);
+    FILE *map = fopen(map_path, "a");
+    fprintf(map, "%lx %zx %s\n", (unsigned long)(code + offset), size, name);
+    fclose(map);
+    return (generated *)(code + offset);
+}
+
+FRAME static void in_first(void) { keep(malloc(11)); }
+
+FRAME static void in_second(void) { keep(malloc(22)); }
+
+FRAME static void in_python(void) { keep(malloc(33)); }
+
+FRAME static void below_bad_frame(void) { keep(malloc(44)); }
+
+FRAME static void run(generated *entry, function *callee, void *value) {
+    for (int i = 0; i < 100; i++) entry(callee, value);
+}
+
+// It prints the path of its map, for the test to remove.
+int main(void) {
+    _Alignas(4096) char guard[4096];
+    snprintf(map_path, sizeof map_path, "/tmp/perf-%d.map", getpid());
+    code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    run(generate(0, with_frame, sizeof with_frame, "JS:*first /app/a b.js:3:9"), in_first, NULL);
+    run(generate(0, with_frame, sizeof with_frame, "second <b>"), in_second, NULL); // in the place of the first
+    run(generate(64, trampoline, sizeof trampoline, "py::Cart.add:/app/shop.py"), in_python, NULL);
+
+    generated *bad = generate(128, with_bad_frame, sizeof with_bad_frame, "bad");
+    uintptr_t no_record[] = {0x1234, 0x5678};
+    CHECK(mprotect(guard, sizeof guard, PROT_NONE) == 0);
+    void *frame_pointers[] = {NULL, (void *)-16, guard, guard + 3, no_record, code};
+    for (size_t i = 0; i < sizeof frame_pointers / sizeof *frame_pointers; i++) run(bad, below_bad_frame, frame_pointers[i]);
+    CHECK(mprotect(guard, sizeof guard, PROT_READ | PROT_WRITE) == 0);
+    printf("%s", map_path);
+}
