@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -60,7 +61,7 @@ func watching(program []string, use func(recorder int)) {
 func fetch(route string) time.Duration {
 	client := http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
-		Dial:              func(_, _ string) (net.Conn, error) { return net.Dial("unix", "live") },
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", "live") },
 	}}
 	request := must(http.NewRequest(http.MethodGet, "http://localhost/"+route, nil))
 	request.Header.Set("Authorization", "Bearer bench")
