@@ -17,7 +17,7 @@ import (
 
 var (
 	runs      = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
-	only      = flag.String("only", "overhead,threads,sampling,stock,scale,library", "the sections to run; there are also soak and live, which take minutes")
+	only      = flag.String("only", "overhead,threads,sampling,stock,scale,library,allocators", "the sections to run; there are also soak and live, which take minutes, and scripts, which needs memray")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
 	workloads = flag.String("workloads", "internal/testing/bench/testdata", "the folder with the workloads' files")
 )
@@ -47,6 +47,7 @@ func main() {
 	sections := map[string]func(){
 		"overhead": func() { overhead(all) }, "threads": threads, "sampling": func() { sampling(all) },
 		"stock": func() { stock(checkout) }, "scale": scale, "library": library, "soak": soak, "live": live,
+		"allocators": allocators, "scripts": scripts,
 	}
 	for name := range strings.SplitSeq(*only, ",") {
 		if sections[name] == nil {
