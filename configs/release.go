@@ -52,7 +52,7 @@ func ParseRelease(text string) (Release, error) {
 		return release, nil
 	}
 	if number == "5.0.1" || strings.HasPrefix(number, "5.0.1.") {
-		return 0, fmt.Errorf("the wire of %q is not known, since the source of 5.0.1's client is not public; "+
+		return 0, fmt.Errorf("the wire of release %q is not known, since the source of 5.0.1's client is not public; "+
 			"try --dialect 5.0.0, and then --dialect 5.0.3: a client ignores the config of the wrong one, and nativehook says so", text)
 	}
 	return 0, fmt.Errorf("unknown OpenHarmony release %q; known are 4.1, 5.0.0, 5.0.2, 5.0.3, 5.1.0, 6.0 and 6.1", text)

@@ -2,11 +2,16 @@ package daemon
 
 import (
 	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/inject"
 	"nativehook/daemon/internal/record"
 	"nativehook/hook"
+	"nativehook/internal/linux/procfs"
 )
 
 // An Attachment is a running process that a session has loaded our client into.
@@ -15,16 +20,19 @@ type Attachment struct {
 	Ended <-chan struct{}
 
 	pid        int
-	generation int // the client's number for this recording
+	generation int // the client's number for this recording, or 0 for a forked child
 }
 
 // CanAttach says why Attach would fail, or returns nil. It stops a thread for a moment, and loads nothing.
 func CanAttach(pid int) error { return inject.Check(pid) }
 
-// Attach starts to record a running process. It may be called before Begin.
+// Attach starts to record a running process, and the children that it forks from now on. It may be called before Begin.
 func (s *Session) Attach(pid int) (*Attachment, error) {
 	a := &Attachment{pid: pid}
 	serve := func(client *hook.Native, process access.Process) {
+		if err := s.followChildren(client, process); err != nil {
+			s.warnf("the children of process %d are not followed: %v", pid, err)
+		}
 		info := record.Describe(pid, "native", "ptrace")
 		a.Ended = s.serve(record.Target{Process: process, Client: client, Arch: client.Arch, Info: info}).ended
 	}
@@ -34,6 +42,48 @@ func (s *Session) Attach(pid int) (*Attachment, error) {
 		return nil, fmt.Errorf("cannot attach to process %d: %w", pid, err)
 	}
 	return a, nil
+}
+
+// followChildren tells a client where its forked children are to connect.
+func (s *Session) followChildren(client *hook.Native, parent access.Process) error {
+	s.watchFamily(true)
+	if s.children == nil {
+		listener := &nativeListener{session: s, attached: "ptrace", injected: parent.Injected, admit: s.isChildOfAttached}
+		if err := listener.listen("@" + socketName()); err != nil {
+			return err
+		}
+		s.children = listener
+	}
+	s.mutex.Lock()
+	s.attached = append(s.attached, parent)
+	s.mutex.Unlock()
+	board, err := client.OpenBoard(strings.TrimPrefix(s.children.Addr().String(), "@"))
+	s.family.AddRoot(parent.PID, board)
+	return err
+}
+
+// isChildOfAttached also admits one that has daemonized, and so is known only by its user and by our client.
+func (s *Session) isChildOfAttached(peer *unix.Ucred) bool {
+	s.mutex.Lock()
+	parents := slices.Clone(s.attached)
+	s.mutex.Unlock()
+	pid := int(peer.Pid)
+	return slices.ContainsFunc(parents, func(parent access.Process) bool {
+		return procfs.IsDescendant(pid, parent.PID) || peer.Uid == parent.User.UID && inject.HasClient(pid)
+	})
+}
+
+// detachChildren gives the forked children of attached processes their own functions back.
+func (s *Session) detachChildren() {
+	for _, process := range s.Summaries() {
+		isAttached := slices.ContainsFunc(s.attached, func(parent access.Process) bool { return parent.PID == process.PID })
+		if s.children == nil || isAttached {
+			continue
+		}
+		if err := (&Attachment{pid: process.PID}).Detach(); err != nil {
+			s.warnf("%v", err)
+		}
+	}
 }
 
 // Detach gives the process its own functions back. Call it once the session has finished.

@@ -207,7 +207,7 @@ func (j *job) has(pids []int32, name string) bool {
 func (j *job) status() SessionStatus {
 	status := SessionStatus{
 		ID: j.id, User: j.owner.UID, PIDs: slices.Clone(j.pids), Name: j.name, Format: j.options.Format,
-		Age: time.Since(j.session.shared.Began), Paths: j.session.Paths(), Processes: j.session.Summaries(),
+		Age: time.Since(j.session.shared.Began), Paths: j.session.Paths(), Processes: j.session.Summaries(), Unrecorded: j.session.Unrecorded(),
 	}
 	for _, p := range status.Processes {
 		if !slices.Contains(status.PIDs, p.PID) { // it was awaited

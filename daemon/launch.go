@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"nativehook/hook"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
 	"nativehook/internal/linux/runtimes"
@@ -35,8 +36,12 @@ type Launch struct {
 func (s *Session) Launch(program *Program) (*Launch, error) {
 	s.shared.Scripts.TurnedOn = program.ScriptFrames
 	name, self := socketName(), os.Getpid()
-	listener, err := s.listenNative("@"+name, "launch", func(peer *unix.Ucred) bool { return procfs.IsDescendant(int(peer.Pid), self) })
-	if err != nil {
+	listener := &nativeListener{session: s, attached: "launch"}
+	listener.admit = func(peer *unix.Ucred) bool { return procfs.IsDescendant(int(peer.Pid), self) }
+	listener.board, _ = hook.NewBoard() // where that cannot be made, no ring can, and the handshake says why
+	s.watchFamily(false)
+	s.family.AddRoot(self, listener.board)
+	if err := listener.listen("@" + name); err != nil {
 		return nil, err
 	}
 	// Without this, a program that daemonizes would look finished. Emulators lack it.
@@ -46,6 +51,7 @@ func (s *Session) Launch(program *Program) (*Launch, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot run %s: %w", program.Argv[0], err), listener.Close())
 	}
+	s.family.Expect(pid, program.command())
 	exited, allExited := make(chan syscall.WaitStatus, 1), make(chan struct{})
 	l := &Launch{Exited: exited, AllExited: allExited, listener: listener, pid: pid}
 	go l.reap(s, exited, allExited)
@@ -76,6 +82,7 @@ func (l *Launch) reap(s *Session, exited chan<- syscall.WaitStatus, allExited ch
 	for {
 		pid, status, err := ptrace.ReapChild()
 		if err != nil {
+			s.treeEnded.Store(true)
 			return
 		}
 		l.mutex.Lock()

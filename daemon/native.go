@@ -3,6 +3,7 @@ package daemon
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/family"
 	"nativehook/daemon/internal/record"
 	"nativehook/hook"
 )
@@ -28,20 +30,22 @@ type nativeListener struct {
 	attached string
 	admit    func(*unix.Ucred) bool
 	greeting sync.WaitGroup
+
+	board    *hook.Board // for a launch; nil if there is none
+	injected string      // for the children of an attached process: our copy of their client
 }
 
 // socketName returns a name for a client to connect to, in the abstract namespace.
 func socketName() string { return "nativehook-" + rand.Text() }
 
-// listenNative serves every client that connects and is admitted, until it is closed.
-func (s *Session) listenNative(address, attached string, admit func(*unix.Ucred) bool) (*nativeListener, error) {
-	socket, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
+// listen serves every client that connects and is admitted, until the listener is closed.
+func (l *nativeListener) listen(address string) (err error) {
+	l.UnixListener, err = net.ListenUnix("unix", &net.UnixAddr{Name: address})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	l := &nativeListener{UnixListener: socket, session: s, attached: attached, admit: admit}
 	l.greeting.Go(l.accept)
-	return l, nil
+	return nil
 }
 
 func (l *nativeListener) accept() {
@@ -65,12 +69,32 @@ func (s *Session) nativeOptions() hook.NativeOptions {
 func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred) {
 	s, pid := l.session, int(peer.Pid)
 	info, user := record.Describe(pid, "native", l.attached), access.OfPeer(peer)
-	client, err := hook.AcceptNative(conn, s.nativeOptions())
+	options := s.nativeOptions()
+	options.Board = l.board
+	options.Greeted = func(isForked bool) {
+		if !isForked {
+			s.family.Arrived(pid)
+		}
+	}
+	client, err := hook.AcceptNative(conn, options)
+	wasKilled := errors.Is(err, io.EOF) || errors.Is(err, unix.EPIPE) // before it had allocated
 	switch {
 	case err == nil:
-		s.serve(record.Target{Process: access.Process{PID: pid, User: user}, Client: client, Arch: client.Arch, Info: info})
-	case !errors.Is(err, io.EOF) && !errors.Is(err, unix.EPIPE): // or it was killed before it allocated
+		process := access.Process{PID: pid, User: user, Injected: l.injected}
+		s.serve(record.Target{Process: process, Client: client, Arch: client.Arch, Info: info})
+	case errors.Is(err, unix.EFBIG): // the ring counts as a file
+		s.family.Refused(pid, info.Command, err.Error())
+		s.fail(fmt.Errorf("process %d (%s) is not recorded: %w; raise `ulimit -f`", pid, info.Name, err))
+	case !wasKilled:
 		s.warnf("process %d (%s) is not recorded: %v", pid, info.Name, err)
+		s.family.Refused(pid, info.Command, err.Error())
+	}
+}
+
+// watchFamily begins to look for the descendants that run unrecorded, unless the session does so already.
+func (s *Session) watchFamily(isAttached bool) {
+	if s.family == nil {
+		s.family = family.Watch(family.Options{IsAttached: isAttached, List: s.listUnrecorded})
 	}
 }
 

@@ -57,7 +57,9 @@ func newNativeRig(t testing.TB, settings ...string) *nativeRig {
 		}})
 	}
 	if err == nil {
-		rig.listener, err = rig.listenNative("@"+socketName(), "launch", func(*unix.Ucred) bool { return true })
+		rig.listener = &nativeListener{session: rig.Session, attached: "launch", admit: func(*unix.Ucred) bool { return true }}
+		rig.watchFamily(false)
+		err = rig.listener.listen("@" + socketName())
 	}
 	if err == nil {
 		err = rig.Begin()

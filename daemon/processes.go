@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -151,4 +152,17 @@ func (s *Session) wake() {
 // listUnrecorded says in the trace that a process ran unseen, which fails a check.
 func (s *Session) listUnrecorded(pid int, command [][]byte, reason string) {
 	s.files.ListUnrecorded(&pb.Unrecorded{Pid: int32(pid), Command: command, Reason: reason})
+}
+
+// Unrecorded describes, in a line each, the processes that have run unseen so far.
+func (s *Session) Unrecorded() []string {
+	var lines []string
+	for _, process := range s.files.Unrecorded() {
+		line := fmt.Sprintf("%.200s: %s", bytes.Join(process.Command, []byte(" ")), process.Reason)
+		if process.Pid != 0 {
+			line = fmt.Sprintf("process %d, %s", process.Pid, line)
+		}
+		lines = append(lines, line)
+	}
+	return lines
 }

@@ -119,5 +119,6 @@ func (r *Recording) Finish() error {
 			r.session.warnf("%v", err)
 		}
 	}
+	r.session.detachChildren()
 	return err
 }

@@ -50,14 +50,15 @@ type Reply struct {
 
 // A SessionStatus is one session at a glance.
 type SessionStatus struct {
-	ID        int
-	User      uint32
-	PIDs      []int
-	Name      string
-	Format    string
-	Age       time.Duration
-	Paths     []string
-	Processes []Summary
+	ID         int
+	User       uint32
+	PIDs       []int
+	Name       string
+	Format     string
+	Age        time.Duration
+	Paths      []string
+	Processes  []Summary
+	Unrecorded []string // see Session.Unrecorded
 }
 
 // A Service runs any number of sessions for its callers. With none, it only waits in accept.

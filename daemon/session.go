@@ -11,10 +11,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/family"
 	"nativehook/daemon/internal/output"
 	"nativehook/daemon/internal/record"
 	"nativehook/internal/allocators"
@@ -50,10 +52,16 @@ type Session struct {
 	files   *output.Files
 	shared  record.Options // by its loops
 
+	// With our own client.
+	family    *family.Watcher
+	children  *nativeListener // of attached processes
+	treeEnded atomic.Bool     // no launched process is left
+
 	mutex     sync.Mutex
 	served    []*served // in order of arrival
 	running   map[*record.Loop]bool
 	markNames record.MarkNames
+	attached  []access.Process
 	failure   error
 	stopping  chan struct{}
 	processes sync.WaitGroup
@@ -130,6 +138,9 @@ func (s *Session) Stop() {
 	if s.isStopping() {
 		return
 	}
+	if s.family != nil {
+		s.family.Stop()
+	}
 	close(s.stopping)
 	for loop := range s.running {
 		loop.Stop()
@@ -152,8 +163,14 @@ func (s *Session) isStopping() bool {
 // Without a Begin before it, it leaves no file behind.
 func (s *Session) Finish() error {
 	s.Stop()
+	if s.children != nil {
+		_ = s.children.Close() // closing a socket does not fail
+	}
 	s.processes.Wait()
 	s.shared.Scripts.RemoveLeftovers()
+	if s.family != nil {
+		s.family.Close(!s.treeEnded.Load())
+	}
 	for _, name := range s.shared.Allocators.Missing() {
 		reason := fmt.Sprintf("no symbol names the allocator's function %s; it may be misspelt, inlined or stripped", name)
 		s.warn(reason)

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"strings"
@@ -21,8 +20,15 @@ const handshakeLimit = 5 * time.Second
 // AcceptNative shakes hands with a native client. The connection is not needed afterwards.
 func AcceptNative(conn *net.UnixConn, options NativeOptions) (*Native, error) {
 	_ = conn.SetDeadline(time.Now().Add(handshakeLimit))
-	hello, err := readHello(conn)
-	if err != nil {
+	var hello nativeHello
+	if err := binary.Read(conn, binary.LittleEndian, &hello); err != nil {
+		return nil, fmt.Errorf("reading the client's hello: %w", err)
+	}
+	isForked := hello.Traits&traitForked != 0
+	if options.Greeted != nil {
+		options.Greeted(isForked)
+	}
+	if err := hello.check(); err != nil {
 		return nil, err
 	}
 	peer, err := Peer(conn)
@@ -39,29 +45,33 @@ func AcceptNative(conn *net.UnixConn, options NativeOptions) (*Native, error) {
 		return nil, err
 	}
 	n.OwnCode = hello.OwnCode
-	if err := n.share(conn); err != nil {
-		return nil, errors.Join(fmt.Errorf("passing the ring to the client: %w", err), n.Close())
+	board := options.Board
+	if isForked || n.settings.options&optionLimited != 0 { // it has the board already, or little room for it
+		board = nil
+	}
+	if err := n.share(conn, board); err != nil {
+		if count, _ := conn.Read(make([]byte, 1)); count == 1 { // see receive_shared_file
+			err = errors.New("nativehook did not answer in time")
+		}
+		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil
 }
 
-func readHello(conn io.Reader) (hello nativeHello, err error) {
-	if err := binary.Read(conn, binary.LittleEndian, &hello); err != nil {
-		return hello, fmt.Errorf("reading the client's hello: %w", err)
-	}
+func (hello nativeHello) check() error {
 	if hello.Version != nativeVersion {
-		return hello, fmt.Errorf("the client speaks version %d of the wire, and this build %d", hello.Version, nativeVersion)
+		return fmt.Errorf("the client speaks version %d of the wire, and this build %d", hello.Version, nativeVersion)
 	}
 	if hello.Traits&traitSanitized != 0 {
-		return hello, errors.New("it is built with a sanitizer, which has to see its allocations first")
+		return errors.New("it is built with a sanitizer, which has to see its allocations first")
 	}
-	return hello, nil
+	return nil
 }
 
 // share sends the client its own opening of the file, with a lock on it. The kernel
 // drops that lock when the client's mapping goes, which tells us of an exit, a kill
 // and an exec alike, although the client keeps no descriptor.
-func (n *Native) share(conn *net.UnixConn) error {
+func (n *Native) share(conn *net.UnixConn, board *Board) error {
 	theirs, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", n.file.Fd()), unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -71,14 +81,18 @@ func (n *Native) share(conn *net.UnixConn) error {
 		return err
 	}
 	size := binary.LittleEndian.AppendUint32(nil, uint32(len(n.memory)))
-	_, _, err = conn.WriteMsgUnix(size, unix.UnixRights(theirs), nil)
+	files := []int{theirs}
+	if board != nil {
+		files = append(files, int(board.file.Fd()))
+	}
+	_, _, err = conn.WriteMsgUnix(size, unix.UnixRights(files...), nil)
 	return err
 }
 
 // OpenNative takes as its shared file an empty one that an injected client has made and
 // locked, given as a link of the form /proc/PID/fd/N.
 func OpenNative(link string, machine elf.Machine, options NativeOptions) (*Native, error) {
-	process := nativeProcess{pid: os.Getpid(), machine: machine} // as for /proc/self
+	process := nativeProcess{pid: os.Getpid(), machine: machine, isInjected: true} // as for /proc/self
 	_, _ = fmt.Sscanf(link, "/proc/%d/", &process.pid)
 	file, err := OpenMemfd(link)
 	if err != nil {

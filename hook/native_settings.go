@@ -22,6 +22,10 @@ type NativeOptions struct {
 	CheckWalks bool // send a copy of the stack with every fast walk
 	WaitAtExit bool // for a leak check
 	Census     bool // wait at the exit until that has been handled
+	// Board, unless nil, is passed to each program that AcceptNative greets.
+	Board *Board
+	// Greeted, unless nil, is called while the client still waits for its answer. A forked one runs its parent's program.
+	Greeted func(isForked bool)
 }
 
 const (
@@ -42,6 +46,7 @@ type nativeProcess struct {
 	pid         int
 	machine     elf.Machine
 	locksMemory bool
+	isInjected  bool
 }
 
 func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
@@ -58,6 +63,9 @@ func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
 	}
 	room := process.room()
 	s.layOut(uint64(config.SmbPages)*4096, room/shareOfRoom)
+	if process.isInjected && room == unlimited {
+		s.boardOffset = s.sharedBytes()
+	}
 
 	for option, isOn := range map[uint32]bool{
 		optionBlocked:      config.Blocked,
@@ -105,6 +113,9 @@ func (s *nativeSettings) layOut(wantedRing, budget uint64) {
 }
 
 func (s *nativeSettings) sharedBytes() uint32 {
+	if s.boardOffset != 0 {
+		return s.boardOffset + boardBytes
+	}
 	if s.sampleInterval != 0 {
 		return s.filterOffset + filterBytes
 	}

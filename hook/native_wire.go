@@ -27,6 +27,7 @@ type nativeHello struct {
 const (
 	traitLocksMemory = 1 << iota
 	traitSanitized
+	traitForked = 1 << 15
 )
 
 const (
@@ -55,7 +56,7 @@ type nativeSettings struct {
 	pid            int32
 	minSize        uint64
 
-	rulesOffset, rulesBytes, filterOffset, _ uint32
+	rulesOffset, rulesBytes, filterOffset, boardOffset uint32
 }
 
 const blocksFromBefore = 1

@@ -39,6 +39,7 @@ func (t *Trace) newInterval(p *Process, s Status) *pb.Interval {
 		Heap: ledger(p.Heap, stats.Malloc), Mappings: ledger(p.Heap, stats.Mmap), Traced: ledger(p.Heap, stats.Traced),
 		SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
 	}
+	interval.Title = []byte(s.Title)
 	interval.HighestRssBytes = s.HighestRSS
 	interval.Censuses = p.written.censusesToWrite(s.Censuses)
 	addMark(interval, p, s)

@@ -42,6 +42,7 @@ type Process struct {
 type Status struct {
 	Time         int64 // on the clock of the events
 	Elapsed      int64
+	Title        string // if the process has rewritten its arguments
 	RSS          uint64
 	HighestRSS   uint64
 	Censuses     []*Census // oldest first; each is written once in a file

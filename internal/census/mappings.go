@@ -32,6 +32,9 @@ func (t *Taker) judgeMappings(c *count) {
 	}
 }
 
+// HasHeldBlocks reports whether a census has found heap blocks in the mappings of one of Process.Mapper's ids.
+func (t *Taker) HasHeldBlocks(mapper uint32) bool { return t.allocatorMappers[mapper] }
+
 func (c *count) holdsBlocks(mapping stats.Block) bool {
 	for _, p := range c.pages.within(spanOf(mapping)) {
 		if p.class == Pinned {

@@ -64,6 +64,7 @@ func (o *recordOptions) control(verb, socket string) error {
 		case verb == "start":
 			notef("session %d is recording %s into %s", session.ID, session.Name, strings.Join(session.Paths, " "))
 		case err == nil || sumOf(session.Processes).Events > 0:
+			warnOfUnrecorded(session.Unrecorded)
 			o.summarizeFiles(session.Processes, session.Paths, session.Format)
 		}
 	}

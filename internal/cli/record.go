@@ -12,6 +12,8 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/linux/procfs"
 	"nativehook/internal/text/bytesize"
 )
 
@@ -65,6 +67,7 @@ type recordOptions struct {
 	duration                   time.Duration
 
 	pids                    []int32
+	all                     bool
 	name, startup           string
 	client, dialect, socket string
 
@@ -87,6 +90,7 @@ func newRecordOptions(flags *flag.FlagSet) *recordOptions {
 	flags.Func("sample", "record one block in about every `SIZE` bytes, such as 512K, and estimate the totals", o.setSampling)
 	flags.Func("p", "record the running process `PID`; may be repeated, or a list with commas", o.addPIDs)
 	flags.StringVar(&o.name, "n", "", "record the running process called `NAME`")
+	flags.BoolVar(&o.all, "all", false, "with -n, record every process of that name, and not only the lowest pid")
 	flags.StringVar(&o.startup, "startup", "", "wait for the process called `NAME` to start (OpenHarmony)")
 	choiceFlag(flags, &o.client, "client", "`CLIENT` by which -p and -n attach", "stock", "native")
 	flags.StringVar(&o.dialect, "dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
@@ -145,6 +149,11 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 	if len(o.pids) > 0 || o.name != "" || o.startup != "" {
 		hook.Pid, hook.ExpandPids, hook.ProcessName, hook.StartupMode = 0, o.pids, cmp.Or(o.startup, o.name), o.startup != ""
 	}
+	if o.all {
+		if err := chooseAllNamed(hook); err != nil {
+			return options, err
+		}
+	}
 	if o.configPath == "" {
 		options.WideningIntervals = config.PreferExactTotals()
 	}
@@ -152,6 +161,25 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 		hook.StatisticsInterval, options.WideningIntervals = 0, false
 	}
 	return options, nil
+}
+
+// chooseAllNamed also goes by the kernel's name, since a server's workers often rewrite their arguments.
+func chooseAllNamed(hook *pb.NativeHookConfig) error {
+	name := hook.ProcessName
+	if name == "" || hook.StartupMode {
+		return usagef("--all goes with -n NAME")
+	}
+	for _, pid := range slices.Sorted(slices.Values(procfs.IDs("/proc"))) {
+		ownName := procfs.Name(pid) // a zombie or a kernel thread has none
+		if pid != os.Getpid() && ownName != "" && (ownName == name || procfs.Comm(pid) == name) {
+			hook.ExpandPids = append(hook.ExpandPids, int32(pid))
+			hook.ProcessName = ""
+		}
+	}
+	if hook.ProcessName != "" {
+		return fmt.Errorf("no process is called %s", name)
+	}
+	return nil
 }
 
 // stockTextFormat is the stock daemon's choice: the semicolon text cannot hold ids or totals.

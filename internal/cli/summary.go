@@ -33,7 +33,18 @@ func sumOf(processes []daemon.Summary) (sum daemon.Summary) {
 
 // summarize tells what a finished session saw, and what to type next.
 func (o *recordOptions) summarize(session *daemon.Session, format string) {
+	warnOfUnrecorded(session.Unrecorded())
 	o.summarizeFiles(session.Summaries(), session.Paths(), format)
+}
+
+func warnOfUnrecorded(processes []string) {
+	const mostShown = 5
+	for _, process := range processes[:min(len(processes), mostShown)] {
+		notef("unrecorded: %s", process)
+	}
+	if len(processes) > mostShown {
+		notef("unrecorded: %d more, which the report lists", len(processes)-mostShown)
+	}
 }
 
 func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []string, format string) {

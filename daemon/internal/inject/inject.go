@@ -66,6 +66,12 @@ func (in *injection) attach(options hook.NativeOptions, serve func(*hook.Native,
 	return generation, err
 }
 
+// HasClient reports whether an attach has loaded a client into a process, or into the one that forked it.
+func HasClient(pid int) bool {
+	maps, _ := os.ReadFile(procfs.Path(liveThread(pid), "maps"))
+	return strings.Contains(string(maps), " /memfd:libnativehook-")
+}
+
 // Detach gives a process its own functions back. One that has ended needs nothing.
 func Detach(pid, generation int) error {
 	maps, _ := os.ReadFile(procfs.Path(liveThread(pid), "maps"))

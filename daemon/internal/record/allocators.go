@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"nativehook/internal/formats/pb"
+	"nativehook/stats"
 	"nativehook/unwind"
 )
 
@@ -35,6 +36,7 @@ func (l *Loop) planDetours(text []byte) {
 // listUnhooked lists the process as unrecorded, at its end, if some allocator went unseen.
 func (l *Loop) listUnhooked() {
 	l.checkDetours()
+	l.judgeMappedMemory()
 	if len(l.unhooked) > 0 {
 		reason := strings.Join(l.unhooked, "; ")
 		l.options.Files.ListUnrecorded(&pb.Unrecorded{Pid: int32(l.target.PID), Command: l.target.Info.Command, Reason: reason})
@@ -65,5 +67,27 @@ func (l *Loop) missesAllocator(reason string) {
 	l.notef("%s is recorded only in part: %s", l.title(), reason)
 	if !slices.Contains(l.unhooked, reason) { // a library may be loaded again and again
 		l.unhooked = append(l.unhooked, reason)
+	}
+}
+
+// judgeMappedMemory looks for an allocator of which only the mappings are seen.
+func (l *Loop) judgeMappedMemory() {
+	const worthANote = 1 << 20
+	if l.hasUnseenBlocks() || len(l.unhooked) > 0 {
+		return
+	}
+	var mapped uint64 // by the program itself, at the peak of its mappings
+	for site := stats.SiteID(1); int(site) <= l.heap.SiteCount(); site++ {
+		if l.heap.Site(site).Type == stats.Mmap && !l.isAllocatorsMapping(site) {
+			mapped += max(l.heap.Counters(site).PeakBytes, l.heap.Counters(site).LiveBytes)
+		}
+	}
+	heap, _ := l.heap.Totals(stats.Malloc)
+	pools, _ := l.heap.Totals(stats.Traced)
+	switch {
+	case mapped > 0 && heap.Allocations+pools.Allocations == 0:
+		l.missesAllocator("it maps anonymous memory and makes no heap call, so it has an allocator that we cannot see")
+	case mapped >= max(worthANote, heap.PeakBytes/4):
+		l.notef("%s maps memory itself, as a runtime does for its own heap; that counts among the mappings, and the objects in it are not seen", l.title())
 	}
 }

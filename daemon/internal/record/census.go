@@ -185,6 +185,11 @@ func (l *Loop) mapperOf(site stats.SiteID) (frame uint32, isAllocator bool) {
 	return frame, module != nil && allocatorLibrary.MatchString(module.Path)
 }
 
+func (l *Loop) isAllocatorsMapping(site stats.SiteID) bool {
+	mapper, isAllocator := l.mapperOf(site)
+	return isAllocator || l.censuses.taker.HasHeldBlocks(mapper)
+}
+
 func (l *Loop) takeCensusForMark() {
 	c := &l.censuses
 	before := c.latest

@@ -58,6 +58,7 @@ func (l *Loop) handleRare(ev *event.Event) {
 		l.noteClientMemory(ev)
 	case event.Exiting:
 		l.takeLastCensus("exit")
+		l.readTitle() // it will be gone by the last interval
 		l.leaks.exitRegisters = ev.Addr
 	case event.AllocatorStats:
 		l.saveAllocatorStatistics(ev.Text)

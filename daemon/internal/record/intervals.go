@@ -98,6 +98,7 @@ func (l *Loop) status(last bool) writer.Status {
 
 		Allocator: l.allocators.Names(),
 		Renamed:   l.frames.TakeRenamed(),
+		Title:     l.readTitle(),
 	}
 	status.HighestRSS, status.Censuses = l.censuses.highestRSS, l.censuses.toWrite(last)
 	if last {

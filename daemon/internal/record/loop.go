@@ -90,6 +90,7 @@ type Loop struct {
 	runtime    runtimes.Runtime
 
 	events         uint64
+	shownTitle     string // see readTitle
 	followedStop   bool
 	savedAllocator bool  // the allocator's statistics are in their file
 	fault          error // what has ended this recording early

@@ -18,6 +18,18 @@ static bool has_own_mapping(void) { return session.mapping && session.settings.p
 
 static void shared_file_release(void) {
     if (has_own_mapping()) session_abandon(MAP_FIXED);
+    board_abandon();
+    setup.daemon_length = 0;
+}
+
+// Lets children find the daemon. They keep the board, so it needs an opening of the file that has no lock.
+static void family_join(int file) {
+    char path[48];
+    int unlocked = SYSCALL(SYS_openat, AT_FDCWD, numbered_name(path + sizeof path, "/proc/thread-self/fd/", file), O_RDWR | O_CLOEXEC);
+    if (unlocked < 0) return;
+    board_map(unlocked, session.settings.board_offset);
+    SYSCALL(SYS_close, unlocked);
+    if (board_is_open()) set_daemon_name(board->daemon_name);
 }
 
 // A child keeps the hooks, which pass calls on: it may have inherited the loader's lock taken.
@@ -46,9 +58,11 @@ EXPORT long nativehook_prepare_v1(void) {
     return file;
 }
 
-// Ends the recording that nativehook_attach_v1 returned this number for.
+// Ends the recording that nativehook_attach_v1 returned this number for. A forked child has
+// no such number: 0 stands for any recording that its daemon has stopped.
 EXPORT long nativehook_detach_v1(long generation) {
-    if (generation != (long)session.generation) return 0;
+    bool is_meant = generation ? generation == (long)session.generation : has_own_mapping() && !LOAD(session.header->running);
+    if (!is_meant) return 0;
     recording_stop();
     bool restored = patch_all(TO_REAL, true);
     shared_file_release();
@@ -76,6 +90,7 @@ EXPORT long nativehook_attach_v1(long file, long bytes, long daemon_pid) {
         return -EACCES;
     }
     exit_hook_install();
+    if (session.settings.board_offset) family_join(file);
     uint64_t blocked = process_lock();
     session_start();
     process_unlock(blocked);

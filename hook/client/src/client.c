@@ -7,6 +7,7 @@
 #include "next.c"
 #include "ring.c"
 #include "record.c"
+#include "board.c"
 #include "process.c"
 #include "modules.c"
 #include "stack.c"
@@ -33,6 +34,7 @@
 #include "marks.c"
 #include "jumps.c"
 #include "watch.c"
+#include "programs.c"
 
 // Starting, and attaching to a running process
 #include "exit.c"

@@ -144,6 +144,7 @@ void capture_registers(struct registers *) __attribute__((visibility("hidden")))
 // The functions that are used before their file.
 #ifndef WITHOUT_OTHER_FILES
 static bool maps_send(void);
+static uint32_t libc_thread_id(void);
 static bool give_way(void);
 static bool interrupted_hook_lives(uintptr_t here);
 static void careful_calls_choose(void);

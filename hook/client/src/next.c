@@ -10,6 +10,9 @@
     X(mmap) X(mmap64) X(munmap) X(mremap) \
     /* jumps.c */ \
     X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk) \
+    /* programs.c */ \
+    X(execve) X(execvpe) X(execv) X(execvp) X(fexecve) X(execl) X(execlp) X(execle) \
+    X(posix_spawn) X(posix_spawnp) X(system) X(popen) \
     /* exit.c */ \
     X(_exit) X(_Exit) \
     /* watch.c */ \

@@ -36,7 +36,7 @@ static void process_unlock(uint64_t blocked) {
     signals_restore(blocked);
 }
 
-// Says hello and returns the shared file, or a negative number.
+// Says hello and returns the shared file, or a negative number. It also takes the board.
 static int receive_shared_file(int socket, uint32_t *bytes) {
     long patience[2] = {5, 0};
     SYSCALL(SYS_setsockopt, socket, SOL_SOCKET, RECEIVE_TIMEOUT, patience, sizeof patience);
@@ -48,19 +48,25 @@ static int receive_shared_file(int socket, uint32_t *bytes) {
     SYSCALL(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &daemon, &length);
     session.daemon_pid = daemon.pid;
 
-    struct hello hello = {WIRE_VERSION, MACHINE, setup.traits, (uintptr_t)receive_shared_file};
+    uint16_t traits = setup.traits | (session.generation > 0 ? TRAIT_FORKED : 0);
+    struct hello hello = {WIRE_VERSION, MACHINE, traits, (uintptr_t)receive_shared_file};
     if (SYSCALL(SYS_sendto, socket, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello) return -1;
 
     struct {
         size_t length;
-        int level, type, descriptor;
-    } control = {.descriptor = -1};
+        int level, type, descriptor, board;
+    } control = {.descriptor = -1, .board = -1};
     struct iovec answer = {bytes, sizeof *bytes};
     struct msghdr message = {.msg_iov = &answer, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
     long result;
     do {
         result = SYSCALL(SYS_recvmsg, socket, &message, MSG_CMSG_CLOEXEC);
     } while (result == -EINTR);
+    if (result == -EAGAIN) SYSCALL(SYS_sendto, socket, "", 1, MSG_NOSIGNAL); // tells the daemon that we run on, and were not killed
+    if (control.board >= 0) {
+        board_map(control.board, 0);
+        SYSCALL(SYS_close, control.board);
+    }
     return control.descriptor;
 }
 
@@ -105,7 +111,8 @@ static bool session_map(int file, uint32_t bytes, void *address) {
 }
 
 static bool session_open(void) {
-    if (!setup.daemon_length) return false;
+    bool may_forbid_sockets = setup.injected && setup.confined; // an attach has checked the filter only for its own calls
+    if (!setup.daemon_length || may_forbid_sockets) return false;
     int socket = SYSCALL(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (socket < 0) return false;
     uint32_t bytes = 0;
@@ -137,6 +144,7 @@ static void connect_or_stop(void) {
         session_start();
         return;
     }
+    announce(NOTICE_UNCONNECTED);
     STORE(process.state, STOPPED);
     restamp();
 }

@@ -44,7 +44,8 @@ struct settings {
     uint32_t patience_ms; // how long to wait for a daemon that makes no progress
     int32_t pid;          // as the process itself knows it
     uint64_t min_size;
-    uint32_t rules_offset, rules_bytes, filter_offset, padding;
+    uint32_t rules_offset, rules_bytes, filter_offset;
+    uint32_t board_offset; // 0 except in an attach, which has no socket to pass the board through
 };
 
 enum older_blocks {
@@ -221,9 +222,11 @@ struct plan {
 enum trait {
     TRAIT_LOCKS_MEMORY = 1 << 0, // it may call mlockall, which counts our memory against its limit
     TRAIT_SANITIZED = 1 << 1,    // it is not to be recorded
+    TRAIT_FORKED = 1 << 15,      // it has its parent's program, and the board if that had it
 };
 
-// What a client sends on connecting. The answer is the shared file and its size, as a u32.
+// What a client sends on connecting. The answer is the size of the shared file, as a u32, with that
+// file and perhaps the board.
 struct hello {
     uint32_t version;
     uint16_t machine; // as in an ELF header

@@ -12,10 +12,18 @@ import (
 // Path returns the path of a file in a process's directory.
 func Path(pid int, name string) string { return fmt.Sprintf("/proc/%d/%s", pid, name) }
 
-// Status returns the words of one line of the status file, or nil.
-func Status(pid int, key string) []string {
+// A StatusFile is the text of a process's status file, which is empty if it has gone.
+type StatusFile string
+
+// ReadStatus reads it once, for several of its lines.
+func ReadStatus(pid int) StatusFile {
 	text, _ := os.ReadFile(Path(pid, "status"))
-	for line := range strings.Lines(string(text)) {
+	return StatusFile(text)
+}
+
+// Words returns those of one line, or nil.
+func (s StatusFile) Words(key string) []string {
+	for line := range strings.Lines(string(s)) {
 		if rest, found := strings.CutPrefix(line, key+":"); found {
 			return strings.Fields(rest)
 		}
@@ -23,15 +31,27 @@ func Status(pid int, key string) []string {
 	return nil
 }
 
-// Numbers returns the decimal numbers on one line of the status file.
-func Numbers(pid int, key string) []int {
+// Numbers returns the decimal numbers on one line.
+func (s StatusFile) Numbers(key string) []int {
 	var numbers []int
-	for _, word := range Status(pid, key) {
+	for _, word := range s.Words(key) {
 		if n, err := strconv.Atoi(word); err == nil {
 			numbers = append(numbers, n)
 		}
 	}
 	return numbers
+}
+
+// Status returns the words of one line of the status file, or nil.
+func Status(pid int, key string) []string { return ReadStatus(pid).Words(key) }
+
+// Numbers returns the decimal numbers on one line of the status file.
+func Numbers(pid int, key string) []int { return ReadStatus(pid).Numbers(key) }
+
+// Comm returns the kernel's name for a process, or "".
+func Comm(pid int) string {
+	text, _ := os.ReadFile(Path(pid, "comm"))
+	return strings.TrimSuffix(string(text), "\n")
 }
 
 // Command returns a process's arguments, or nil if it has gone.

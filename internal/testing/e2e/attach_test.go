@@ -133,7 +133,12 @@ func TestAttachCountsExactly(t *testing.T) {
 				end(signal)
 				report := r.report(t)
 				report.expectSound(t)
-				report.expectThrough(t, map[string]blocks{"known_calls": knownCalls})
+				if len(report.Processes) != 2 {
+					t.Errorf("recorded %+v, want the process and the child that it forked", report.Processes)
+				}
+				for _, process := range report.Processes {
+					report.only(process.PID).expectThrough(t, map[string]blocks{"known_calls": knownCalls})
+				}
 				if own := slices.DeleteFunc(report.stacksThrough("malloc", "in_plugin"), func(s heapStack) bool { return s.Bytes != 777 }); len(own) != 1 || report.Health.Unknown != 0 {
 					t.Errorf("the plugin's stacks are %v, health %+v", own, report.Health)
 				}
