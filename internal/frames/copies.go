@@ -51,6 +51,7 @@ func (r *Resolver) unwindCopy(ev *event.Event) ([]unwind.Frame, unwind.Result) {
 	if client.OwnCode != 0 {
 		options.MaxFrames += mostOwnFrames
 	}
+	r.catchUpWithPerfMap()
 	r.fetchCopy(ev)
 	frames, result := r.space.Unwind(ev.Regs, ev.Memory, options, r.unwound)
 	mayLackCode := result.End == unwind.InvalidMap || result.End == unwind.UnwindInfo && frames[len(frames)-1].NoTable

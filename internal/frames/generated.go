@@ -80,6 +80,15 @@ func (r *Resolver) ReadPerfMap() (path string, size int64) {
 	return own.path, own.size
 }
 
+// catchUpWithPerfMap comes before each stack of a client that knows nothing of perf maps. Our own
+// client says when to read, since lines that are read sooner would rename the code of older events.
+func (r *Resolver) catchUpWithPerfMap() {
+	maps := r.generated.maps
+	if r.options.Client.Walker == nil && len(maps) > 0 && maps[0].file != nil {
+		r.update(maps[0])
+	}
+}
+
 // openPerfMaps reads the ancestors' maps once: what they add later is not in this process.
 func (r *Resolver) openPerfMaps(where PerfMaps) {
 	for i, path := range where.Paths {
@@ -180,6 +189,9 @@ func (r *Resolver) nameLateFrames() {
 	for key, id := range g.unnamed {
 		frame := &r.table.frames[id]
 		entry, isNamed := r.entryAt(unwind.Frame{PC: frame.PC, Exact: frame.Exact}.Site())
+		if isNamed && entry.FrameBytes(frame.PC) != 0 { // its rule was a wrong guess
+			r.forgetCode(entry.Start, entry.End)
+		}
 		if isNamed {
 			*frame = named(*frame, entry.Function())
 			g.renamed = append(g.renamed, id)

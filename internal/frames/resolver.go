@@ -151,6 +151,7 @@ func (r *Resolver) fromAddresses(ev *event.Event) stats.StackID {
 	if ev.Cut {
 		end = unwind.MaxFramesExceeded
 	}
+	r.catchUpWithPerfMap()
 	ids := r.scripts.appendInner(r.ids[:0], ev)
 	for _, saved := range ev.PCs {
 		pc := r.space.Strip(saved)

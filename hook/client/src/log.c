@@ -136,6 +136,7 @@ RARE void record_with_care(const struct entry *entry, const struct start *start)
         if (lesson == HAS_NO_TABLE && ask_for_rule(walk.missing)) continue;
         if (lesson != LEARNED && !prepare_retry(outcome, &walk, start, own_stack && !probes)) break;
     }
+    if (!probes && perf_map_has_grown()) ask_for_rule(0); // the copy may reach generated code that the walk did not
     record_snapshot(entry, NULL, false, walk.live_end);
 }
 
