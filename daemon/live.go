@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,8 +132,11 @@ func (s *Session) loopsOf(pid int) (loops []*record.Loop) {
 
 // mark sets a mark in the caller's sessions that have one of the config's targets.
 func (s *Service) mark(caller access.Identity, request Request) Reply {
+	if err := caller.MayCall(); err != nil {
+		return Reply{Error: err.Error()}
+	}
 	config, err := configs.Parse("the request", []byte(request.Config))
-	if err = cmp.Or(caller.MayCall(), err); err != nil {
+	if err != nil {
 		return Reply{Error: err.Error()}
 	}
 	jobs := s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) })

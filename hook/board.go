@@ -21,11 +21,13 @@ const (
 )
 
 type boardLayout struct {
-	posts, overflowed, isOpen, _ atomic.Uint32
-	daemonName                   [48]byte
-	states                       [boardNotices]atomic.Uint32
-	_                            [4096 - 64 - 4*boardNotices]byte
-	notices                      [boardNotices]noticeLayout
+	_                  uint32 // the clients count their notices here
+	overflowed, isOpen atomic.Uint32
+	_                  uint32
+	daemonName         [48]byte
+	states             [boardNotices]atomic.Uint32
+	_                  [4096 - 64 - 4*boardNotices]byte
+	notices            [boardNotices]noticeLayout
 }
 
 type noticeLayout struct {

@@ -165,8 +165,11 @@ func (o *apOptions) match(path, record, method string) error {
 	matches := false
 	if o.checksum != nil && !slices.Contains(p.Checksums, *o.checksum) {
 		notef("%s is not for the .abc file with checksum %d, so nothing matches", path, *o.checksum)
-	} else if matches, err = p.Match(record, id); err != nil {
-		return fmt.Errorf("%s: %s: %w", path, record, err)
+	} else {
+		matches, err = p.Match(record, id)
+		if err != nil {
+			return fmt.Errorf("%s: %s: %w", path, record, err)
+		}
 	}
 	if !matches {
 		fmt.Println("no")

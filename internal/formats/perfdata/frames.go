@@ -129,8 +129,11 @@ func (a *analysis) link(address uint64, exact, inKernel bool, p *process) link {
 		if _, own := p.space.Locate(address); !own || len(a.sample.serverPIDs) == 0 {
 			p = a.kernel
 		}
-	} else if address = p.space.Strip(address); a.hasThumb() {
-		address &^= 1
+	} else {
+		address = p.space.Strip(address)
+		if a.hasThumb() {
+			address &^= 1
+		}
 	}
 	return link{frameKey{pc: address, exact: exact, inKernel: inKernel}, p}
 }

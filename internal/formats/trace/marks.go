@@ -34,10 +34,12 @@ func (r *reader) findMarks(paths []string) error {
 	if err != nil {
 		return err
 	}
-	if r.From, err = timeOfMark(whole, r.FromMark, r.From); err != nil {
+	r.From, err = timeOfMark(whole, r.FromMark, r.From)
+	if err != nil {
 		return err
 	}
-	if r.To, err = timeOfMark(whole, r.ToMark, r.To); err != nil {
+	r.To, err = timeOfMark(whole, r.ToMark, r.To)
+	if err != nil {
 		return err
 	}
 	if r.To > 0 && r.To <= r.From {

@@ -4,10 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
+	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -25,10 +27,11 @@ const (
 
 // A Ring is a writer.Sink into the shared memory that hiprofilerd copies to its trace.
 type Ring struct {
-	mapping, data []byte
-	write, read   *atomic.Uint32
-	next          uint32 // our own copy of write
-	wake          int
+	mapping     mmap.MMap
+	data        []byte
+	write, read *atomic.Uint32
+	next        uint32 // our own copy of write
+	wake        int
 }
 
 // ReceiveRing takes the two descriptors that follow a create command with this buffer size.
@@ -37,25 +40,30 @@ func (l *Link) ReceiveRing(size uint32) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(memory)
+	file := os.NewFile(uintptr(memory), "ring")
+	defer file.Close()
 	r := new(Ring)
 	r.wake, err = l.receiveDescriptor()
 	if err != nil {
 		return nil, err
 	}
-	if err := r.open(memory, size); err != nil {
+	if err := r.open(file, size); err != nil {
 		_ = r.Close()
 		return nil, fmt.Errorf("hiprofilerd's ring of %d bytes: %w", size, err)
 	}
 	return r, nil
 }
 
-func (r *Ring) open(memory int, size uint32) (err error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(memory, &stat); err != nil || size < 4096 || stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size < int64(size) {
+func (r *Ring) open(memory *os.File, size uint32) error {
+	info, err := memory.Stat()
+	if err != nil {
+		return err
+	}
+	isShort := info.Mode().IsRegular() && info.Size() < int64(size) // ashmem is a device, and has no size
+	if size < 4096 || isShort {
 		return errors.New("its memory is too small")
 	}
-	r.mapping, err = unix.Mmap(memory, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	r.mapping, err = mmap.MapRegion(memory, int(size), mmap.RDWR, 0, 0)
 	if err != nil {
 		return err
 	}
@@ -64,7 +72,9 @@ func (r *Ring) open(memory int, size uint32) (err error) {
 	if header != 44 && header != 64 {
 		return fmt.Errorf("a header of %d bytes is unknown", header)
 	}
-	r.data, r.write, r.read = r.mapping[header:], (*atomic.Uint32)(unsafe.Pointer(&r.mapping[0])), (*atomic.Uint32)(unsafe.Pointer(&r.mapping[4]))
+	r.data = r.mapping[header:]
+	r.write = (*atomic.Uint32)(unsafe.Pointer(&r.mapping[0]))
+	r.read = (*atomic.Uint32)(unsafe.Pointer(&r.mapping[4]))
 	r.next = r.write.Load()
 	if r.next > uint32(len(r.data))-4 {
 		return errors.New("its write offset is outside it")
@@ -144,7 +154,7 @@ func (r *Ring) wakeReader() {
 // Close implements writer.Sink.
 func (r *Ring) Close() (err error) {
 	if r.mapping != nil {
-		err = unix.Munmap(r.mapping)
+		err = r.mapping.Unmap()
 	}
 	return errors.Join(err, unix.Close(r.wake))
 }

@@ -3,6 +3,7 @@ package hiprofiler
 import (
 	"bytes"
 	"encoding/binary"
+	"os"
 	"runtime"
 	"testing"
 
@@ -16,12 +17,13 @@ import (
 func smallRing(t rapid.TB, header uint32) *Ring {
 	const size = 4096
 	memory, _ := unix.MemfdCreate("ring", unix.MFD_CLOEXEC)
-	defer unix.Close(memory)
+	file := os.NewFile(uintptr(memory), "ring")
+	defer file.Close()
 	_ = unix.Ftruncate(memory, size)
 	_, _ = unix.Pwrite(memory, binary.LittleEndian.AppendUint32(nil, size-header), 8)
 	r := new(Ring)
 	r.wake, _ = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	if err := r.open(memory, size); err != nil {
+	if err := r.open(file, size); err != nil {
 		t.Fatal(err)
 	}
 	return r

@@ -103,7 +103,8 @@ func (b *Tab) Call(method string, params Params, result any) {
 		case result == nil:
 			return
 		default:
-			if err = json.Unmarshal(answer.Result, result); err == nil {
+			err = json.Unmarshal(answer.Result, result)
+			if err == nil {
 				return
 			}
 		}

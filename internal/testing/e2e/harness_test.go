@@ -85,12 +85,12 @@ func sumStacks(stacks []heapStack) (sum heapCounts) {
 // blocks are the allocations, their bytes, and the bytes leaked.
 type blocks [3]uint64
 
-// expectThrough checks the heap blocks of the stacks through each function.
 // only returns the stacks of one process.
 func (r *heapReport) only(pid int) *heapReport {
 	return &heapReport{Stacks: slices.DeleteFunc(slices.Clone(r.Stacks), func(s heapStack) bool { return s.PID != pid })}
 }
 
+// expectThrough checks the heap blocks of the stacks through each function.
 func (r *heapReport) expectThrough(t *testing.T, want map[string]blocks) {
 	t.Helper()
 	r.expectOfType(t, "malloc", want)
