@@ -49,6 +49,10 @@ func (s *Server) heapProfile(ctx context.Context, parameters url.Values) (result
 		return nil, err
 	}
 	result.TimeNanos, result.DurationNanos = time.Now().UnixNano(), 0
+	// For a module that lacks names, pprof would ask /debug/pprof/symbol. It sends no token there, and the refusal is fatal to it.
+	for _, mapping := range result.Mapping {
+		mapping.HasFunctions = true
+	}
 	return result, nil
 }
 

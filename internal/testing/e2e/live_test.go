@@ -229,6 +229,19 @@ func TestLivePprof(t *testing.T) {
 	}
 }
 
+func TestLivePprofOfAStrippedProgram(t *testing.T) {
+	t.Parallel()
+	program := testkit.Compile(t, "gcc", "stripped", "-s", "testdata/programs/watched.c")
+	p := &watchedProgram{recorder: newRecorder(t, []string{"--listen", ":0"}, program)}
+	p.start(t, "")
+	p.tell(t, "l")
+	tool := testkit.Command(t, "go", "tool", "pprof", "-top", "-unit=B", "-symbolize=remote", p.base+"debug/pprof/heap?token="+p.token)
+	tool.Env = append(os.Environ(), "PPROF_TMPDIR="+t.TempDir())
+	if top := testkit.Capture(t, tool); !regexp.MustCompile(`10000B .* \[stripped\]`).MatchString(top.Stdout) {
+		t.Errorf("pprof shows %+v", top)
+	}
+}
+
 func TestLivePage(t *testing.T) {
 	t.Parallel()
 	p, tab := startWatched(t, ""), browser.Start(t)
@@ -310,6 +323,24 @@ func TestLiveServiceWithAStockClient(t *testing.T) {
 	if _, err := os.Stat(socket); err == nil {
 		t.Error("the socket is left")
 	}
+}
+
+func TestWhatStayedInAStockClient(t *testing.T) {
+	t.Parallel()
+	d := newStockDevice(t, testkit.AMD64, "5.1.0")
+	app := d.startApp(t, "app", "requests")
+	recorder := d.command(t, testkit.Binary(t), "record", "--listen", ":0", "--socket", d.socket, "-o", d.output, "-p", pidOf(app))
+	log := logTo(t, recorder)
+	startUntilCleanup(t, recorder)
+	w := awaitURL(t, log)
+	app.Expect(t, "waiting")
+	for _, mark := range []string{"warm", "done"} {
+		fmt.Fprint(app.Input, "l\nl\n")
+		app.Expect(t, "ok", "ok")
+		w.ask(t, "POST /mark?name="+mark, 200)
+	}
+	w.report(t, "from=warm&to=done").expectThrough(t, map[string]blocks{"on_request": {2, 8192, 8192}, "leak": {}})
+	w.report(t, "").expectThrough(t, map[string]blocks{"on_request": {4, 16384, 16384}})
 }
 
 func TestDeviceRecordLive(t *testing.T) {

@@ -108,6 +108,16 @@ FRAME static void from_script(void) {
   chain = 0;
 }
 
+// on_request leaks one more block for each line of input, until a line "q".
+FRAME static void on_request(void) {
+  char line[8];
+  puts("waiting");
+  for (uintptr_t addr = 0x2000000; fgets(line, sizeof line, stdin) && line[0] != 'q'; addr += 0x1000) {
+    hook_malloc(addr, 4096);
+    puts("ok");
+  }
+}
+
 FRAME static void run(const char *scenario) {
   put_own_code();
   log_own_line();
@@ -120,6 +130,8 @@ FRAME static void run(const char *scenario) {
     churn(5000);
   } else if (!strcmp(scenario, "late")) {
     after_unseen_owner();
+  } else if (!strcmp(scenario, "requests")) {
+    on_request();
   } else if (!strcmp(scenario, "many")) {
     many_small();
   } else if (!strcmp(scenario, "all")) {
