@@ -128,7 +128,7 @@ type Process struct {
 	PID                    int32
 	Name                   string
 	Command                []string
-	Title                  string // what it last showed in ps, if it rewrote its arguments
+	Title                  string // what it mostly showed in ps, if it rewrote its arguments
 	Allocator              string // such as "jemalloc (linked in)"; "" if it is not known
 	Arch, Client, Attached string
 	Totals                 [Ledgers]Counters

@@ -112,7 +112,7 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 		f.departed++
 	}
 	process.Allocator = cmp.Or(string(m.Allocator), process.Allocator)
-	process.Title = cmp.Or(string(m.Title), process.Title)
+	process.Title = process.title.vote(string(m.Title), process.moment.Time-process.Started)
 	if err := f.addCensuses(process, m); err != nil {
 		return err
 	}

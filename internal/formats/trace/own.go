@@ -38,7 +38,8 @@ type processKey struct {
 
 type ownProcess struct {
 	*book
-	part uint32 // of the latest file that described it
+	part  uint32 // of the latest file that described it
+	title usualTitle
 	previewing
 }
 

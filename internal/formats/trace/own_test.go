@@ -53,6 +53,16 @@ func TestQuietSiteHeldItsLiveBytesAtALaterPeak(t *testing.T) {
 	}
 }
 
+func TestAProcessHasTheTitleThatItShowedLongest(t *testing.T) {
+	records := [][]byte{ownStart(ownRecording(0))}
+	for i, title := range []string{"master", "worker", "worker", "worker", "worker is shutting down"} {
+		records = append(records, batch(&pb.Extension{Intervals: []*pb.Interval{{Process: 1, ElapsedNs: uint64(i+1) * second, Title: []byte(title)}}}))
+	}
+	if got := mustRead(t, Options{}, section(0, records...)).Processes[0].Title; got != "worker" {
+		t.Errorf("the title is %q", got)
+	}
+}
+
 func TestReachability(t *testing.T) {
 	checked := batch(&pb.Extension{Intervals: []*pb.Interval{{Process: 1, ElapsedNs: 3 * second, Last: true, Reachability: &pb.Reachability{
 		Site: []uint32{1, 2}, LostBytes: []uint64{100, 0}, IndirectlyLostBytes: []uint64{100, 0}, ReachableBytes: []uint64{0, 100},
