@@ -3,8 +3,10 @@ package cli
 import (
 	"fmt"
 	"os"
+	"sync"
 
 	"nativehook/internal/openharmony/hilog"
+	"nativehook/internal/profile"
 	"nativehook/internal/text/printable"
 )
 
@@ -15,6 +17,27 @@ var writeMessage = func(line string) { fmt.Fprintln(os.Stderr, "nativehook:", li
 func noteLine(message string) { writeMessage(printable.Line(message)) }
 
 func notef(format string, args ...any) { noteLine(fmt.Sprintf(format, args...)) }
+
+// newMergingWarner is noteLine for a recording, in which every process of a large tree may get the same warning.
+func newMergingWarner() func(message string) {
+	const mostAlike, mostKinds = 2, 1000
+	var mutex sync.Mutex
+	said := map[string]int{}
+	return func(message string) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		gist := profile.Gist(message)
+		earlier := said[gist]
+		if gist != message && (earlier > 0 || len(said) < mostKinds) {
+			said[gist]++
+		}
+		if earlier < mostAlike {
+			noteLine(message)
+		} else if earlier == mostAlike {
+			noteLine(message + " (further processes with this note are not listed here)")
+		}
+	}
+}
 
 // useHilogUnderInit sends messages to the system's log when stderr is /dev/null, as init leaves it.
 func useHilogUnderInit() {

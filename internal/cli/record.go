@@ -140,7 +140,7 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 	hook := config.Hook
 	options := daemon.Options{
 		Config: config, Format: o.format, Expand: o.expand, CheckWalks: o.checkWalks, LeakCheck: o.leakCheck,
-		Version: version, Warn: noteLine,
+		Version: version, Warn: newMergingWarner(),
 	}
 	config.Output, config.Duration = cmp.Or(o.output, config.Output), cmp.Or(o.duration, config.Duration)
 	if hook.SaveFile {

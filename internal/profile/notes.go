@@ -41,6 +41,9 @@ type mergedNote struct {
 // processInNote matches "process 12" and "process 12 (name)".
 var processInNote = regexp.MustCompile(`\bprocess (\d+)(?: \([^)]*\))?`)
 
+// Gist is the same for notes that differ only in the process that they name.
+func Gist(note string) string { return processInNote.ReplaceAllLiteralString(note, "") }
+
 // Notef adds a note, unless it is there already. A note that says of one process what an
 // earlier one says of another is counted in that one.
 func (p *Profile) Notef(format string, args ...any) {
@@ -50,7 +53,7 @@ func (p *Profile) Notef(format string, args ...any) {
 		p.addNote(note)
 		return
 	}
-	gist := processInNote.ReplaceAllLiteralString(note, "")
+	gist := Gist(note)
 	merged := p.merged[gist]
 	if merged == nil {
 		if p.addNote(note) {
