@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"runtime"
 
 	"nativehook/hook/client"
 	"nativehook/internal/linux/libraries"
@@ -34,6 +35,9 @@ func FindProgram(argv []string) (*Program, error) {
 		return nil, fmt.Errorf("cannot record %s: %w", argv[0], err)
 	}
 	library, err := client.Hook.Library(arch)
+	if err != nil && arch != runtime.GOARCH {
+		err = fmt.Errorf("cannot record %s, which is built for %s: %w", argv[0], arch, err)
+	}
 	return &Program{path: path, client: library, Argv: argv, Preload: os.Getenv("LD_PRELOAD")}, err
 }
 

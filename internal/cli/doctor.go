@@ -6,11 +6,13 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"strings"
 
 	"nativehook/daemon"
 	"nativehook/hook/client"
+	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 	"nativehook/internal/text/printable"
@@ -67,14 +69,34 @@ func (o *recordOptions) diagnose(program []string) error {
 		c.checkAllocatorOfProcess(int(pid))
 	}
 	if len(program) > 0 {
-		_, err := daemon.FindProgram(program)
-		c.check("program", program[0]+" can be recorded", err)
-		c.checkAllocatorOfProgram(program[0])
+		c.checkProgram(program)
 	}
 	if c.failed {
 		return exitStatus(1)
 	}
 	return nil
+}
+
+func (c *checkup) checkProgram(argv []string) {
+	err := refuseForeign(argv[0])
+	if err == nil {
+		_, err = daemon.FindProgram(argv)
+	}
+	c.check("program", argv[0]+" can be recorded", err)
+	if err == nil {
+		c.checkAllocatorOfProgram(argv[0])
+	}
+}
+
+// refuseForeign fails for a program that this processor cannot run. Other faults are left to FindProgram.
+func refuseForeign(name string) error {
+	path, _ := exec.LookPath(name)
+	arch, _ := libraries.PreloadableArch(path)
+	if arch == "" || arch == runtime.GOARCH || arch == "arm" && runtime.GOARCH == "arm64" {
+		return nil
+	}
+	return fmt.Errorf("%s is built for %s, and this machine is %s, so it runs here only under an emulator; record it on a machine of its own kind",
+		name, arch, runtime.GOARCH)
 }
 
 func (c *checkup) checkLinux() {

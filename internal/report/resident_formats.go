@@ -25,11 +25,13 @@ func (t textWriter) residentLine() {
 	}
 	c := process.Resident
 	var parts []string
+	rest := c.Total
 	for i, class := range rankedClasses(c) {
 		if i == mostClasses {
-			parts = append(parts, "...")
+			parts = append(parts, t.exact(rest)+" elsewhere")
 			break
 		}
+		rest -= c.Bytes[class]
 		parts = append(parts, t.exact(c.Bytes[class])+" "+classes[class].title)
 	}
 	t.linef(plain, "  %-*s %s %s: %s", labelWidth, "resident", t.exact(c.Total), t.describeCensus(process, c), strings.Join(parts, ", "))

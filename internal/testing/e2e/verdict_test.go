@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -79,5 +80,21 @@ func TestAFailedWriteKeepsTheOlderReport(t *testing.T) {
 	left, _ := os.ReadDir(filepath.Dir(page))
 	if result.Status != 1 || contentsOf(t, page) != "older" || len(left) != 1 {
 		t.Errorf("got %+v, and the files %v", result, left)
+	}
+}
+
+func TestDoctorForeseesWhatCannotBeRecorded(t *testing.T) {
+	t.Parallel()
+	const source = "testdata/names/holders.c"
+	foreign := testkit.ARM64
+	if strings.HasPrefix(runtime.GOARCH, "arm") {
+		foreign = testkit.AMD64
+	}
+	expectRun(t, 1, "is built for "+foreign.Arch, "doctor", "--", testkit.Compile(t, foreign.Triple+"-gcc", "foreign", source))
+	expectRun(t, 1, "statically linked", "doctor", "--", testkit.Compile(t, "cc", "static", "-static", source))
+	program := testkit.Compile(t, "cc", "plain", source)
+	expectRun(t, 0, "can be recorded", "doctor", "--", program)
+	if os.Chown(program, 65534, 65534) == nil && os.Chmod(program, 0o755|os.ModeSetuid) == nil {
+		expectRun(t, 1, "is setuid", "doctor", "--", program)
 	}
 }
