@@ -16,8 +16,9 @@ import (
 )
 
 var (
-	runs      = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
-	only      = flag.String("only", "overhead,threads,sampling,stock,scale,library,allocators", "the sections to run; there are also soak and live, which take minutes, and scripts, which needs memray")
+	runs = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
+	only = flag.String("only", "overhead,scripts,server,threads,turns,sampling,stock,perf,scale,library,allocators",
+		"the sections to run; there are also census, earlier, live and soak")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
 	workloads = flag.String("workloads", "internal/testing/bench/testdata", "the folder with the workloads' files")
 )
@@ -42,12 +43,24 @@ func main() {
 	all := prepare()
 
 	model := regexp.MustCompile(`model name\s*: (.*)`).FindStringSubmatch(string(must(os.ReadFile("/proc/cpuinfo"))) + "model name: unknown processor")
-	fmt.Printf("%s, %d CPUs, %s, %s, %s. Medians of %d interleaved runs.\n", model[1], runtime.NumCPU(),
-		strings.TrimSpace(output("uname", "-sm")), runtime.Version(), strings.TrimSpace(output("heaptrack", "--version")), *runs)
+	fmt.Printf("%s, %d CPUs, %s, %s. Medians of %d interleaved runs.\n", model[1], runtime.NumCPU(),
+		strings.TrimSpace(output("uname", "-sm")), runtime.Version(), *runs)
 	sections := map[string]func(){
-		"overhead": func() { overhead(all) }, "threads": threads, "sampling": func() { sampling(all) },
-		"stock": func() { stock(checkout) }, "scale": scale, "library": library, "soak": soak, "live": live,
-		"allocators": allocators, "scripts": scripts,
+		"overhead":   func() { overhead(all) },
+		"earlier":    func() { earlier(all) },
+		"sampling":   func() { sampling(all) },
+		"census":     func() { census(all) },
+		"stock":      func() { stock(checkout) },
+		"scripts":    scripts,
+		"server":     server,
+		"threads":    threads,
+		"turns":      turns,
+		"perf":       perfScript,
+		"scale":      scale,
+		"library":    library,
+		"allocators": allocators,
+		"live":       live,
+		"soak":       soak,
 	}
 	for name := range strings.SplitSeq(*only, ",") {
 		if sections[name] == nil {
@@ -66,7 +79,7 @@ func progress(format string, args ...any) {
 }
 
 func prepare() []workload {
-	for _, program := range []string{"churn", "handoff", "scale"} {
+	for _, program := range []string{"churn", "handoff", "scale", "turns"} {
 		output("cc", "-O2", "-pthread", "-o", program, program+".c")
 	}
 	output(ours("true")...) // compiles the client, once
@@ -86,10 +99,6 @@ func ours(argv ...string) []string {
 		argv = append([]string{"--"}, argv...)
 	}
 	return append([]string{"./nativehook", "record", "--quiet", "-o", "ours.htrace"}, argv...)
-}
-
-func heaptrack(argv ...string) []string {
-	return append([]string{"heaptrack", "-o", "theirs"}, argv...)
 }
 
 func output(argv ...string) string {

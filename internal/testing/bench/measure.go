@@ -31,7 +31,8 @@ func limited(argv []string) (*exec.Cmd, context.CancelFunc) {
 
 // removeOutput deletes what a profiler's command wrote last time, which is not its to pay for.
 func removeOutput(argv []string) {
-	if i := slices.Index(argv, "-o"); i > 0 && (argv[0] == "heaptrack" || argv[0] == "./nativehook") {
+	isProfiler := slices.Contains([]string{"heaptrack", "nativehook"}, filepath.Base(argv[0]))
+	if i := slices.Index(argv, "-o"); i > 0 && isProfiler {
 		for _, path := range must(filepath.Glob(argv[i+1] + "*")) {
 			check(os.Remove(path))
 		}

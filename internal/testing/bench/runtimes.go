@@ -1,12 +1,10 @@
 package main
 
 import (
-	"flag"
 	"fmt"
+	"path/filepath"
 	"strings"
 )
-
-var python = flag.String("python", "python3", "for the section scripts: a Python of 3.12 or later that has memray")
 
 // allocators records one program with jemalloc as a shared library and linked in.
 func allocators() {
@@ -26,15 +24,22 @@ func allocators() {
 
 // scripts records Python and native frames, beside memray.
 func scripts() {
-	bare := []string{*python, "objects.py"}
-	memray := []string{*python, "-m", "memray", "run", "--native", "--quiet", "--force", "-o", "memray.bin", "objects.py"}
+	found := installed("memray")
+	if len(found) == 0 {
+		fmt.Println("\nmemray is not installed, so script frames were not measured.")
+		return
+	}
+	python := filepath.Join(filepath.Dir(found[0]), "python")
+	bare := []string{python, "objects.py"}
+	memray := []string{python, "-m", "memray", "run", "--native", "--quiet", "--force", "-o", "memray.bin", "objects.py"}
 	c := inRounds(*runs, ours(append([]string{"--script-frames", "--"}, bare...)...), bare, memray)
 	if !strings.Contains(output("./nativehook", "report", "--format", "json", "ours.htrace"), `"script":true`) {
-		check(fmt.Errorf("%s has no perf trampolines", *python))
+		check(fmt.Errorf("%s has no perf trampolines", python))
 	}
 	table("Python and native frames, on `objects.py`", "Profiler", "Added CPU, s (the share of memray's)")
 	theirs := c[2].addedCPU(c[1])
 	row("`memray run --native`", fmt.Sprintf("%.2f", theirs))
 	row("`nativehook record --script-frames`", against("%.2f", c[0].addedCPU(c[1]), theirs))
-	fmt.Printf("\nBare, %s takes %.2f s of CPU.\n", strings.TrimSpace(output(*python, "--version")), c[1].cpu())
+	fmt.Printf("\nBare, %s takes %.2f s of CPU. memray is %s.\n",
+		strings.TrimSpace(output(python, "--version")), c[1].cpu(), strings.TrimSpace(output(found[0], "--version")))
 }

@@ -8,59 +8,6 @@ import (
 	"strings"
 )
 
-func events(argv ...string) []string {
-	return append([]string{"./nativehook", "record", "--quiet", "-o", "events.htrace", "--events", "--"}, argv...)
-}
-
-func compressed(argv ...string) []string {
-	return append([]string{"./nativehook", "record", "--quiet", "-o", "zlib.htrace", "--format", "htrace-zlib", "--"}, argv...)
-}
-
-func overhead(all []workload) {
-	columns := []string{"Measure (in brackets: the share of heaptrack's)"}
-	var labels []string
-	cells := map[string][]string{}
-	add := func(label, format string, values ...any) {
-		if cells[label] == nil {
-			labels = append(labels, label)
-		}
-		cells[label] = append(cells[label], fmt.Sprintf(format, values...))
-	}
-	beside := func(measure, format string, their float64, our ...float64) {
-		add(measure+": heaptrack", format, their)
-		for i, mode := range []string{"", " `--events`", " `htrace-zlib`"}[:len(our)] {
-			add(measure+": nativehook"+mode, "%s", against(format, our[i], their))
-		}
-	}
-	for _, w := range all {
-		columns = append(columns, w.name)
-		// The machine's speed drifts, so the runs that differ least from the bare one are next to it.
-		c := inRounds(*runs, compressed(w.argv...), ours(w.argv...), w.argv, events(w.argv...), heaptrack(w.argv...))
-		packed, our, bare, every, their := c[0], c[1], c[2], c[3], c[4]
-		theirFile, theirSize := onlyFile("theirs.*")
-		_, ourSize := onlyFile("ours.htrace")
-		_, eventsSize := onlyFile("events.htrace")
-		_, compressedSize := onlyFile("zlib.htrace")
-		add("Allocations: heaptrack", "%.0f", numberAfter("calls to allocation functions:", output("heaptrack_print", "-p0", "-a0", "-T0", theirFile)))
-		add("Allocations: nativehook", "%.0f", recorded("ours.htrace").Allocations)
-		add("Allocations: nativehook `--events`", "%.0f", recorded("events.htrace").Allocations)
-		add("Bare: CPU and wall, s", "%.2f, %.2f", bare.cpu(), bare.wall())
-		beside("Added CPU, s", "%.2f", their.addedCPU(bare), our.addedCPU(bare), every.addedCPU(bare), packed.addedCPU(bare))
-		beside("Wall, s", "%.2f", their.wall(), our.wall(), every.wall())
-		beside("File, MiB", "%.2f", theirSize/mib, ourSize/mib, eventsSize/mib, compressedSize/mib)
-		r := inRounds(*runs, []string{"heaptrack_print", theirFile}, []string{"./nativehook", "report", "ours.htrace"}, []string{"./nativehook", "report", "events.htrace"})
-		beside("Report, wall s", "%.2f", r[0].wall(), r[1].wall(), r[2].wall())
-		beside("Daemon peak memory, MiB", "%.0f", peakMemory(heaptrack(w.argv...), "heaptrack_interpret")/mib, peakMemory(ours(w.argv...), "nativehook")/mib)
-		check(os.Remove("events.htrace"))
-	}
-	table("Beside heaptrack", columns...)
-	for _, label := range labels {
-		row(append([]string{label}, cells[label]...)...)
-	}
-	c := inRounds(4**runs, heaptrack("/bin/true"), ours("/bin/true"))
-	fmt.Printf("\nRecording `true` takes %.0f ms of wall time; with heaptrack, %.0f ms.\n", 1000*c[1].wall(), 1000*c[0].wall())
-}
-
 func threads() {
 	const allocations = 3200000
 	var commands [][]string
@@ -74,6 +21,46 @@ func threads() {
 	table("Threads", "`churn` threads", "Added CPU for each allocation, ns (times that of one thread)")
 	for i, count := range counts {
 		row(fmt.Sprint(count), against("%.0f", added(i), added(0)))
+	}
+}
+
+// turns shows how long a thread can wait for room in the ring, when the daemon cannot keep up.
+func turns() {
+	table("Turns at a full ring", "Threads", "Longest sleep, ms", "The same, bare")
+	for _, count := range []string{"2", "8", "64"} {
+		argv := []string{"./turns", count, "10000000"}
+		var recorded, bare []float64
+		for range *runs {
+			recorded = append(recorded, numberAfter("", output(ours(argv...)...)))
+			bare = append(bare, numberAfter("", output(argv...)))
+		}
+		row(count, fmt.Sprintf("%.1f", median(recorded)), fmt.Sprintf("%.1f", median(bare)))
+	}
+}
+
+// perfScript unwinds about 400 MB of DWARF samples.
+func perfScript() {
+	output("perf", "record", "-q", "-e", "cpu-clock", "-F", "10000", "--call-graph", "dwarf", "-m", "16M",
+		"-o", "perf.data", "--", "sh", "-c", "timeout 4.8 ./churn 1 1000000000; true")
+	_, size := onlyFile("perf.data")
+	folded := []string{"./nativehook", "perf", "--format", "folded"}
+	c := inRounds(*runs, append(folded, "perf.data"), []string{"perf", "script"},
+		append(folded, "--no-lines", "perf.data"), []string{"perf", "script", "--no-inline"})
+	table(fmt.Sprintf("`perf` on %.0f MB of samples", size/1e6), "Inlined calls", "`perf script`, wall s", "nativehook, wall s (the share of perf's)", "nativehook, CPU s")
+	for i, label := range []string{"with", "without"} {
+		our, their := c[2*i], c[2*i+1]
+		row(label, fmt.Sprintf("%.2f", their.wall()), against("%.2f", our.wall(), their.wall()), fmt.Sprintf("%.2f", our.cpu()))
+	}
+	check(os.Remove("perf.data"))
+}
+
+// census shows what the censuses of resident memory add to a recording.
+func census(all []workload) {
+	table("The census", "Workload", "Added CPU without, s", "With (times that without)")
+	for _, w := range all {
+		c := inRounds(3**runs, ours(append([]string{"--set", "census=false", "--"}, w.argv...)...), w.argv, ours(w.argv...))
+		without := c[0].addedCPU(c[1])
+		row(w.name, fmt.Sprintf("%.2f", without), against("%.2f", c[2].addedCPU(c[1]), without))
 	}
 }
 
@@ -99,7 +86,7 @@ func sampling(all []workload) {
 
 // stock runs the daemon's own benchmarks, which report ns for each record of 22 frames.
 func stock(checkout string) {
-	output("cc", "-O2", "-o", "unwind_loop", "unwind_loop.c", "-lunwind")
+	output("cc", "-O2", "-o", "unwind_loop", "unwind_loop.c", "-l:libunwind.so.8") // not LLVM's library of that name
 	output("go", "-C", checkout, "test", "-c", "-o", must(os.Getwd())+"/daemon.test", "./daemon/internal/record")
 	names := []string{"StockDWARF", "StockFP"}
 	var loop []float64
