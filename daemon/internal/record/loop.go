@@ -85,9 +85,10 @@ type Loop struct {
 	notes     notes
 	live      live
 
-	allocators *allocators.Planner
-	unhooked   []string // why some of them are not recorded
-	runtime    runtimes.Runtime
+	allocators  *allocators.Planner
+	unhooked    []string // why some of them are not recorded
+	runtime     runtimes.Runtime
+	workingDirs map[string]bool // see noticeWorkingDir
 
 	events         uint64
 	shownTitle     string // see readTitle

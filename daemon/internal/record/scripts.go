@@ -65,11 +65,24 @@ func (l *Loop) noticeRuntime() {
 			l.runtime = found
 		}
 	}
+	l.noticeWorkingDir()
+}
+
+// noticeWorkingDir keeps each directory in which a runtime may leave a file. Every worker
+// of node opens a log where the process is at that moment, and then generates code.
+func (l *Loop) noticeWorkingDir() {
 	scripts := &l.options.Scripts
 	if l.runtime.Name == "" || !scripts.TurnedOn {
 		return
 	}
 	workingDir, _ := os.Readlink(procfs.Path(l.target.PID, "cwd"))
+	if l.workingDirs[workingDir] {
+		return
+	}
+	if l.workingDirs == nil {
+		l.workingDirs = map[string]bool{}
+	}
+	l.workingDirs[workingDir] = true
 	scripts.mutex.Lock()
 	defer scripts.mutex.Unlock()
 	scripts.processes = append(scripts.processes, scriptProcess{innerPID(l.target.PID), l.target.User.UID, workingDir})
@@ -125,6 +138,7 @@ func (l *Loop) answerClient(returnAddress uint64) {
 	}
 	if returnAddress == 0 || l.frames.Space().FileAt(returnAddress) == nil {
 		l.traits.Walker.PerfMapRead(l.frames.ReadPerfMap())
+		l.noticeWorkingDir()
 	}
 	l.publishRules([]uint64{returnAddress})
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"nativehook/internal/formats/perfmap"
@@ -45,6 +46,40 @@ func TestStacksCrossGeneratedCode(t *testing.T) {
 			if !strings.Contains(text, want) {
 				t.Errorf("with %v, the report lacks %q:\n%s", options, want, text)
 			}
+		}
+	}
+}
+
+func TestStockCopiesCrossGeneratedCode(t *testing.T) {
+	t.Parallel()
+	for _, m := range []testkit.Machine{testkit.AMD64, testkit.ARM64} {
+		d := newStockDevice(t, m, "5.0.3")
+		app := d.startApp(t, "app", "generated")
+		t.Cleanup(func() { _ = os.Remove(perfmap.Path(app.Process.Pid)) })
+		daemon := d.startRecord(t, "-p", pidOf(app))
+		app.Expect(t, "done")
+		daemon.expectExit(t, syscall.SIGINT, 0)
+		s := readTraces(t, d.output).expectStack(t, "below_generated", "below_generated", "jitted", "through_generated", "run", "main")
+		if s.End != "complete" {
+			t.Errorf("on %s the stack ends as %s", m.Arch, s.End)
+		}
+	}
+}
+
+func TestPerfSamplesCrossGeneratedCode(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "perf")
+	samples := filepath.Join(t.TempDir(), "perf.data")
+	result := testkit.Run(t, "perf", "record", "--no-buildid-cache", "-e", "cpu-clock:u", "-F", "1000", "--call-graph", "dwarf,16384",
+		"-o", samples, buildProgram(t, "jit.c"), "spin")
+	if result.Status != 0 {
+		t.Skipf("perf cannot record here: %s", result.Stderr)
+	}
+	defer os.Remove(result.Stdout)
+	folded := testkit.MustRun(t, testkit.Binary(t), "perf", samples, "--format", "folded")
+	for _, want := range []string{";main;run;second <b>;spins ", ";main;run;Cart.add;spins "} {
+		if !strings.Contains(folded, want) {
+			t.Errorf("no sample has %q:\n%s", want, folded)
 		}
 	}
 }
@@ -114,7 +149,10 @@ func TestScriptFrames(t *testing.T) {
 				}
 				return stacks
 			}
-			plain := mustRecord(t, nil, argv...).report(t)
+			without := newRecorder(t, nil, argv...)
+			without.Dir = t.TempDir()
+			testkit.Capture(t, without.Cmd)
+			plain := without.report(t)
 			leaks(plain)
 			if notes := strings.Join(plain.Notes, "\n"); !strings.Contains(notes, "to see "+language+" functions") {
 				t.Errorf("no note suggests --script-frames: %s", notes)
@@ -134,7 +172,7 @@ func TestScriptFrames(t *testing.T) {
 			if !slices.Contains(strings.Fields(byFunction), tc.own) {
 				t.Errorf("%s is not blamed:\n%s", tc.own, byFunction)
 			}
-			left, _ := os.ReadDir(r.Dir)
+			left := testkit.MustRun(t, "find", r.Dir, "-type", "f")
 			for _, process := range report.Processes {
 				if _, err := os.Stat(perfmap.Path(process.PID)); err == nil || len(left) > 0 {
 					t.Errorf("process %d has left its map, or %v", process.PID, left)

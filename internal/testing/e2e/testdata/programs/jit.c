@@ -40,18 +40,27 @@ FRAME static void in_python(void) { keep(malloc(33)); }
 
 FRAME static void below_bad_frame(void) { keep(malloc(44)); }
 
+FRAME static void spins(void) {
+    for (volatile int i = 0; i < 300000; i++) {}
+}
+
 FRAME static void run(generated *entry, function *callee, void *value) {
     for (int i = 0; i < 100; i++) entry(callee, value);
 }
 
-// It prints the path of its map, for the test to remove.
-int main(void) {
+// It prints the path of its map, for the test to remove. With an argument it also spends time below generated code.
+int main(int argc, char **argv) {
+    (void)argv;
     _Alignas(4096) char guard[4096];
     snprintf(map_path, sizeof map_path, "/tmp/perf-%d.map", getpid());
     code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     run(generate(0, with_frame, sizeof with_frame, "JS:*first /app/a b.js:3:9"), in_first, NULL);
     run(generate(0, with_frame, sizeof with_frame, "second <b>"), in_second, NULL); // in the place of the first
     run(generate(64, trampoline, sizeof trampoline, "py::Cart.add:/app/shop.py"), in_python, NULL);
+    if (argc > 1) {
+        run((generated *)code, spins, NULL);
+        run((generated *)(code + 64), spins, NULL);
+    }
 
     generated *bad = generate(128, with_bad_frame, sizeof with_bad_frame, "bad");
     uintptr_t no_record[] = {0x1234, 0x5678};

@@ -10,4 +10,9 @@ function handleRequest() {
 }
 
 for (let i = 0; i < 10; i++) handleRequest();
-process.exit();
+
+// A worker makes V8 open one more log, in the directory of the moment.
+const { Worker } = require("worker_threads");
+require("fs").mkdirSync("below", { recursive: true });
+process.chdir("below");
+new Worker("1", { eval: true }).on("exit", () => process.exit());

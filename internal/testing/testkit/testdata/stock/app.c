@@ -118,6 +118,25 @@ FRAME static void on_request(void) {
   }
 }
 
+FRAME static void below_generated(void) { hook_malloc(0x90000, 64); }
+
+// Calls through generated code that keeps a frame pointer, and that a perf map names.
+FRAME static void through_generated(void) {
+#ifdef __x86_64__
+  static const uint8_t calls[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+#else
+  static const uint32_t calls[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0}; // arm64's
+#endif
+  char path[40], *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  memcpy(code, calls, sizeof calls);
+  __builtin___clear_cache(code, code + sizeof calls);
+  snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+  FILE *map = fopen(path, "w");
+  fprintf(map, "%lx %zx jitted\n", (unsigned long)code, sizeof calls);
+  fclose(map);
+  ((void (*)(void (*)(void)))code)(below_generated);
+}
+
 FRAME static void run(const char *scenario) {
   put_own_code();
   log_own_line();
@@ -132,6 +151,8 @@ FRAME static void run(const char *scenario) {
     after_unseen_owner();
   } else if (!strcmp(scenario, "requests")) {
     on_request();
+  } else if (!strcmp(scenario, "generated")) {
+    through_generated();
   } else if (!strcmp(scenario, "many")) {
     many_small();
   } else if (!strcmp(scenario, "all")) {
