@@ -225,7 +225,7 @@ func (r *Report) noteUnknownSymbols(frames []uint32) {
 	modules := slices.SortedFunc(maps.Keys(byModule), func(a, b string) int { return cmp.Or(cmp.Compare(byModule[b], byModule[a]), cmp.Compare(a, b)) })
 	var parts []string
 	for _, name := range modules[:min(len(modules), mostListed)] {
-		parts = append(parts, fmt.Sprintf("%d in %s", byModule[name], name))
+		parts = append(parts, words.Digits(byModule[name])+" in "+name)
 	}
 	if len(modules) > mostListed {
 		parts = append(parts, "...")

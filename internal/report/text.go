@@ -21,13 +21,13 @@ const (
 func (r *Report) writeText(out *bufio.Writer) error {
 	t, sites := r.newTextWriter(out), r.sitesOf(r.memory)
 	t.summary()
-	if !r.options.grouped() && (r.options.By == "" || r.by.isOfCensus()) {
-		t.explainResident(r.Largest(), r.by.isOfCensus())
-	}
 	var families []*family
 	if len(r.Processes) > 1 && r.options.Group != "process" {
 		families = t.rankedFamilies(sites)
 		t.familyTable(families)
+	}
+	if !r.options.grouped() && (r.options.By == "" || r.by.isOfCensus()) {
+		t.explainResident(r.Largest(), r.by.isOfCensus())
 	}
 	switch {
 	case len(r.Sites) == 0:

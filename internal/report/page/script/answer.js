@@ -42,7 +42,7 @@ function answerEntry(choice, place, value) {
   const callers = places.slice(places.indexOf(place) + 1).map(labelOf);
   const chain = callers.slice(0, answerCallers).map((label) => `←\u00a0${label}`);
   if (callers.length > answerCallers) chain.push('← …');
-  if (stacks.length > 1) chain.push(`(the largest of ${stacks.length} stacks)`);
+  if (stacks.length > 1) chain.push(`(the largest of ${stacks.length.toLocaleString('en-US')} stacks)`);
   details.append(element('div', {className: 'quiet'}, chain.join(' ')));
   return element('li', {}, amount, details);
 }
