@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"cmp"
 	goelf "debug/elf"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -110,6 +111,10 @@ func Find(file *elf.File) Allocator {
 			}
 		}
 	}
+	if len(a.entries) == 0 && a.LinkedIn {
+		name := strippedIn(file)
+		return Allocator{Name: name, LinkedIn: name != ""}
+	}
 	if len(a.entries) == 0 {
 		return Allocator{}
 	}
@@ -120,12 +125,17 @@ func Find(file *elf.File) Allocator {
 	return a
 }
 
+var errNoSymbols = errors.New("no symbol names its functions; run an unstripped build, or install its debug file")
+
+// hasNoSymbols reports an allocator that is known only by its marker.
+func (a Allocator) hasNoSymbols() bool { return a.LinkedIn && len(a.entries) == 0 }
+
 func (a *Allocator) nameUnknown(file *elf.File) {
 	switch {
 	case a.IsLibc:
 		a.Name = "glibc"
 	case a.LinkedIn:
-		a.Name = "its own malloc"
+		a.Name = cmp.Or(strippedIn(file), "its own malloc")
 	default:
 		a.Name = "the malloc of " + path.Base(file.Name())
 	}

@@ -78,7 +78,7 @@ func (f *Finder) search(file *elf.File) findings {
 // A Planner follows the modules of one process.
 type Planner struct {
 	finder  *Finder
-	planned map[module]bool
+	planned map[loadedAt]bool
 	found   []Allocator
 	inPools map[string]bool // the names of the pool functions that were found
 }
@@ -88,13 +88,16 @@ type module struct {
 	bias uint64
 }
 
+// A loadedAt tells modules apart. Patching splits a module's code into several mappings, each with its own elf.File.
+type loadedAt struct{ inode, bias uint64 }
+
 // NewPlanner returns a Planner that has seen no module.
 func (f *Finder) NewPlanner() *Planner { return &Planner{finder: f, inPools: map[string]bool{}} }
 
 // Plan returns the detours for the modules that are new in a space, and an error for each that has
 // functions which cannot be hooked. allMappings is called only if some code has to be patched.
 func (p *Planner) Plan(space *unwind.Space, allMappings func() []unwind.Mapping) (detours []event.Detour, failures []error) {
-	current := map[module]bool{}
+	current := map[loadedAt]bool{}
 	var taken []unwind.Mapping
 	for _, mapping := range space.Mappings() {
 		file := space.FileAt(mapping.Start)
@@ -102,8 +105,9 @@ func (p *Planner) Plan(space *unwind.Space, allMappings func() []unwind.Mapping)
 			continue
 		}
 		m := module{file, biasOf(file, mapping)}
-		isNew := !p.planned[m] && !current[m]
-		current[m] = true
+		at := loadedAt{mapping.Inode, m.bias}
+		isNew := !p.planned[at] && !current[at]
+		current[at] = true
 		if !isNew {
 			continue
 		}
@@ -115,6 +119,9 @@ func (p *Planner) Plan(space *unwind.Space, allMappings func() []unwind.Mapping)
 			toPatch = slices.Concat(toPatch, found.entries)
 		} else {
 			detours = append(detours, m.bySymbols(found.entries)...)
+		}
+		if found.hasNoSymbols() {
+			failures = append(failures, found.cannotPatch(file, errNoSymbols))
 		}
 		if found.poolError != nil {
 			failures = append(failures, found.poolError)
@@ -129,7 +136,7 @@ func (p *Planner) Plan(space *unwind.Space, allMappings func() []unwind.Mapping)
 		area := placeTrampolines(&taken, mapping.Start)
 		patches, err := m.byPatches(toPatch, area)
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s in %s cannot be patched: %w", found.subject(), path.Base(m.file.Name()), err))
+			failures = append(failures, found.cannotPatch(file, err))
 		}
 		detours = append(detours, patches...)
 	}
@@ -137,11 +144,12 @@ func (p *Planner) Plan(space *unwind.Space, allMappings func() []unwind.Mapping)
 	return detours, failures
 }
 
-func (f findings) subject() string {
+func (f findings) cannotPatch(file *elf.File, cause error) error {
+	subject := "the allocator"
 	if f.LinkedIn {
-		return f.Name
+		subject = f.Name
 	}
-	return "the allocator"
+	return fmt.Errorf("%s in %s cannot be patched: %w", subject, path.Base(file.Name()), cause)
 }
 
 func biasOf(file *elf.File, code unwind.Mapping) uint64 {
@@ -243,6 +251,9 @@ func (m module) function(symbol elf.Symbol) prologue.Function {
 func (a Allocator) CanPatch(file *elf.File) error {
 	if !a.LinkedIn {
 		return nil
+	}
+	if a.hasNoSymbols() {
+		return errNoSymbols
 	}
 	_, err := module{file, 2 * areaBytes}.byPatches(a.entries, areaBytes)
 	return err

@@ -44,7 +44,11 @@ var families = []family{
 			zalloc_aligned(size, alignment); zalloc_aligned_at(size, alignment);
 			calloc_aligned(count, size, alignment); calloc_aligned_at(count, size, alignment);
 			new(size); new_nothrow(size); new_n(count, size); new_aligned(size, alignment); new_aligned_nothrow(size, alignment);
-			heap_malloc(_, size); heap_malloc_small(_, size); heap_zalloc(_, size); heap_alloc_new(_, size);
+			umalloc(size); umalloc_small(size); uzalloc_small(size); ucalloc(count, size);
+			umalloc_aligned(size, alignment); uzalloc_aligned(size, alignment);
+			theap_malloc(_, size); theap_malloc_small(_, size); theap_zalloc(_, size); theap_zalloc_small(_, size);
+			theap_calloc(_, count, size); theap_malloc_aligned(_, size, alignment);
+			heap_malloc(_, size); heap_malloc_small(_, size); heap_zalloc(_, size); heap_zalloc_small(_, size); heap_alloc_new(_, size);
 			heap_calloc(_, count, size); heap_mallocn(_, count, size); heap_alloc_new_n(_, count, size);
 			heap_malloc_aligned(_, size, alignment); heap_malloc_aligned_at(_, size, alignment);
 			heap_zalloc_aligned(_, size, alignment); heap_zalloc_aligned_at(_, size, alignment);
@@ -56,13 +60,13 @@ var families = []family{
 			rezalloc_aligned(ptr, size, alignment); rezalloc_aligned_at(ptr, size, alignment);
 			recalloc_aligned(ptr, count, size, alignment); recalloc_aligned_at(ptr, count, size, alignment);
 			aligned_recalloc(ptr, count, size, alignment); aligned_offset_recalloc(ptr, count, size, alignment);
-			heap_realloc(_, ptr, size); heap_rezalloc(_, ptr, size);
+			urealloc(ptr, size); theap_realloc(_, ptr, size); heap_realloc(_, ptr, size); heap_rezalloc(_, ptr, size);
 			heap_reallocn(_, ptr, count, size); heap_recalloc(_, ptr, count, size);
 			heap_realloc_aligned(_, ptr, size, alignment); heap_realloc_aligned_at(_, ptr, size, alignment);
 			heap_rezalloc_aligned(_, ptr, size, alignment); heap_rezalloc_aligned_at(_, ptr, size, alignment);
 			heap_recalloc_aligned(_, ptr, count, size, alignment); heap_recalloc_aligned_at(_, ptr, count, size, alignment)`,
 		event.ResizeOrRelease: `heap_reallocf(_, ptr, size)`,
-		event.Release:         `free_size(ptr); free_aligned(ptr); free_size_aligned(ptr)`,
+		event.Release:         `ufree(ptr); free_small(ptr); free_size(ptr); free_aligned(ptr); free_size_aligned(ptr)`,
 	}},
 	{"tcmalloc", []string{"tc_"}, signatures{
 		event.Allocate: `malloc_skip_new_handler(size); new(size); new_nothrow(size); newarray(size); newarray_nothrow(size);

@@ -99,6 +99,19 @@ func TestLinkedInAllocatorWithAPrefixAndADebugFile(t *testing.T) {
 	}
 }
 
+func TestStrippedAllocatorIsListedAsUnrecorded(t *testing.T) {
+	t.Parallel()
+	program := buildProgram(t, "allocators.c", "-DJEMALLOC", libraryFile(t, "libjemalloc_pic.a"), "-lm", "-lstdc++", "-Wl,--exclude-libs=ALL", "-s")
+	found := mustRecord(t, nil, program, "standard").allocator(t)
+	const reason = "cannot be patched: no symbol names its functions"
+	if found.Processes[0].Allocator != "jemalloc (linked in)" || len(found.Unrecorded) != 1 || !strings.Contains(found.Unrecorded[0].Reason, reason) {
+		t.Errorf("%+v", found)
+	}
+	if said := testkit.Run(t, testkit.Binary(t), "doctor", "--", program); said.Status == 0 || !strings.Contains(said.Stdout, reason) {
+		t.Errorf("doctor says %+v", said)
+	}
+}
+
 func TestAllocatorsThatAddAHeaderCountOnce(t *testing.T) {
 	t.Parallel()
 	expect := func(t *testing.T, report *heapReport, want map[string]blocks) {
