@@ -32,19 +32,26 @@ func (t *Thread) InSystemCall() bool {
 	return t.transfer(unix.PTRACE_PEEKTEXT, uintptr(t.regs.Pc-4), unsafe.Pointer(&code)) == nil && slices.Contains(code[:], svc)
 }
 
-// undoInterruption restarts a call that the stop has failed. Its result has replaced its first
-// argument, so that is possible only if the thread was seen to wait in this very call before.
+// undoInterruption repairs what stopping the thread has done to a system call.
 func (t *Thread) undoInterruption(before SystemCall) error {
-	r := &t.regs
+	if !t.regs.restartFailedCall(before) {
+		return nil
+	}
+	return t.setRegisters(&t.regs)
+}
+
+// restartFailedCall repeats a call that the stop has failed. Its result has replaced its first
+// argument, so that is possible only if the thread was seen to wait in this very call before.
+func (r *registers) restartFailedCall(before SystemCall) bool {
 	hasFailed := int64(r.Regs[0]) == -int64(unix.EINTR) && slices.Contains(failOnStop, r.Regs[8])
 	isSameCall := before.Waits && before.Number == r.Regs[8] && before.sp == r.Sp && before.pc == r.Pc &&
 		slices.Equal(before.Args[1:], r.Regs[1:6])
 	if !hasFailed || !isSameCall {
-		return nil
+		return false
 	}
 	r.Regs[0] = before.Args[0]
 	r.Pc -= 4
-	return t.setRegisters(r)
+	return true
 }
 
 // forgetsSleep reports that a Caller would make a sleep start again from its beginning. The kernel
@@ -115,17 +122,24 @@ func (r *registers) sp() uint64 { return r.Sp }
 // signalFrame returns what rt_sigreturn needs at sp to put the thread back as it was
 // stopped, but for the upper parts of SVE registers.
 func (t *Thread) signalFrame(_, mask uint64, _ []byte) ([]byte, error) {
-	const context, machine, extensions, vectorMagic, vectorBytes = 128, 128 + 176, 128 + 464, 0x46508001, 528
 	vectors, err := t.registerSet(unix.PTRACE_GETREGSET, unix.NT_PRFPREG, make([]byte, vectorBytes))
 	if err != nil {
 		return nil, err
 	}
+	return t.regs.signalFrame(mask, vectors), nil
+}
+
+// vectorBytes is the size of the vector registers with their status and control, in a signal frame as for ptrace.
+const vectorBytes = 528
+
+func (r *registers) signalFrame(mask uint64, vectors []byte) []byte {
+	const context, machine, extensions, vectorMagic = 128, 128 + 176, 128 + 464, 0x46508001
 	frame := make([]byte, extensions+4096)
 	binary.LittleEndian.PutUint64(frame[context+24:], keepAlternateStack)
 	binary.LittleEndian.PutUint64(frame[context+40:], mask)
-	copy(frame[machine+8:], t.regs.bytes())
+	copy(frame[machine+8:], r.bytes())
 	binary.LittleEndian.PutUint64(frame[extensions:], vectorMagic|vectorBytes<<32)
 	copy(frame[extensions+8:], vectors[512:520]) // status and control
 	copy(frame[extensions+16:], vectors[:512])
-	return frame, nil
+	return frame
 }

@@ -1,8 +1,16 @@
 package reach
 
 import (
+	"encoding/binary"
+	"math"
+	"os"
 	"slices"
 	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"nativehook/internal/linux/procfs"
+	"nativehook/unwind"
 )
 
 func TestClassify(t *testing.T) {
@@ -24,5 +32,30 @@ func TestClassify(t *testing.T) {
 		if got := []State{g.blocks[0].State, g.blocks[1].State, g.blocks[2].State}; !slices.Equal(got, tc.want) {
 			t.Errorf("%s: got %v, want %v", name, got, tc.want)
 		}
+	}
+}
+
+// Reading an untouched page would cost the process a page table, and the scan its time.
+func TestReservedAddressSpaceIsNotRead(t *testing.T) {
+	const terabyte, block = math.MaxInt >> 23, 0x7654321000
+	reserved, err := unix.Mmap(-1, 0, terabyte, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if err != nil {
+		t.Skipf("a terabyte cannot be reserved: %v", err)
+	}
+	defer unix.Munmap(reserved) //nolint:errcheck // the test is over
+	binary.LittleEndian.PutUint64(reserved, block)
+
+	pageTableKiB := func() int { return procfs.Numbers(os.Getpid(), "VmPTE")[0] }
+	before := pageTableKiB()
+	process := Process{
+		PID: os.Getpid(), WordSize: 8,
+		IsAllocator: func(string) bool { return false },
+		OpenMapped:  func(unwind.Mapping) (*os.File, error) { return nil, os.ErrNotExist },
+	}
+	if _, err := Classify(process, []Block{{Addr: block, Size: 8}}); err != nil {
+		t.Fatal(err)
+	}
+	if grown := pageTableKiB() - before; grown > 8<<10 {
+		t.Errorf("the scan has added %d KiB of page tables", grown)
 	}
 }

@@ -99,28 +99,33 @@ func (s *scan) hasThreadNear(m mark) bool {
 	return slices.ContainsFunc(s.Threads, func(t Thread) bool { return span{m.pthread, m.pthread + 4096}.holds(t.Pointer) })
 }
 
-// arenas returns the memory that glibc cuts its chunks from: the program break, and the
-// aligned heaps of its other arenas, each known by its header.
-func (s *scan) arenas() (arenas []span) {
-	heapBytes := uint64(64 << 20)
-	if s.WordSize == 4 {
-		heapBytes = 1 << 20
-	}
+// arenas returns the memory that glibc cuts its chunks from: the program break, and the heaps of its other arenas.
+func (s *scan) arenas() []span {
+	arenas := slices.Clone(s.heaps)
 	for _, r := range s.regions {
 		if r.Path == "[heap]" { // which can include the end of the program's bss
 			arenas = append(arenas, span{max(r.Start, s.firstBreak()), r.End})
 		}
-		if !r.IsAnonymous() || !r.Writable {
-			continue
-		}
-		for at := (r.Start + heapBytes - 1) &^ (heapBytes - 1); at < r.End; at += heapBytes {
-			arena, previous, size, usable := s.wordAt(at, 0), s.wordAt(at, 1), s.wordAt(at, 2), s.wordAt(at, 3)
-			if arena%heapBytes-1 < 128 && previous%heapBytes == 0 && size-1 < usable && usable <= min(heapBytes, r.End-at) {
-				arenas = append(arenas, span{at, at + usable})
-			}
-		}
 	}
 	return arenas
+}
+
+// findHeaps looks for the header of an arena's heap at each aligned address of a written run.
+// Reading anywhere else would give the process a page table for each address that is tried.
+func (s *scan) findHeaps(r *region, run span) {
+	if !r.IsAnonymous() || !r.Writable {
+		return
+	}
+	heapBytes := uint64(64 << 20)
+	if s.WordSize == 4 {
+		heapBytes = 1 << 20
+	}
+	for at := (run.start + heapBytes - 1) &^ (heapBytes - 1); at < run.end; at += heapBytes {
+		arena, previous, size, usable := s.wordAt(at, 0), s.wordAt(at, 1), s.wordAt(at, 2), s.wordAt(at, 3)
+		if arena%heapBytes-1 < 128 && previous%heapBytes == 0 && size-1 < usable && usable <= min(heapBytes, r.End-at) {
+			s.heaps = append(s.heaps, span{at, at + usable})
+		}
+	}
 }
 
 func (s *scan) firstBreak() uint64 {

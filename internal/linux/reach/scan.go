@@ -28,6 +28,7 @@ type scan struct {
 	next    int // the first block that ends above what has been read
 	outside []pointer
 	marks   []mark
+	heaps   []span // of glibc's arenas
 
 	fromDisk, faultedIn uint64 // bytes; see shared.go
 	partlyRead          []string
@@ -81,6 +82,7 @@ func (s *scan) sweep(r *region) error {
 	runs, err := r.written(s.pages)
 	for _, run := range runs {
 		s.read(r, s.memory, 0, run)
+		s.findHeaps(r, run)
 	}
 	return err
 }
