@@ -27,9 +27,10 @@ func KeepHeapSmallLater() {
 
 // allowGarbage sets when the next collection starts, and does so again after it.
 func allowGarbage(liveBytes uint64) {
-	const spare = 7 << 20
+	const spare = 4 << 20
 	const smallestHeap = 4 << 20 // the runtime takes the percentage of at least this
-	debug.SetGCPercent(garbagePercent + int(100*spare/max(liveBytes, smallestHeap)))
+	sparePercent := int(100 * spare / max(liveBytes, smallestHeap))
+	debug.SetGCPercent(max(garbagePercent, sparePercent))
 	runtime.AddCleanup(new(*int), func(struct{}) {
 		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		metrics.Read(live)
