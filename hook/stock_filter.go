@@ -50,6 +50,9 @@ func (f *stockFilter) isClientsOwn(ev *event.Event) bool {
 		}
 	}
 	isOwnThread := f.ownThread != 0 && ev.TID == f.ownThread
+	if !isOwnThread && len(f.ownBlocks) == 0 {
+		return false
+	}
 	switch ev.Kind {
 	case event.ThreadName:
 		return isOwnThread

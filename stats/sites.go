@@ -58,12 +58,20 @@ type siteKey struct {
 	stack StackID
 }
 
+const recentSiteBits = 8
+
+type recentSite struct {
+	key siteKey
+	id  SiteID
+}
+
 type siteTable struct {
 	states     []siteState
 	identities []siteIdentity
 	raw        []Counters // unscaled, kept only when sampling
 	changed    []uint64   // a bit for each site
 	byKey      map[siteKey]SiteID
+	recent     [1 << recentSiteBits]recentSite // a cache of byKey, which the stock client needs for every block
 	labels     interned[label]
 	tags       interned[string]
 	tagBytes   uint64
@@ -100,15 +108,27 @@ func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
 	if h.options.SitesBySize {
 		key.size = h.counted(kind, size)
 	}
-	key.tag = h.sites.tags.ids[string(tag)] // looked up first so as not to allocate
-	if key.tag == 0 && len(tag) > 0 {
-		key.tag = h.sites.tags.id(string(tag))
-		h.sites.tagBytes += uint64(len(tag))
+	if len(tag) > 0 {
+		key.tag = h.sites.tagID(tag)
+	}
+	recent := &h.sites.recent[(uint64(stack)<<32+key.size)*golden>>(64-recentSiteBits)]
+	if recent.id != 0 && recent.key == key {
+		return recent.id
 	}
 	id := h.sites.byKey[key]
 	if id == 0 {
 		id = h.newSite(stack, h.sites.labels.id(key.label))
 		h.sites.byKey[key] = id
+	}
+	*recent = recentSite{key, id}
+	return id
+}
+
+func (t *siteTable) tagID(tag []byte) uint32 {
+	id := t.tags.ids[string(tag)] // looked up first so as not to allocate
+	if id == 0 {
+		id = t.tags.id(string(tag))
+		t.tagBytes += uint64(len(tag))
 	}
 	return id
 }

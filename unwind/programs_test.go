@@ -50,6 +50,7 @@ func TestRealProgramsMatchTheirOwnRecord(t *testing.T) {
 					if slices.ContainsFunc(frames, func(f Frame) bool { return f.Signal }) != (mode == "signal") {
 						t.Errorf("signal frames are wrong: %+v", frames)
 					}
+					s.checkTrail(t, space, Options{}, false)
 					if pcs, _ := s.walkAsClient(space); len(pcs) > len(frames) || !slices.Equal(pcs, pcsOf(frames[:len(pcs)])) {
 						t.Errorf("rules give %#x, Unwind %#x", pcs, pcsOf(frames))
 					}
@@ -64,6 +65,8 @@ func TestRealProgramsMatchTheirOwnRecord(t *testing.T) {
 					t.Errorf("rules give %#x and end in %+v; Unwind gives %#x", pcs, last, pcsOf(frames))
 				}
 				s.checkWalksAgree(t, space)
+				s.checkTrail(t, space, Options{}, b.libraryFlags != noTables)
+				s.checkTrail(t, space, Options{MaxFrames: 3, FromCall: true}, false)
 			})
 		})
 	}

@@ -16,6 +16,9 @@ const lookPeriod = 100 * time.Millisecond
 // The cache of frame ids has 2 to the power of recentBits entries.
 const recentBits = 11
 
+// golden spreads a key over the top bits of a word.
+const golden = 0x9e3779b97f4a7c15
+
 type recentFrame struct {
 	key frameKey
 	id  uint32
@@ -23,13 +26,18 @@ type recentFrame struct {
 
 // frameID returns the id of a stripped pc. exact says that it follows no call.
 func (r *Resolver) frameID(pc uint64, exact bool) uint32 {
-	const golden = 0x9e3779b97f4a7c15
 	key := keyOf(pc, exact)
 	recent := &r.recent[key*golden>>(64-recentBits)]
 	if recent.key != key {
 		*recent = recentFrame{key, r.findFrame(pc, exact)}
 	}
 	return recent.id
+}
+
+// forgetFrames is for when an address may have come to mean another frame.
+func (r *Resolver) forgetFrames() {
+	clear(r.recent[:])
+	r.repeats = nil
 }
 
 func (r *Resolver) findFrame(pc uint64, exact bool) uint32 {
@@ -89,7 +97,7 @@ func (r *Resolver) FollowMapping(ev *event.Event) {
 	start, end := ev.Addr, ev.Addr+ev.Size
 	if r.space.Overlaps(start, end) {
 		r.space.Unmap(start, end)
-		clear(r.recent[:])
+		r.forgetFrames()
 	}
 	if ev.Kind == event.ModuleMap && ev.Executable {
 		r.addCode([]unwind.Mapping{{Start: start, End: end, Offset: ev.Offset, Path: string(ev.Text), Executable: true}})
@@ -137,7 +145,7 @@ func (r *Resolver) addCode(mappings []unwind.Mapping) {
 			r.space.Locate(m.Start) // opens the file while the client waits, before it can be deleted
 		}
 	}
-	clear(r.recent[:])
+	r.forgetFrames()
 }
 
 // lookForNewCode finds what was mapped without the loader, such as generated code, and

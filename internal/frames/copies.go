@@ -12,6 +12,11 @@ import (
 const mostOwnFrames = 8
 
 func (r *Resolver) fromCopy(ev *event.Event) stats.StackID {
+	r.catchUpWithPerfMap()
+	if seen := r.findRepeat(ev); seen != nil {
+		r.sps = append(r.sps, seen.sps...)
+		return seen.stack
+	}
 	frames, result := r.unwindCopy(ev)
 	if r.options.Client.Walker != nil {
 		r.listReturnAddresses(frames, result)
@@ -42,7 +47,9 @@ func (r *Resolver) fromCopy(ev *event.Event) stats.StackID {
 	if guessed > 0 {
 		root |= ExpandedRoot
 	}
-	return r.intern(root)
+	stack := r.intern(root)
+	r.considerRepeat(ev, result.End, stack)
+	return stack
 }
 
 func (r *Resolver) unwindCopy(ev *event.Event) ([]unwind.Frame, unwind.Result) {
@@ -51,7 +58,6 @@ func (r *Resolver) unwindCopy(ev *event.Event) ([]unwind.Frame, unwind.Result) {
 	if client.OwnCode != 0 {
 		options.MaxFrames += mostOwnFrames
 	}
-	r.catchUpWithPerfMap()
 	r.fetchCopy(ev)
 	frames, result := r.space.Unwind(ev.Regs, ev.Memory, options, r.unwound)
 	mayLackCode := result.End == unwind.InvalidMap || result.End == unwind.UnwindInfo && frames[len(frames)-1].NoTable

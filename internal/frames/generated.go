@@ -149,7 +149,7 @@ func (r *Resolver) openPerfMap(path string) *os.File {
 
 func (r *Resolver) forgetCode(start, end uint64) {
 	r.space.Forget(start, end+1) // a call may be its last instruction
-	clear(r.recent[:])
+	r.forgetFrames()
 	if r.options.Client.Walker != nil {
 		r.remapped = append(r.remapped, unwind.Mapping{Start: start, End: end})
 	}

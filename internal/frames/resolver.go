@@ -37,6 +37,7 @@ type Resolver struct {
 
 	space    *unwind.Space
 	recent   [1 << recentBits]recentFrame
+	repeats  *repeats         // nil until one is kept
 	lookedAt time.Time        // when we last read the maps ourselves
 	remapped []unwind.Mapping // see TakeRemapped
 

@@ -28,11 +28,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func BenchmarkStockDWARF(b *testing.B) { benchmarkStock(b, "dwarf") }
-func BenchmarkStockFP(b *testing.B)    { benchmarkStock(b, "fp") }
+func BenchmarkStockDWARF(b *testing.B)       { benchmarkStock(b, "dwarf", false) }
+func BenchmarkStockUnseenDWARF(b *testing.B) { benchmarkStock(b, "dwarf", true) }
+func BenchmarkStockFP(b *testing.B)          { benchmarkStock(b, "fp", false) }
 
 // benchmarkStock repeats a real arm64 record of 22 frames, each time with the bare free of its block.
-func benchmarkStock(b *testing.B, mode string) {
+// If the copies are to differ, each has to be unwound, though it gives the same frames.
+func benchmarkStock(b *testing.B, mode string, copiesDiffer bool) {
 	le := binary.LittleEndian
 	pieces := []byte(testkit.Capture(b, testkit.ARM64.Command(b, testkit.ARM64.StockApp(b, "4.1"), mode)).Stdout)
 	last := 0
@@ -64,6 +66,12 @@ func benchmarkStock(b *testing.B, mode string) {
 	le.PutUint32(data[start:], 0xffffffff)
 	drainTo(copy(data, pair))
 	le.PutUint32(data[copy(data, slices.Repeat(pair, lap)):], 0xffffffff)
+	if copiesDiffer {
+		const topByteOfPC = 4 + 48 + 32*8 + 7 // which is stripped, as a signature is
+		for i := range lap {
+			data[i*len(pair)+topByteOfPC] = byte(i)
+		}
+	}
 	if frames, _ := p.heap.Stacks.Frames(p.heap.Site(1).Stack, nil); len(frames) != 22 {
 		b.Fatalf("the stack has %d frames", len(frames))
 	}
@@ -74,7 +82,7 @@ func benchmarkStock(b *testing.B, mode string) {
 		drainTo((done%lap + 1) * len(pair))
 	}
 	b.StopTimer()
-	if totals, _ := p.heap.Totals(stats.Malloc); totals.Allocations != uint64(b.N)+2 || totals.LiveBytes != 0 {
+	if totals, _ := p.heap.Totals(stats.Malloc); totals.Allocations != uint64(b.N)+2 || totals.LiveBytes != 0 || p.heap.SiteCount() != 1 {
 		b.Fatalf("%d rounds gave %+v", b.N, totals)
 	}
 }

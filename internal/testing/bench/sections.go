@@ -88,7 +88,7 @@ func sampling(all []workload) {
 func stock(checkout string) {
 	output("cc", "-O2", "-o", "unwind_loop", "unwind_loop.c", "-l:libunwind.so.8") // not LLVM's library of that name
 	output("go", "-C", checkout, "test", "-c", "-o", must(os.Getwd())+"/daemon.test", "./daemon/internal/record")
-	names := []string{"StockDWARF", "StockFP"}
+	names := []string{"StockDWARF", "StockUnseenDWARF", "StockFP"}
 	var loop []float64
 	times, allocations := make([][]float64, len(names)), make([]string, len(names))
 	for range *runs {
@@ -103,7 +103,7 @@ func stock(checkout string) {
 	}
 	table("The stock wire, 22 frames, one core", "Path", "ns for each stack", "Times libunwind's rate", "Go allocations")
 	row("libunwind's `unw_step` loop", fmt.Sprintf("%.0f", median(loop)), "1", "")
-	for i, label := range []string{"DWARF snapshot, through the whole loop", "fp record, through the whole loop"} {
+	for i, label := range []string{"DWARF snapshot of a stack in steady use", "DWARF snapshot that has to be unwound", "fp record"} {
 		row(label, fmt.Sprintf("%.0f", median(times[i])), fmt.Sprintf("%.0f", median(loop)/median(times[i])), allocations[i])
 	}
 }
