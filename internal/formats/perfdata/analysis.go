@@ -72,6 +72,7 @@ type analysis struct {
 	chain     []uint64
 	links     []link
 	unwound   []unwind.Frame
+	fetched   byte // see fetchStack
 	recent    [1 << recentBits]recentNode
 	unwinding Unwinding
 
@@ -292,6 +293,7 @@ func (a *analysis) unwind(p *process) (end unwind.End, expanded bool) {
 		return unwind.InvalidParameter, false
 	}
 	a.setArch(p, arch)
+	a.fetchStack()
 	frames, result := p.space.Unwind(regs[:], s.stack, unwind.Options{MaxFrames: a.opts.MaxFrames, Timed: true}, a.unwound)
 	frames, reason, guessed := a.expander.Expand(s.tid, frames, result.End)
 	for _, frame := range frames {
@@ -306,6 +308,22 @@ func (a *analysis) unwind(p *process) (end unwind.End, expanded bool) {
 		a.unwinding.MissingJITInfo++
 	}
 	return reason, guessed > 0
+}
+
+// fetchStack reads as much of the sample's stack as the previous one used. It is in no cache,
+// and these reads, unlike the unwinder's, do not wait for one another.
+func (a *analysis) fetchStack() {
+	const cacheLine = 64
+	if len(a.unwound) == 0 {
+		return
+	}
+	used := a.unwound[len(a.unwound)-1].SP - a.unwound[0].SP
+	stack := a.sample.stack[:min(used, uint64(len(a.sample.stack)))]
+	var sum byte
+	for i := 0; i < len(stack); i += cacheLine {
+		sum += stack[i]
+	}
+	a.fetched = sum // or the compiler would remove the loop
 }
 
 func (a *analysis) addNotes() {
