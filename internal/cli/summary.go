@@ -71,16 +71,35 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 	heap := sum.Heap
 	notef("%s%s (%s), %s %s, %s in %s not freed, %s lost", scope, words.Plain(int64(heap.Allocations), "allocation"), bytesize.Format(heap.AllocatedBytes),
 		peak, bytesize.Format(heap.PeakBytes), bytesize.Format(heap.LiveBytes), words.Plain(int64(heap.LiveAllocations), "block"), words.Plain(int64(sum.Lost), "event"))
+	if advice := sizeAdvice(paths, format); advice != "" {
+		notef("%s", advice)
+	}
 	for i, path := range paths {
 		paths[i] = shellWord(path)
 	}
-	if len(paths) == 0 {
-		return
-	} else if format == "text" || format == "textproto" {
+	switch {
+	case len(paths) == 0:
+	case format == "text" || format == "textproto":
 		notef("wrote %s", strings.Join(paths, " "))
-	} else {
+	default:
 		notef("next: nativehook report %s", strings.Join(paths, " "))
 	}
+}
+
+// sizeAdvice mentions the compressed format if a plain trace has become large.
+func sizeAdvice(paths []string, format string) string {
+	const large = 100 << 20
+	if format != "" && format != "htrace" {
+		return ""
+	}
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err == nil && info.Size() > large {
+			size := bytesize.Format(uint64(info.Size()))
+			return fmt.Sprintf("%s has %s; --format htrace-zlib is several times smaller, and SmartPerf opens it from 5.1.0", shellWord(path), size)
+		}
+	}
+	return ""
 }
 
 var plainWord = regexp.MustCompile(`^[\w./+,:@%=-]+$`)
