@@ -56,11 +56,25 @@ func (r *reader) findMarks(paths []string) error {
 		if mark := process.MarkNamed(r.ToMark); mark != nil {
 			w.to = mark.Time
 		}
+		if w.to == 0 {
+			w.to = r.timeOfPreview(process)
+		}
 		r.windows[idOf(process)] = w
 	}
 	r.profile.Notef("between marks, leaked bytes are the blocks that were allocated in the window and were live at its end; " +
 		"the peak, the timeline and the threads' figures count each net rise")
 	return nil
+}
+
+// timeOfPreview is where an open window ends, or 0. Only the preview says what has survived since a mark;
+// an ordinary interval that reaches the file a moment later does not.
+func (r *reader) timeOfPreview(process *profile.Process) time.Duration {
+	for _, preview := range r.Previews {
+		if preview.StartNs == process.Recording && preview.Pid == process.PID {
+			return time.Duration(preview.ElapsedNs)
+		}
+	}
+	return 0
 }
 
 // timeOfMark returns otherwise if there is no name.

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/profile"
 	"nativehook/internal/report"
@@ -60,6 +62,18 @@ func TestAProcessHasTheTitleThatItShowedLongest(t *testing.T) {
 	}
 	if got := mustRead(t, Options{}, section(0, records...)).Processes[0].Title; got != "worker" {
 		t.Errorf("the title is %q", got)
+	}
+}
+
+func TestAnIntervalAfterThePreviewDoesNotHideWhatStayed(t *testing.T) {
+	marked := batch(&pb.Extension{Intervals: []*pb.Interval{{Process: 1, ElapsedNs: 2 * second, Mark: &pb.Mark{Name: []byte("warm"), Number: 1}}}})
+	present, _ := proto.Marshal(&pb.Interval{Process: 1, ElapsedNs: 3 * second, Survivors: &pb.Survivors{
+		Site: []uint32{1}, AfterMark: []uint32{1}, Allocations: []uint64{2}, Bytes: []uint64{200},
+	}})
+	options := Options{FromMark: "warm", Running: true, Previews: []*pb.Preview{{StartNs: 1000 * second, Pid: 7, ElapsedNs: 3 * second, Interval: present}}}
+	p := mustRead(t, options, section(0, ownStart(ownRecording(0)), interval(1, 1, 5, 2, 5, 2, 5), marked, interval(4, 1, 7, 2, 5, 2, 5)))
+	if stayed := p.Totals(profile.Heap).LeakedBytes; stayed != 200 {
+		t.Errorf("%d bytes stayed, with the notes %q", stayed, p.Notes)
 	}
 }
 
