@@ -50,10 +50,11 @@ func TestInjectedClientRedirectsAndRestoresOnARM64(t *testing.T) {
 
 	allocations, live := map[uint64]int{}, map[uint64]bool{}
 	count := func(ev *event.Event) {
-		if ev.Kind == event.Malloc {
+		switch ev.Kind {
+		case event.Malloc:
 			allocations[ev.Size]++
 			live[ev.Addr] = true
-		} else if ev.Kind == event.Free {
+		case event.Free:
 			delete(live, ev.Addr)
 		}
 	}
