@@ -4,28 +4,41 @@ import "bytes"
 
 // This file steps over code that has no unwind table, and over cgo's switch of stacks.
 
+// A FixedFrame is that of generated code whose instructions are known. The zero value stands for any other.
+type FixedFrame struct {
+	Bytes     int64 // with the return address, which is its last word
+	HasRecord bool  // the caller's frame pointer is saved below that
+}
+
 // CrossGeneratedCode makes walks try the frame pointer wherever there is no table, as on arm64
 // they always do. Rule may then return a RuleFramePointer or a RuleGoroutine.
 //
-// frameBytes knows the generated code that keeps no frame pointer. For a pc there it returns
-// the size of the frame, with its return address, and for any other 0. It may be nil.
-func (s *Space) CrossGeneratedCode(frameBytes func(pc uint64) int64) {
-	s.crossesGenerated, s.frameBytes = true, frameBytes
+// fixedFrame is asked first about a pc in generated code. It may be nil.
+func (s *Space) CrossGeneratedCode(fixedFrame func(pc uint64) FixedFrame) {
+	s.crossesGenerated, s.fixedFrame = true, fixedFrame
 }
 
 // rowWithoutTable returns the best guess for a pc that no table describes.
 func (s *Space) rowWithoutTable(pc uint64, isGenerated bool) *row {
-	if s.arch == AMD64 && isGenerated && s.frameBytes != nil {
-		if size := s.frameBytes(pc); size != 0 {
-			r := s.arch.leafRow()
-			r.cfa.offset = size
-			return r
+	if s.arch != ARM && isGenerated && s.fixedFrame != nil {
+		if frame := s.fixedFrame(pc); frame.Bytes != 0 {
+			return s.arch.fixedRow(frame)
 		}
 	}
 	if s.arch == ARM64 || s.arch == AMD64 && s.crossesGenerated {
 		return &row{frameRecord: true}
 	}
 	return stopRow(UnwindInfo)
+}
+
+func (a *Arch) fixedRow(frame FixedFrame) *row {
+	r := a.leafRow()
+	r.cfa.offset = frame.Bytes
+	r.saved = []savedRegister{{r.returnColumn, recipe{kind: atOffset, offset: -8}}}
+	if frame.HasRecord {
+		r.saved = append(r.saved, savedRegister{a.fp[0], recipe{kind: atOffset, offset: -16}})
+	}
+	return r
 }
 
 // Forget drops what is known of the code in a range, which has been replaced.

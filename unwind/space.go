@@ -19,7 +19,7 @@ type Space struct {
 	walker   walker
 
 	crossesGenerated bool // see CrossGeneratedCode
-	frameBytes       func(pc uint64) int64
+	fixedFrame       func(pc uint64) FixedFrame
 }
 
 // A region is a mapping, or what later mappings have left of one.
@@ -53,7 +53,7 @@ func (s *Space) Arch() *Arch { return s.arch }
 // and so belong to the same goroutine.
 func (s *Space) Clone() *Space {
 	return &Space{arch: s.arch, open: s.open, regions: slices.Clone(s.regions), pacMask: s.pacMask, codeMask: s.codeMask,
-		crossesGenerated: s.crossesGenerated, frameBytes: s.frameBytes}
+		crossesGenerated: s.crossesGenerated, fixedFrame: s.fixedFrame}
 }
 
 // Map adds a mapping, which replaces whatever it overlaps.

@@ -52,12 +52,9 @@ func (r *Resolver) entryAt(address uint64) (perfmap.Entry, bool) {
 	return perfmap.Entry{}, false
 }
 
-func (r *Resolver) frameBytes(pc uint64) int64 {
-	entry, found := r.entryAt(pc)
-	if !found {
-		return 0
-	}
-	return entry.FrameBytes(pc)
+func (r *Resolver) fixedFrame(pc uint64) unwind.FixedFrame {
+	entry, _ := r.entryAt(pc)
+	return entry.FixedFrame(pc)
 }
 
 // ReadPerfMap reads what the process has added to its map. It returns the map's path and size, which is 0 if there is none.
@@ -189,7 +186,7 @@ func (r *Resolver) nameLateFrames() {
 	for key, id := range g.unnamed {
 		frame := &r.table.frames[id]
 		entry, isNamed := r.entryAt(unwind.Frame{PC: frame.PC, Exact: frame.Exact}.Site())
-		if isNamed && entry.FrameBytes(frame.PC) != 0 { // its rule was a wrong guess
+		if isNamed && entry.FixedFrame(frame.PC).Bytes != 0 { // its rule was a wrong guess
 			r.forgetCode(entry.Start, entry.End)
 		}
 		if isNamed {

@@ -60,7 +60,7 @@ type Resolver struct {
 func NewResolver(heap *stats.Heap, options Options) *Resolver {
 	r := &Resolver{options: options, depth: int(options.Config.MaxStackDepth), heap: heap, table: newTable(&heap.Stacks)}
 	r.space = unwind.NewSpace(options.Arch, r.openBinary)
-	r.space.CrossGeneratedCode(r.frameBytes)
+	r.space.CrossGeneratedCode(r.fixedFrame)
 	r.scripts = newScripts(&r.table, options.Config)
 	r.narrower = newNarrower(&r.table, options.Config)
 	if options.Expand {

@@ -9,6 +9,7 @@ import (
 
 	"nativehook/internal/formats/perfmap"
 	"nativehook/internal/profile"
+	"nativehook/unwind"
 )
 
 // generatedEntry looks an address up in a process's perf map. The map has no times, so the last line for an address counts.
@@ -46,13 +47,13 @@ func (a *analysis) readPerfMap(pid int) *perfmap.Map {
 	return m
 }
 
-func (a *analysis) frameBytesIn(pid uint32) func(pc uint64) int64 {
-	return func(pc uint64) int64 {
+func (a *analysis) fixedFramesIn(pid uint32) func(pc uint64) unwind.FixedFrame {
+	return func(pc uint64) unwind.FixedFrame {
 		entry, found := a.generatedEntry(pid, pc)
 		if !found {
-			return 0
+			return unwind.FixedFrame{}
 		}
-		return entry.FrameBytes(pc)
+		return entry.FixedFrame(pc)
 	}
 }
 

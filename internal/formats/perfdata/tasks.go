@@ -39,7 +39,7 @@ func (a *analysis) newSpace(arch *unwind.Arch, pid uint32) *unwind.Space {
 	// A Mapping's Inode carries the index of its record.
 	space := unwind.NewSpace(arch, func(m unwind.Mapping) *elf.File { return a.binaries.open(a.mappings[m.Inode]) })
 	space.SetPACMask(a.pacMask)
-	space.CrossGeneratedCode(a.frameBytesIn(pid))
+	space.CrossGeneratedCode(a.fixedFramesIn(pid))
 	return space
 }
 

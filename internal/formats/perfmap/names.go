@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+
+	"nativehook/unwind"
 )
 
 // A Function is what an entry's name says.
@@ -42,19 +44,29 @@ func (e Entry) Function() Function {
 	return Function{Name: e.Name}
 }
 
-// FrameBytes knows CPython's trampoline on amd64, which keeps no frame pointer:
+// FixedFrame knows CPython's trampolines by their lengths. The first keeps no frame pointer. The
+// others do, but a frame of known size is crossed many times faster.
 //
-//	[endbr64;] sub $8,%rsp; call *%rcx; add $8,%rsp; ret
+//	[endbr64;] sub $8,%rsp; call *%rcx; add $8,%rsp; ret             3.12
+//	[endbr64;] push %rbp; mov %rsp,%rbp; call *%rcx; pop %rbp; ret    later
+//	stp x29,x30,[sp,-16]!; mov x29,sp; blr x3; ldp x29,x30,[sp],16; ret
 //
-// It returns the size of the frame at a pc, with its return address, or 0 for any other code.
-func (e Entry) FrameBytes(pc uint64) int64 {
-	const plainBytes, markedBytes, afterSub = 11, 15, 7 // the last counts from the end
-	size := e.End - e.Start
-	switch {
-	case !strings.HasPrefix(e.Name, "py::") || size != plainBytes && size != markedBytes:
-		return 0
-	case e.End-pc > afterSub || e.End-pc == 1:
-		return 8
+// It returns the frame at a pc, which is zero for any other code.
+func (e Entry) FixedFrame(pc uint64) unwind.FixedFrame {
+	if !strings.HasPrefix(e.Name, "py::") {
+		return unwind.FixedFrame{}
 	}
-	return 16
+	left := e.End - pc // counting from the end serves with endbr64 and without
+	switch size := e.End - e.Start; size {
+	case 11, 15, 8, 12:
+		if left > 7 || left == 1 { // only the return address is on the stack
+			return unwind.FixedFrame{Bytes: 8}
+		}
+		return unwind.FixedFrame{Bytes: 16, HasRecord: size == 8 || size == 12}
+	case 20:
+		if left <= 16 && left >= 8 {
+			return unwind.FixedFrame{Bytes: 16, HasRecord: true}
+		}
+	}
+	return unwind.FixedFrame{}
 }

@@ -3,6 +3,8 @@ package perfmap
 import (
 	"strings"
 	"testing"
+
+	"nativehook/unwind"
 )
 
 func TestAGrowingMap(t *testing.T) {
@@ -59,4 +61,26 @@ func FuzzUpdate(f *testing.F) {
 			t.Errorf("%+v and %+v", a, b)
 		}
 	})
+}
+
+// Without a fixed frame, each of Python's allocations would take the client's slow walk.
+func TestCPythonsTrampolinesHaveFixedFrames(t *testing.T) {
+	for name, tc := range map[string]struct {
+		symbol       string
+		size, offset uint64
+		want         unwind.FixedFrame
+	}{
+		"3.12 after its call":       {"py::f:a.py", 11, 6, unwind.FixedFrame{Bytes: 16}},
+		"3.13 at its start":         {"py::f:a.py", 8, 0, unwind.FixedFrame{Bytes: 8}},
+		"3.13 after its call":       {"py::f:a.py", 8, 6, unwind.FixedFrame{Bytes: 16, HasRecord: true}},
+		"3.13 at its return":        {"py::f:a.py", 8, 7, unwind.FixedFrame{Bytes: 8}},
+		"3.13 after an endbr64":     {"py::f:a.py", 12, 4, unwind.FixedFrame{Bytes: 8}},
+		"arm64 after its call":      {"py::f:a.py", 20, 12, unwind.FixedFrame{Bytes: 16, HasRecord: true}},
+		"other code of that length": {"JS:f a.js", 8, 6, unwind.FixedFrame{}},
+	} {
+		entry := Entry{Start: 0x1000, End: 0x1000 + tc.size, Name: tc.symbol}
+		if got := entry.FixedFrame(entry.Start + tc.offset); got != tc.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, tc.want)
+		}
+	}
 }

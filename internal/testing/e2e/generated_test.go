@@ -17,7 +17,7 @@ import (
 func (r *heapReport) expectGeneratedFrames(t *testing.T, mapPath string) {
 	t.Helper()
 	_ = os.Remove(mapPath)
-	for callee, want := range map[string]string{"in_first": "first", "in_second": "second <b>", "in_python": "Cart.add"} {
+	for callee, want := range map[string]string{"in_first": "first", "in_second": "second <b>", "in_python": "Cart.add", "in_later_python": "Cart.pay"} {
 		stacks := r.stacksThrough("malloc", callee)
 		if len(stacks) != 1 || stacks[0].Allocations != 100 || stacks[0].End != "complete" ||
 			!slices.Equal(stacks[0].functions()[:4], []string{callee, want, "run", "main"}) {

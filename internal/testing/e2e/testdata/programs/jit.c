@@ -11,13 +11,16 @@ typedef void generated(function *callee, void *value);
 static const unsigned char with_frame[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
 // The same, with the second argument for its frame pointer.
 static const unsigned char with_bad_frame[] = {0x55, 0x48, 0x89, 0xf5, 0xff, 0xd7, 0x5d, 0xc3};
-// As CPython's: sub $8,%rsp; call *%rdi; add $8,%rsp; ret
+// As CPython 3.12's: sub $8,%rsp; call *%rdi; add $8,%rsp; ret
 static const unsigned char trampoline[] = {0x48, 0x83, 0xec, 0x08, 0xff, 0xd7, 0x48, 0x83, 0xc4, 0x08, 0xc3};
+#define later_trampoline with_frame
 #else
 // stp x29,x30,[sp,#-32]!; mov x29,sp or x1; blr x0; ldp x29,x30,[sp],#32; ret
 static const uint32_t with_frame[] = {0xa9be7bfd, 0x910003fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
 static const uint32_t with_bad_frame[] = {0xa9be7bfd, 0xaa0103fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
-#define trampoline with_frame
+// As CPython's, whose frame has 16 bytes.
+static const uint32_t trampoline[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#define later_trampoline trampoline
 #endif
 
 static char *code;
@@ -38,6 +41,8 @@ FRAME static void in_second(void) { keep(malloc(22)); }
 
 FRAME static void in_python(void) { keep(malloc(33)); }
 
+FRAME static void in_later_python(void) { keep(malloc(55)); }
+
 FRAME static void below_bad_frame(void) { keep(malloc(44)); }
 
 FRAME static void spins(void) {
@@ -57,6 +62,7 @@ int main(int argc, char **argv) {
     run(generate(0, with_frame, sizeof with_frame, "JS:*first /app/a b.js:3:9"), in_first, NULL);
     run(generate(0, with_frame, sizeof with_frame, "second <b>"), in_second, NULL); // in the place of the first
     run(generate(64, trampoline, sizeof trampoline, "py::Cart.add:/app/shop.py"), in_python, NULL);
+    run(generate(96, later_trampoline, sizeof later_trampoline, "py::Cart.pay:/app/shop.py"), in_later_python, NULL);
     if (argc > 1) {
         run((generated *)code, spins, NULL);
         run((generated *)(code + 64), spins, NULL);
