@@ -137,11 +137,12 @@ func (b *pprofBuilder) function(line profile.Line) *pprof.Function {
 }
 
 // mapping claims to be symbolized, so that pprof does not look for the file, until a frame with no name is met in it.
+// Our addresses are the file's own, and pprof takes them so only from a mapping of the whole address space.
 func (b *pprofBuilder) mapping(id uint32) *pprof.Mapping {
 	if b.mappings[id] == nil {
 		module := b.Modules[id]
 		b.mappings[id] = &pprof.Mapping{
-			ID: uint64(len(b.mappings) + 1), Limit: math.MaxInt64, File: module.Path, BuildID: hex.EncodeToString([]byte(module.BuildID)),
+			ID: uint64(len(b.mappings) + 1), Limit: math.MaxUint64, File: module.Path, BuildID: hex.EncodeToString([]byte(module.BuildID)),
 			HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true,
 		}
 		b.result.Mapping = append(b.result.Mapping, b.mappings[id])

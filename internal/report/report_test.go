@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -109,6 +110,23 @@ func TestFolded(t *testing.T) {
 		`libfoo.so+0x10;</script><img src=x onerror="document.title='owned'">{{data}}:\n\x1b[2J 100` + "\n"
 	if got := render(t, example(), Options{Format: "folded"}); got != want {
 		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestPprofCanNameWhatWeCouldNot(t *testing.T) {
+	r, err := New(example(), Options{Format: "pprof"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	exported, err := r.Pprof()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range exported.Mapping {
+		lacksNames := strings.HasSuffix(m.File, "libfoo.so")
+		if m.HasFunctions == lacksNames || m.Start != 0 || m.Offset != 0 || m.Limit != math.MaxUint64 {
+			t.Errorf("got the mapping %+v", m)
+		}
 	}
 }
 
