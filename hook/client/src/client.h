@@ -126,6 +126,9 @@ static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     uintptr_t rule_table, rule_mask;               // at the previous walk; see rule_prefetch
     uint64_t random, countdown_reserve;            // see sample.c
     uint64_t clock_cycles, clock_ns;               // see event_time
+    uint64_t spare_renewed_ns;                     // see takes_spare_room
+    int32_t spare_words;
+    bool waits_for_turn; // it has slept for room, and the daemon has not called it yet
 } self = {.stamp = NO_STAMP};
 
 // One thing to log.

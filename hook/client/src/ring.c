@@ -8,9 +8,13 @@
 #define MONOTONIC 1         // CLOCK_MONOTONIC
 
 #define WAIT_ROUND_MS 30
-// The daemon wakes waiting writers in turn. One that came back sooner by itself would cut
-// another's turn short, and each turn begins with a cold cache.
-#define WAIT_FOR_TURN_MS 200
+
+// When the daemon cannot keep up, it wakes the writers that wait one at a time, because each turn
+// begins with a cold cache. So that no thread has to sit out all the others' turns, the end of the ring
+// is kept spare, and each thread may write a little there in every period.
+#define SPARE_PART 8 // an eighth of the ring
+#define SPARE_WORDS 512
+#define SPARE_PERIOD_MS 8
 
 INLINE bool has_option(uint32_t option) { return session.settings.options & option; }
 
@@ -19,9 +23,10 @@ INLINE bool is_before(uint32_t a, uint32_t b) { return (int32_t)(a - b) < 0; }
 
 // Sleeps while a word has the value seen, for less than a second. This is our only way to
 // sleep: nanosleep would make the kernel forget a sleep that an attach has interrupted.
-static void futex_wait(uint32_t *word, uint32_t seen, long nanoseconds) {
+// Returns whether it was woken.
+static bool futex_wait(uint32_t *word, uint32_t seen, long nanoseconds) {
     long timeout[2] = {0, nanoseconds};
-    SYSCALL(SYS_futex, word, FUTEX_WAIT, seen, timeout);
+    return SYSCALL(SYS_futex, word, FUTEX_WAIT, seen, timeout) == 0;
 }
 
 static void nap(long nanoseconds) {
@@ -87,6 +92,19 @@ static bool daemon_is_there(void) {
     return false;
 }
 
+// Sleeps until the daemon wakes us, or at most so long. Fails if the daemon is not going to read on.
+static bool wait_once(uint32_t seen_tail, enum waiter waiter, long nanoseconds) {
+    struct header *header = session.header;
+    // The daemon cannot read past a record that this very thread has yet to finish.
+    if (self.writing || is_stalled_at(seen_tail) || !daemon_is_there()) return false;
+    __atomic_fetch_or(&header->waiting, waiter, __ATOMIC_SEQ_CST);
+    ADD(header->wait_rounds, 1);
+    wake_daemon();
+    bool was_called = futex_wait(&header->tail, seen_tail, nanoseconds);
+    self.waits_for_turn = waiter == FOR_ROOM && !was_called;
+    return true;
+}
+
 // Waits until the daemon has read up to a position. Once it has stood still for too
 // long, nobody waits again until it moves.
 static bool wait_for_tail(uint32_t position, enum waiter waiter) {
@@ -94,15 +112,8 @@ static bool wait_for_tail(uint32_t position, enum waiter waiter) {
     uint32_t seen = LOAD(header->tail);
     uint64_t idle_ns = 0;
     while (is_before(seen, position)) {
-        // The daemon cannot read past a record that this very thread has yet to finish.
-        if (self.writing || is_stalled_at(seen) || !daemon_is_there()) return false;
-        bool others_wait = __atomic_fetch_or(&header->waiting, waiter, __ATOMIC_SEQ_CST);
-        bool waits_for_turn = others_wait && waiter == FOR_ROOM && !idle_ns;
-        ADD(header->wait_rounds, 1);
-        wake_daemon();
-
         uint64_t began = clock_ns(MONOTONIC);
-        futex_wait(&header->tail, seen, (waits_for_turn ? WAIT_FOR_TURN_MS : WAIT_ROUND_MS) * MILLISECOND);
+        if (!wait_once(seen, waiter, (waiter == FOR_ROOM ? SPARE_PERIOD_MS : WAIT_ROUND_MS) * MILLISECOND)) return false;
         uint64_t waited = clock_ns(MONOTONIC) - began;
 
         uint32_t tail = LOAD(header->tail);
@@ -123,29 +134,47 @@ static void count_dropped_event(void) {
     if (lost % 4096 == 1 && daemon_is_there()) wake_daemon();
 }
 
-// Moves the limit past `end`, waking the daemon when enough has piled up to be worth
-// a system call. Fails, counting the loss, when the ring is full and stays so.
-RARE bool ring_make_room(uint32_t end, bool must_wait) {
+// Returns whether the thread may write a record in the spare part of the ring. If not, it has waited for its turn.
+static bool takes_spare_room(uint32_t words, uint32_t seen_tail) {
+    if (self.spare_words > 0) {
+        self.spare_words -= words;
+        return true;
+    }
+    uint64_t now = clock_ns(MONOTONIC);
+    if (now < self.spare_renewed_ns) return !wait_once(seen_tail, FOR_ROOM, self.spare_renewed_ns - now);
+    self.spare_renewed_ns = now + SPARE_PERIOD_MS * MILLISECOND;
+    self.spare_words = SPARE_WORDS - words;
+    wake_daemon();
+    return true;
+}
+
+// Finds how far the thread may write, which is before `end` if it has to ask again. Wakes the daemon
+// when enough has piled up to be worth a system call. Fails, counting the loss, when the ring is full and stays so.
+RARE bool ring_make_room(uint32_t words, uint32_t end, bool must_wait, uint32_t *limit) {
     uint32_t size = session.settings.ring_words;
     uint32_t tail = LOAD(session.header->tail);
     if (!LOAD(session.header->running)) {
         recording_stop();
         return false;
     }
+    bool may_wait = must_wait || has_option(OPTION_BLOCKED);
     bool is_full = is_before(tail + size, end);
     if (is_full) {
-        bool may_wait = must_wait || has_option(OPTION_BLOCKED);
         // Waiting for a quarter of the ring saves waking for every record.
-        if (!may_wait || !wait_for_tail(end - size + size / 4, FOR_ROOM)) {
-            count_dropped_event();
-            return false;
-        }
-        tail = LOAD(session.header->tail);
-    } else if (!is_before(end, tail + size / 4)) {
-        wake_daemon();
+        if (may_wait && wait_for_tail(end - size + size / 4, FOR_ROOM)) return true;
+        count_dropped_event();
+        return false;
     }
+    uint32_t common_end = tail + size - (may_wait ? size / SPARE_PART : 0);
+    if (!PEEK(session.header->waiting)) self.waits_for_turn = false;
+    if (self.waits_for_turn || is_before(common_end, end)) {
+        if (takes_spare_room(words, tail)) *limit = end;
+        return true;
+    }
+    if (!is_before(end, tail + size / 4)) wake_daemon();
     uint32_t next_look = end + size / 16;
-    STORE(session.limit, is_before(next_look, tail + size) ? next_look : tail + size);
+    *limit = is_before(next_look, common_end) ? next_look : common_end;
+    STORE(session.limit, *limit);
     return true;
 }
 
@@ -159,11 +188,15 @@ INLINE struct reservation ring_reserve(uint32_t words, bool must_wait) {
     uint32_t *head = &session.header->head;
     __builtin_prefetch(head, 1); // or another thread's line would be fetched once to read and again to write
     struct reservation record = {NULL, PEEK(*head), self.writing};
+    uint32_t limit = LOAD(session.limit);
+    if (UNLIKELY(self.waits_for_turn)) limit = record.position;
     for (;;) {
         uint32_t end = record.position + words;
-        if (UNLIKELY(is_before(LOAD(session.limit), end))) {
+        if (UNLIKELY(is_before(limit, end))) {
             self.writing = record.was_writing;
-            if (!ring_make_room(end, must_wait)) return record;
+            uint32_t new_limit = end - 1;
+            if (!ring_make_room(words, end, must_wait, &new_limit)) return record;
+            limit = new_limit;
             record.position = PEEK(*head);
             continue;
         }

@@ -1,5 +1,5 @@
 // turns THREADS BLOCKS: the threads allocate as fast as they can. Prints the longest that
-// one of them slept within a batch of calls. Time spent waiting for a CPU does not count,
+// one of them slept in one call. Time spent waiting for a CPU does not count,
 // since the bare program spends that too.
 #include <fcntl.h>
 #include <pthread.h>
@@ -8,9 +8,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#define BATCH 500
+#define SLOW_NS 200000
 
-static long batches;
+static long blocks;
 
 static long long clock_ns(clockid_t clock) {
     struct timespec now;
@@ -37,16 +37,19 @@ static long long slept_ns(int schedstat) {
 static void *work(void *result) {
     long long *longest = result;
     int schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
-    long long before = slept_ns(schedstat);
-    for (long n = 0; n < batches; n++) {
-        for (int i = 0; i < BATCH; i++) {
-            void *volatile block = malloc(32);
-            free(block);
+    long long slept = slept_ns(schedstat);
+    long long began = clock_ns(CLOCK_MONOTONIC);
+    for (long n = 0; n < blocks; n++) {
+        void *volatile block = malloc(32);
+        free(block);
+        long long ended = clock_ns(CLOCK_MONOTONIC);
+        if (ended - began > SLOW_NS) {
+            long long more = slept_ns(schedstat) - slept;
+            slept += more;
+            // The first call also waits for the thread's first unwind rules.
+            if (n > 0 && more > *longest) *longest = more;
         }
-        long long after = slept_ns(schedstat);
-        // The first batch also waits for the thread's first unwind rules.
-        if (n > 0 && after - before > *longest) *longest = after - before;
-        before = after;
+        began = ended;
     }
     return NULL;
 }
@@ -54,7 +57,7 @@ static void *work(void *result) {
 int main(int argc, char **argv) {
     if (argc != 3) return 2;
     int count = atoi(argv[1]);
-    batches = atol(argv[2]) / BATCH / count;
+    blocks = atol(argv[2]) / count;
     pthread_t *threads = calloc(count, sizeof *threads);
     long long *longest = calloc(count, sizeof *longest), of_all = 0;
     for (int i = 0; i < count; i++) pthread_create(&threads[i], NULL, work, &longest[i]);
