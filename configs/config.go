@@ -56,7 +56,9 @@ func FromProto(hook *pb.NativeHookConfig) *Config {
 // Clone returns a copy that shares nothing with c.
 func (c *Config) Clone() *Config {
 	clone := *c
-	clone.Hook, clone.Notes, clone.given = proto.CloneOf(c.Hook), slices.Clone(c.Notes), maps.Clone(c.given)
+	clone.Hook = proto.CloneOf(c.Hook)
+	clone.Notes = slices.Clone(c.Notes)
+	clone.given = maps.Clone(c.given)
 	clone.Allocators = slices.Clone(c.Allocators)
 	return &clone
 }

@@ -58,7 +58,8 @@ var laterKeys = []string{
 // target, each reported in Notes. A field that has no effect on the target is reported
 // too, and keeps its value.
 func (c *Config) Resolve(target Target) (*Config, error) {
-	target.Release, target.Arch = cmp.Or(target.Release, Newest), cmp.Or(target.Arch, "arm64")
+	target.Release = cmp.Or(target.Release, Newest)
+	target.Arch = cmp.Or(target.Arch, "arm64")
 	if !slices.Contains([]string{"arm64", "arm", "amd64"}, target.Arch) {
 		return nil, fmt.Errorf("unknown architecture %q; known are arm64, arm and amd64", target.Arch)
 	}

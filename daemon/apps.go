@@ -161,7 +161,9 @@ func (s *Service) startApp(a *app, process device.Process, isConnected bool) {
 		j.connected = &process
 	}
 	config := a.config.Clone()
-	config.Hook.Pid, config.Hook.ProcessName, config.Hook.StartupMode = int32(process.PID), "", false
+	config.Hook.Pid = int32(process.PID)
+	config.Hook.ProcessName = ""
+	config.Hook.StartupMode = false
 	runs := output.Runs{Path: config.Output, MaxFiles: config.MaxFiles, InUse: s.isWriting}
 
 	s.naming.Lock() // two runs that start at once must not pick one name

@@ -69,7 +69,9 @@ func (s *Service) start(j *job, request Request, config *configs.Config) error {
 	}
 
 	stopped, stop := context.WithCancel(context.Background())
-	j.stop, j.started, j.done = stop, make(chan struct{}), make(chan struct{})
+	j.stop = stop
+	j.started = make(chan struct{})
+	j.done = make(chan struct{})
 	if err := s.enlist(j); err != nil {
 		return err
 	}

@@ -52,7 +52,8 @@ func (s *Session) Launch(program *Program) (*Launch, error) {
 		return nil, errors.Join(fmt.Errorf("cannot run %s: %w", program.Argv[0], err), listener.Close())
 	}
 	s.family.Expect(pid, program.command())
-	exited, allExited := make(chan syscall.WaitStatus, 1), make(chan struct{})
+	exited := make(chan syscall.WaitStatus, 1)
+	allExited := make(chan struct{})
 	l := &Launch{Exited: exited, AllExited: allExited, listener: listener, pid: pid}
 	go l.reap(s, exited, allExited)
 	if err := s.Begin(); err != nil {

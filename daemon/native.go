@@ -68,7 +68,8 @@ func (s *Session) nativeOptions() hook.NativeOptions {
 
 func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred) {
 	s, pid := l.session, int(peer.Pid)
-	info, user := record.Describe(pid, "native", l.attached), access.OfPeer(peer)
+	info := record.Describe(pid, "native", l.attached)
+	user := access.OfPeer(peer)
 	options := s.nativeOptions()
 	options.Board = l.board
 	options.Greeted = func(isForked bool) {

@@ -128,7 +128,9 @@ func (s *Session) run(loop *record.Loop, target record.Target, isFirst bool) err
 func (s *Session) retire(process *served) {
 	loop := process.loop
 	s.mutex.Lock()
-	process.loop, process.last, process.fault = nil, loop.Snapshot(), loop.Fault()
+	process.loop = nil
+	process.last = loop.Snapshot()
+	process.fault = loop.Fault()
 	delete(s.running, loop)
 	s.mutex.Unlock()
 	s.closeLoop(loop)

@@ -102,7 +102,9 @@ func (s *Service) Close() error {
 	err := s.control.Close()
 	s.mutex.Lock()
 	s.closed = true
-	jobs, server, apps := slices.Clone(s.jobs), s.server, s.apps
+	jobs := slices.Clone(s.jobs)
+	server := s.server
+	apps := s.apps
 	s.mutex.Unlock()
 	if apps != nil {
 		apps.close()
@@ -140,9 +142,11 @@ func (s *Service) handle(caller access.Identity, request Request) Reply {
 		}
 	}
 	if err != nil {
-		reply.Error, reply.BadConfig = err.Error(), errors.Is(err, errBadConfig)
+		reply.Error = err.Error()
+		reply.BadConfig = errors.Is(err, errBadConfig)
 	} else if request.Verb == "status" {
-		reply.PID, reply.Goroutines = os.Getpid(), runtime.NumGoroutine()
+		reply.PID = os.Getpid()
+		reply.Goroutines = runtime.NumGoroutine()
 	}
 	return reply
 }

@@ -45,7 +45,8 @@ func (f *File) inflate(stored []byte) ([]byte, error) {
 		return nil, errors.New("its compression header is cut off")
 	}
 	r := fields{stored, f.is64}
-	method, size := goelf.CompressionType(r.word()&0xffffffff), r.word()
+	method := goelf.CompressionType(r.word() & 0xffffffff)
+	size := r.word()
 	r.word() // alignment
 	if size > inflationLimit(stored) {
 		return nil, fmt.Errorf("%d bytes claim to hold %d, past the limit of %d", len(stored), size, inflationLimit(stored))

@@ -123,7 +123,8 @@ func openCandidate(path string, opts Options) *File {
 	pick := func(member) bool { return false }
 	f, err := opts.open(path)
 	if archive, library, ok := splitArchive(path); ok && err != nil {
-		path, pick = archive, func(m member) bool { return m.name == library || filepath.Base(m.name) == library }
+		path = archive
+		pick = func(m member) bool { return m.name == library || filepath.Base(m.name) == library }
 		f, err = opts.open(path)
 	}
 	var file *File

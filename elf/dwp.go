@@ -39,8 +39,13 @@ func (x *lineIndex) splitPackage() *splitPackage {
 // readPackage reads the index, which DWARF 5 describes in its section 7.3.5.
 func readPackage(file *File) *splitPackage {
 	r := formats.Reader{Rest: file.Section(".debug_cu_index").Bytes}
-	version, columns, units, slots := r.U32(), uint64(r.U32()), uint64(r.U32()), uint64(r.U32())
-	ids, rows, kinds := r.Array(slots, 8), r.Array(slots, 4), r.Array(columns, 4)
+	version := r.U32()
+	columns := uint64(r.U32())
+	units := uint64(r.U32())
+	slots := uint64(r.U32())
+	ids := r.Array(slots, 8)
+	rows := r.Array(slots, 4)
+	kinds := r.Array(columns, 4)
 	p := &splitPackage{rows: map[uint64]uint64{}, offsets: r.Array(units, 4*columns), sizes: r.Array(units, 4*columns)}
 	if r.Failed {
 		file.opts.warnf("%s: its index of units is damaged", file.name)

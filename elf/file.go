@@ -185,7 +185,10 @@ func (f *File) Close() {
 	f.lines.close()
 	f.debug.Close()
 	f.region.Close()
-	f.headers, f.debug, f.symbols, f.lines = headers{}, nil, symbolIndex{}, nil
+	f.headers = headers{}
+	f.debug = nil
+	f.symbols = symbolIndex{}
+	f.lines = nil
 }
 
 // Address turns an offset in the mapped file (the archive, for a library inside

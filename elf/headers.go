@@ -93,7 +93,9 @@ func (f *File) parse() error {
 	segmentsAt, sectionsAt := r.word(), r.word()
 	r.next(6) // flags, header size
 	segmentSize, segmentCount := r.u16(), r.u16()
-	sectionSize, sectionCount, namesIndex := r.u16(), r.u16(), r.u16()
+	sectionSize := r.u16()
+	sectionCount := r.u16()
+	namesIndex := r.u16()
 
 	table := f.slice(segmentsAt, segmentSize*segmentCount)
 	if segmentCount > maxSegments || segmentCount > 0 && (table == nil || segmentSize < f.sized(32, 56)) {
@@ -190,7 +192,9 @@ func (f *File) findBuildID() []byte {
 func buildIDIn(notes []byte) []byte {
 	const noteBuildID = 3
 	for len(notes) >= 12 {
-		nameSize, size, kind := uint64(le.Uint32(notes)), uint64(le.Uint32(notes[4:])), le.Uint32(notes[8:])
+		nameSize := uint64(le.Uint32(notes))
+		size := uint64(le.Uint32(notes[4:]))
+		kind := le.Uint32(notes[8:])
 		start := 12 + (nameSize+3)&^3
 		if start+size > uint64(len(notes)) {
 			return nil

@@ -25,16 +25,20 @@ func (x *symbolIndex) rangeOf(address uint64) int {
 }
 
 func (x *symbolIndex) chainFunctions(segments []segment) {
-	symbols, lowest, highest := 0, uint64(math.MaxUint64), uint64(0)
+	symbols := 0
+	lowest := uint64(math.MaxUint64)
+	highest := uint64(0)
 	for _, table := range x.tables {
 		symbols += int(table.count())
 	}
 	for _, s := range segments {
 		if s.isCode() {
-			lowest, highest = min(lowest, s.address), max(highest, s.address+s.memorySize)
+			lowest = min(lowest, s.address)
+			highest = max(highest, s.address+s.memorySize)
 		}
 	}
-	x.ranges, x.lowest = make([]addressRange, symbols/symbolsPerRange+1), lowest
+	x.ranges = make([]addressRange, symbols/symbolsPerRange+1)
+	x.lowest = lowest
 	x.shift = min(63, bits.Len64((highest-lowest)/uint64(len(x.ranges))))
 	for number := range x.tables {
 		table := &x.tables[number]
@@ -42,7 +46,8 @@ func (x *symbolIndex) chainFunctions(segments []segment) {
 		for i := range table.count() {
 			if r := table.record(i); r.isFunction() {
 				chain := &x.ranges[x.rangeOf(table.file.codeAddress(r.address))].chain
-				table.next[i], *chain = *chain, (uint32(number)<<referenceBits|i)+1
+				table.next[i] = *chain
+				*chain = (uint32(number)<<referenceBits | i) + 1
 			}
 		}
 	}

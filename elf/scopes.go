@@ -100,11 +100,13 @@ func (u *unit) nameScope(x *lineIndex, s *scope, address uint64) {
 			break
 		}
 		if linkage := cmp.Or(at.in.text(entry, dwarf.AttrLinkageName), at.in.text(entry, attrMIPSLinkageName)); linkage != "" {
-			s.name, s.short = names.Demangle(linkage), names.ShortOfSymbol(linkage)
+			s.name = names.Demangle(linkage)
+			s.short = names.ShortOfSymbol(linkage)
 			return
 		}
 		if s.name == "" {
-			s.name, declaredIn = at.in.text(entry, dwarf.AttrName), u.namespaces[at]
+			s.name = at.in.text(entry, dwarf.AttrName)
+			declaredIn = u.namespaces[at]
 		}
 		at = cmp.Or(at.in.follow(entry, dwarf.AttrAbstractOrigin), at.in.follow(entry, dwarf.AttrSpecification))
 	}

@@ -91,7 +91,8 @@ func (x *symbolIndex) resolve(reference uint32) (table *symbolTable, i uint32) {
 func (f *File) indexSymbols() {
 	var x symbolIndex
 	whole := f.guard(func() {
-		dynamic, own := x.addTable(f, goelf.SHT_DYNSYM), x.addTable(f, goelf.SHT_SYMTAB)
+		dynamic := x.addTable(f, goelf.SHT_DYNSYM)
+		own := x.addTable(f, goelf.SHT_SYMTAB)
 		if dynamic && own && x.tables[1].globals() >= x.tables[0].globals() {
 			x.tables = x.tables[1:] // nothing was stripped, so it repeats the other
 		} else if !own && !x.addTable(f.debugFile(), goelf.SHT_SYMTAB) {

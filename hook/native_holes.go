@@ -58,8 +58,12 @@ func (n *Native) holeIsDead(head uint32) bool {
 	now := time.Now()
 	activity := head + n.header.waitRounds.Load()
 	if !h.open || h.at != n.tail {
-		h.open, h.at, h.headAtFirst = true, n.tail, head
-		h.age, h.checked, h.activity = 0, now, activity
+		h.open = true
+		h.at = n.tail
+		h.headAtFirst = head
+		h.age = 0
+		h.checked = now
+		h.activity = activity
 	} else if activity != h.activity {
 		h.age += min(now.Sub(h.checked), longestAging)
 		h.checked, h.activity = now, activity

@@ -69,10 +69,14 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 		if uint32(first>>32) != stamp(n.tail) {
 			return false, nil
 		}
-		ev.TID, ev.Stack, ev.Time = uint32(first)>>8, event.NoStack, 0
+		ev.TID = uint32(first) >> 8
+		ev.Stack = event.NoStack
+		ev.Time = 0
 		length := 2 + timed
 		if uint8(first) == recordFree {
-			ev.Kind, ev.Addr, ev.Time = event.Free, record[1], int64(record[2])*int64(timed)
+			ev.Kind = event.Free
+			ev.Addr = record[1]
+			ev.Time = int64(record[2]) * int64(timed)
 		} else {
 			var err error
 			length, err = n.decode(ev, uint8(first), record, timed)
@@ -94,8 +98,12 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 // decodeRun takes the plain mallocs, reallocs and frees at the tail, and reports whether
 // there were any. It leaves whatever is in the least unusual to decode.
 func (n *Native) decodeRun(head, timed uint32) bool {
-	ring, mask, tail := n.ring, n.settings.ringWords-1, n.tail
-	count, remembered, walked := 0, 0, 0
+	ring := n.ring
+	mask := n.settings.ringWords - 1
+	tail := n.tail
+	count := 0
+	remembered := 0
+	walked := 0
 	for mallocKind := uint8(recordMalloc); count < len(n.ops); count++ {
 		record := (*[5]uint64)(ring[tail&mask:])
 		first, op := atomic.LoadUint64(&record[0]), &n.ops[count]
@@ -107,13 +115,19 @@ func (n *Native) decodeRun(head, timed uint32) bool {
 			if 2+timed > head-tail {
 				break
 			}
-			op.Addr, op.Time, op.Kept = record[1], int64(record[2]), 0
+			op.Addr = record[1]
+			op.Time = int64(record[2])
+			op.Kept = 0
 			tail += 2 + timed
 			continue
 		}
 		sizes, fixed := record[1], 4+timed
 		length, kept, fresh := uint32(sizes), uint32(uint16(sizes>>32)), uint32(sizes>>48) // with any text, that is no length
-		op.Addr, op.Size, op.Time, op.Kept, op.Fresh = record[2], record[3], int64(record[4]), uint16(kept), uint16(fresh)
+		op.Addr = record[2]
+		op.Size = record[3]
+		op.Time = int64(record[4])
+		op.Kept = uint16(kept)
+		op.Fresh = uint16(fresh)
 		if length > head-tail {
 			break
 		}
@@ -131,7 +145,8 @@ func (n *Native) decodeRun(head, timed uint32) bool {
 			n.remembered[uint8(remembered)] = uint8(count)
 			remembered++
 		} else if kept != 0 && kept+fresh <= n.settings.maxDepth && length == fixed+(fresh+1)/2 {
-			op.FramesAt, n.walked[uint8(walked)] = 2*(tail&mask+fixed), uint8(count)
+			op.FramesAt = 2 * (tail&mask + fixed)
+			n.walked[uint8(walked)] = uint8(count)
 			walked++
 		} else {
 			break
@@ -155,7 +170,8 @@ func (n *Native) completesAt(position, head uint32, begin uint64) bool {
 // decode fills ev from a record of the long form, and returns its length in words.
 func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint32) (uint32, error) {
 	sizes := record[1]
-	length, textBytes := uint32(uint16(sizes)), uint32(uint16(sizes>>16))
+	length := uint32(uint16(sizes))
+	textBytes := uint32(uint16(sizes >> 16))
 	kept, fresh := uint32(uint16(sizes>>32)), uint32(sizes>>48)
 	number, remembered := fresh, kept == event.Remembered
 	if remembered {
@@ -167,7 +183,9 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	if ev.Kind == 0 || rest > length || length > n.settings.longestRecord || kept+fresh > n.settings.maxDepth {
 		return 0, fmt.Errorf("a record of kind %d and %d words claims %d+%d frames and %d bytes of text", kind&kindMask, length, kept, fresh, textBytes)
 	}
-	ev.Addr, ev.Size, ev.Completes = record[2], record[3], kind&flagCompletes != 0
+	ev.Addr = record[2]
+	ev.Size = record[3]
+	ev.Completes = kind&flagCompletes != 0
 	if timed != 0 {
 		ev.Time = int64(record[4])
 	}
@@ -183,9 +201,13 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 		}
 	}
 	if remembered {
-		ev.Stack, ev.Kept, ev.Frames = event.Delta, event.Remembered, append(ev.Frames[:0], number)
+		ev.Stack = event.Delta
+		ev.Kept = event.Remembered
+		ev.Frames = append(ev.Frames[:0], number)
 	} else if kept+fresh != 0 {
-		ev.Stack, ev.Kept, ev.Cut = event.Delta, int(kept), kind&flagCut != 0
+		ev.Stack = event.Delta
+		ev.Kept = int(kept)
+		ev.Cut = kind&flagCut != 0
 		ev.Frames = append(ev.Frames[:0], unsafe.Slice((*uint32)(unsafe.Pointer(&record[4+timed])), fresh)...)
 	}
 	if kind&flagSnapshot == 0 {
@@ -198,7 +220,8 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	for i, number := range n.saved {
 		n.regs[number] = record[int(rest)+i]
 	}
-	ev.Regs, ev.Memory = n.regs, bytesOf(record[int(rest)+len(n.saved):length])
+	ev.Regs = n.regs
+	ev.Memory = bytesOf(record[int(rest)+len(n.saved) : length])
 	ev.Stack = max(ev.Stack, event.Snapshot)
 	return length, nil
 }

@@ -132,13 +132,17 @@ func (d *stockDecoder) decodeKind(kind recordType, tag uint16) {
 	case mallocRecord:
 		ev.Kind, ev.TimeOrders = event.Malloc, d.orderedFrees
 	case freeRecord:
-		ev.Kind, ev.TimeOrders, ev.Early = event.Free, d.orderedFrees, d.timedEarly
+		ev.Kind = event.Free
+		ev.TimeOrders = d.orderedFrees
+		ev.Early = d.timedEarly
 	case mmapRecord:
 		ev.Kind = event.Mmap
 	case mmapFileRecord:
 		ev.Kind, ev.Text = event.MmapFile, d.fileName(ev.Addr, tag)
 	case munmapRecord:
-		ev.Kind, ev.TimeOrders, ev.Early = event.Munmap, d.orderedMunmaps, d.dialect.earlyFrees
+		ev.Kind = event.Munmap
+		ev.TimeOrders = d.orderedMunmaps
+		ev.Early = d.dialect.earlyFrees
 	case tracedRecord:
 		ev.Kind, ev.Text = event.TracedAlloc, d.takeTag(tag)
 	default:
@@ -188,7 +192,9 @@ func (d *stockDecoder) decodeAddresses(body []byte) {
 		pcs[i] = pc + adjust
 	}
 	if len(pcs) > 0 {
-		d.event.Stack, d.event.PCs, d.event.Cut = event.Addresses, pcs, len(pcs) >= d.depth
+		d.event.Stack = event.Addresses
+		d.event.PCs = pcs
+		d.event.Cut = len(pcs) >= d.depth
 	}
 }
 
@@ -205,7 +211,9 @@ func (d *stockDecoder) decodeSnapshot(body []byte) {
 		}
 	}
 	if regs[len(regs)-1] != 0 { // or the body is a blank
-		d.event.Stack, d.event.Regs, d.event.Memory = event.Snapshot, regs, body[registerBytes:]
+		d.event.Stack = event.Snapshot
+		d.event.Regs = regs
+		d.event.Memory = body[registerBytes:]
 	}
 }
 
@@ -231,12 +239,17 @@ func (d *stockDecoder) decodeNote(code, tag uint16, record, body []byte) error {
 	case prctlRecord:
 		ev.Kind = event.NameMapping
 	case scriptRecord:
-		ev.Kind, ev.Chain, ev.Text = event.ScriptStack, le.Uint64(record[d.at.chain:]), text(body, longestText)
+		ev.Kind = event.ScriptStack
+		ev.Chain = le.Uint64(record[d.at.chain:])
+		ev.Text = text(body, longestText)
 	case allocatorRecord:
 		ev.Kind, ev.Text = event.AllocatorStats, text(body, longestText)
 	case fileRecord:
 		flags := le.Uint32(record[8:])
-		ev.Kind, ev.Time, ev.Offset, ev.Executable = event.ModuleMap, 0, le.Uint64(record), flags&mapExecutable != 0
+		ev.Kind = event.ModuleMap
+		ev.Time = 0
+		ev.Offset = le.Uint64(record)
+		ev.Executable = flags&mapExecutable != 0
 		if ev.Addr+ev.Size <= ev.Addr || d.isMinusOne(ev.Addr) {
 			return nil
 		}

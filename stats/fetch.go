@@ -32,7 +32,8 @@ func (t *blockTable) fetch(ops []event.Op) {
 // fetchSites guesses the site of a free from the slot where its block belongs.
 func (h *Heap) fetchSites(ops []event.Op) {
 	at := func(op *event.Op) unsafe.Pointer {
-		guess, site := h.heap.slots[h.heap.home(op.Addr)].site, SiteID(op.Site)
+		guess := h.heap.slots[h.heap.home(op.Addr)].site
+		site := SiteID(op.Site)
 		if op.Kept == 0 {
 			site = guess
 		}

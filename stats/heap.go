@@ -129,7 +129,9 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 		h.endEarlierThread(ev.TID)
 	}
 	t := h.Thread(ev.TID)
-	h.change.Time, h.change.Thread, h.change.Stack = ev.Time, t, stack
+	h.change.Time = ev.Time
+	h.change.Thread = t
+	h.change.Stack = stack
 	if h.options.LateFrees {
 		h.debts.follow(ev, t)
 	}

@@ -134,7 +134,8 @@ func (h *Heap) shrink(m *mapping, bytes uint64) {
 	before := h.chargeLeft(m)
 	m.left -= bytes
 	// Differences of shares add up to the full charge, whatever the rounding.
-	w, raw := charge{bytes: before.bytes - h.chargeLeft(m).bytes}, charge{bytes: bytes}
+	w := charge{bytes: before.bytes - h.chargeLeft(m).bytes}
+	raw := charge{bytes: bytes}
 	if m.left == 0 {
 		w.count, raw.count = before.count, 1
 	}
@@ -149,7 +150,8 @@ func (p piece) block() Block { return Block{p.of.kind, p.of.site, p.start, p.end
 
 func (h *Heap) tellUnmapped(whole, gone piece, left []piece) {
 	if len(left) > 0 {
-		h.change.GoneAddr, h.change.GoneSize = gone.start, gone.end-gone.start
+		h.change.GoneAddr = gone.start
+		h.change.GoneSize = gone.end - gone.start
 	}
 	h.tell(whole.block(), Released)
 	h.change.GoneAddr, h.change.GoneSize = 0, 0

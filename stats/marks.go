@@ -70,7 +70,8 @@ func (h *Heap) Survivors() []Survivor {
 		afterMark uint32
 	}
 	// Most sites have survivors from one mark only, and those need no hashing.
-	firsts, others := make([]Survivor, h.SiteCount()+1), map[key]*Survivor{}
+	firsts := make([]Survivor, h.SiteCount()+1)
+	others := map[key]*Survivor{}
 	add := func(site SiteID, afterMark uint32, w charge) {
 		survivor := &firsts[site]
 		if survivor.Site == 0 {

@@ -50,7 +50,8 @@ func (s *Stacks) move(p *path, kept int, frames []uint32) StackID {
 	fingerprint := s.whole.fingerprint(p, kept, frames)
 	p.stack = BrokenStack
 	if fingerprint != 0 {
-		p.frames, p.nodes = append(p.frames[:kept], frames...), p.nodes[:min(len(p.nodes), kept+1)]
+		p.frames = append(p.frames[:kept], frames...)
+		p.nodes = p.nodes[:min(len(p.nodes), kept+1)]
 		found := s.whole.find(fingerprint)
 		if found.fingerprint == 0 {
 			found = s.learn(p, fingerprint)
@@ -75,7 +76,9 @@ func (w *wholeStacks) fingerprint(p *path, kept int, frames []uint32) uint64 {
 	sum := sums[kept]
 	// Most moves add a few frames. Summing past their end is cheaper than a branch on their number.
 	for ; i < len(frames) && i+group <= cap(frames); i += group {
-		f, k, s := (*[group]uint32)(frames[i:i+group]), (*[group]uint64)(w.keys[kept+1+i:]), (*[group]uint64)(sums[kept+1+i:])
+		f := (*[group]uint32)(frames[i : i+group])
+		k := (*[group]uint64)(w.keys[kept+1+i:])
+		s := (*[group]uint64)(sums[kept+1+i:])
 		s[0] = sum + k[0]*uint64(f[0])
 		s[1] = s[0] + k[1]*uint64(f[1])
 		s[2] = s[1] + k[2]*uint64(f[2])
@@ -125,7 +128,8 @@ func (w *wholeStacks) add(stack wholeStack) *wholeStack {
 
 func (w *wholeStacks) resize(count int) {
 	old := w.slots
-	w.slots, w.shift = newTable[wholeStack](count), uint8(64-bits.TrailingZeros(uint(count)))
+	w.slots = newTable[wholeStack](count)
+	w.shift = uint8(64 - bits.TrailingZeros(uint(count)))
 	// A sparse table makes the first probe nearly always right; a large one saves memory instead.
 	w.room = count / 4
 	if count > 1<<16 {

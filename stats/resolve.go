@@ -38,7 +38,9 @@ func (h *Heap) recallStacks(run *event.Run) {
 }
 
 func (h *Heap) fingerprintStacks(run *event.Run) []walked {
-	whole, all, t := &h.Stacks.whole, h.walked[:len(run.Walked)], h.Thread(run.Ops[0].TID)
+	whole := &h.Stacks.whole
+	all := h.walked[:len(run.Walked)]
+	t := h.Thread(run.Ops[0].TID)
 	for i, index := range run.Walked {
 		op := &run.Ops[index]
 		if op.TID != t.TID {
@@ -59,7 +61,9 @@ func (h *Heap) lookUpStacks(t *Thread, run *event.Run, rest []walked) (taken int
 		u := rest[taken]
 		op := &run.Ops[u.op]
 		if u.fingerprint == 0 {
-			op.Stack, op.Site, p.stack = uint32(BrokenStack), uint32(h.plainSite(BrokenStack, op)), BrokenStack
+			op.Stack = uint32(BrokenStack)
+			op.Site = uint32(h.plainSite(BrokenStack, op))
+			p.stack = BrokenStack
 			continue
 		}
 		found := h.Stacks.whole.find(u.fingerprint)
@@ -70,7 +74,9 @@ func (h *Heap) lookUpStacks(t *Thread, run *event.Run, rest []walked) (taken int
 			}
 			found.site = h.plainSite(found.stack, op)
 		}
-		op.Stack, op.Site, p.stack = uint32(found.stack), uint32(found.site), found.stack
+		op.Stack = uint32(found.stack)
+		op.Site = uint32(found.site)
+		p.stack = found.stack
 	}
 	p.catchUp(run, rest[followed:taken])
 	return taken

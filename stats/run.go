@@ -28,7 +28,9 @@ func (h *Heap) ApplyRun(run *event.Run) {
 func (h *Heap) applyAny(ops []event.Op) {
 	for i := range ops {
 		op := &ops[i]
-		h.change.Time, h.change.Thread, h.change.Stack = op.Time, h.Thread(op.TID), 0
+		h.change.Time = op.Time
+		h.change.Thread = h.Thread(op.TID)
+		h.change.Stack = 0
 		if op.Kept == 0 {
 			h.free(&h.heap, op.Addr, op.TID)
 			continue
@@ -82,7 +84,8 @@ func (h *Heap) applyStride(t *Thread, ops []event.Op) (taken int) {
 			if site == 0 || size >= wide {
 				return taken
 			}
-			*s, t.lastBlock = slot{addr, site, uint16(size), uint16(t.ID)}, addr
+			*s = slot{addr, site, uint16(size), uint16(t.ID)}
+			t.lastBlock = addr
 			book.room--
 			h.sites.touch(site, book.PeakBytes).add(charge{1, size})
 			book.add(charge{1, size})
@@ -121,7 +124,8 @@ func bitLength(v uint16) uint32 { return (math.Float32bits(float32(2*int32(v)+1)
 func (t *Thread) follow(before, after Counters) {
 	t.savePeak(before.PeakBytes)
 	if after.PeakBytes != before.PeakBytes {
-		t.PeakBytes, t.peakSeen = t.LiveBytes+after.PeakBytes-before.LiveBytes, after.PeakBytes
+		t.PeakBytes = t.LiveBytes + after.PeakBytes - before.LiveBytes
+		t.peakSeen = after.PeakBytes
 	}
 	t.Allocations += after.Allocations - before.Allocations
 	t.AllocatedBytes += after.AllocatedBytes - before.AllocatedBytes

@@ -36,7 +36,9 @@ type siteState struct {
 // savePeak is account.savePeak, with the count of blocks.
 func (s *siteState) savePeak(peak uint64) {
 	if s.peakSeen != peak {
-		s.peakAllocations, s.PeakBytes, s.peakSeen = s.LiveAllocations, s.LiveBytes, peak
+		s.peakAllocations = s.LiveAllocations
+		s.PeakBytes = s.LiveBytes
+		s.peakSeen = peak
 	}
 }
 

@@ -57,6 +57,8 @@ func (h *Heap) wholeCount(count uint64) uint64 {
 }
 
 func (h *Heap) whole(c Counters) Counters {
-	c.Allocations, c.LiveAllocations, c.Temporaries = h.wholeCount(c.Allocations), h.wholeCount(c.LiveAllocations), h.wholeCount(c.Temporaries)
+	c.Allocations = h.wholeCount(c.Allocations)
+	c.LiveAllocations = h.wholeCount(c.LiveAllocations)
+	c.Temporaries = h.wholeCount(c.Temporaries)
 	return c
 }

@@ -162,7 +162,8 @@ func (m *cfiMachine) execute(c *cursor) bool {
 		if last < 0 {
 			return false
 		}
-		m.cfiState, m.remembered = m.remembered[last], m.remembered[:last]
+		m.cfiState = m.remembered[last]
+		m.remembered = m.remembered[:last]
 	case cfaDefCFA:
 		m.cfa = registerRecipe(c.uleb(), int64(c.uleb()))
 	case cfaDefCFASF:
@@ -174,7 +175,8 @@ func (m *cfiMachine) execute(c *cursor) bool {
 	case cfaDefCFAOffsetSF:
 		m.cfa.offset = c.sleb() * m.dataAlignment
 	case cfaDefCFAExpression:
-		m.cfa.kind, m.cfa.expression = isExpression, expressionRecipe(isExpression, c).expression
+		m.cfa.kind = isExpression
+		m.cfa.expression = expressionRecipe(isExpression, c).expression
 	default:
 		return false
 	}

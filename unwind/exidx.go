@@ -124,7 +124,8 @@ func ehabiRow(opcodes []byte) *row {
 			return stopRow(UnwindInfo)
 		}
 		if action.from >= 0 {
-			r.cfa, direct = registerRecipe(uint64(action.from), 0), direct && popped == 0
+			r.cfa = registerRecipe(uint64(action.from), 0)
+			direct = direct && popped == 0
 		}
 		for rest := action.pop; rest != 0; rest &= rest - 1 {
 			saved[bits.TrailingZeros16(rest)] = recipe{kind: atOffset, offset: r.cfa.offset}

@@ -169,7 +169,9 @@ func (e *evaluator) compute(op byte) {
 		e.push(top)
 		e.push(second)
 	case opRot:
-		top, second, third := e.pop(), e.pop(), e.pop()
+		top := e.pop()
+		second := e.pop()
+		third := e.pop()
 		e.push(top)
 		e.push(third)
 		e.push(second)

@@ -45,7 +45,10 @@ type fde struct {
 func (t *frameTable) useHeader(header elf.Span) (frames uint64, ok bool) {
 	const signed4FromHeader = 0x3b
 	c := newCursor(header, 0, t.wordSize)
-	version, framesEncoding, countEncoding, tableEncoding := c.byte(), c.byte(), c.byte(), c.byte()
+	version := c.byte()
+	framesEncoding := c.byte()
+	countEncoding := c.byte()
+	tableEncoding := c.byte()
 	frames = c.pointer(framesEncoding)
 	if c.failed || version != 1 {
 		return 0, false
@@ -124,7 +127,8 @@ func (t *frameTable) fde(offset uint64) (f fde, ok bool) {
 	if !ok {
 		return f, false
 	}
-	f.start, f.size = c.pointer(f.pointerEncoding), c.pointer(f.pointerEncoding&0x0f)
+	f.start = c.pointer(f.pointerEncoding)
+	f.size = c.pointer(f.pointerEncoding & 0x0f)
 	if t.wordSize == 4 {
 		f.start &^= 1 // Thumb
 	}

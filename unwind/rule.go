@@ -67,7 +67,9 @@ func (s *Space) stepAt(pc uint64, exact bool) *step {
 			fresh.Kind = RuleGoroutine
 		}
 	}
-	fresh.pc, fresh.exact, fresh.trampoline = pc, exact, decoded.trampoline
+	fresh.pc = pc
+	fresh.exact = exact
+	fresh.trampoline = decoded.trampoline
 	return s.cache.add(fresh)
 }
 

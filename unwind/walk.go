@@ -36,7 +36,9 @@ func (s *Space) Unwind(regs []uint64, stack []byte, opts Options, frames []Frame
 // walkByRules is the fast walk. It gives up where only walkByRows knows the answer.
 func (s *Space) walkByRules(regs []uint64, stack []byte, opts Options, frames []Frame, result *Result) (_ []Frame, done bool) {
 	arch := s.arch
-	size, wordMask, start := arch.WordSize, arch.wordMask(), result.StackStart
+	size := arch.WordSize
+	wordMask := arch.wordMask()
+	start := result.StackStart
 	bases := [4]uint64{start, regs[arch.fp[0]], regs[arch.fp[1]]} // indexed by Rule.Base
 	pc, exact := regs[arch.PC]&s.codeMask, !opts.FromCall
 	if len(s.cache.slots) == 0 {
@@ -97,7 +99,9 @@ func (s *Space) walkByRules(regs []uint64, stack []byte, opts Options, frames []
 			result.End = RepeatedFrame
 			return frames, true
 		}
-		pc, bases[0], exact = ra, cfa, false
+		pc = ra
+		bases[0] = cfa
+		exact = false
 	}
 }
 

@@ -25,13 +25,17 @@ func (s *Space) walkByRows(regs []uint64, stack []byte, opts Options, frames []F
 		w.values[i] = regs[i] & arch.wordMask()
 	}
 	frames = w.walk(opts, frames)
-	result.End, result.Address, w.stack = w.end, w.address, nil
+	result.End = w.end
+	result.Address = w.address
+	w.stack = nil
 	return frames
 }
 
 func (w *walker) walk(opts Options, frames []Frame) []Frame {
 	s, arch := w.space, w.space.arch
-	pc, exact, guessedSP := s.Strip(w.values[arch.PC]), !opts.FromCall, false
+	pc := s.Strip(w.values[arch.PC])
+	exact := !opts.FromCall
+	guessedSP := false
 	for {
 		r := s.rowOf(s.stepAt(pc, exact))
 		if r == unmapped.row {
@@ -62,7 +66,9 @@ func (w *walker) walk(opts Options, frames []Frame) []Frame {
 			w.fail(RepeatedFrame, 0)
 			return frames
 		}
-		pc, exact, guessedSP = ra, r.signal, r.frameRecord && arch == ARM64
+		pc = ra
+		exact = r.signal
+		guessedSP = r.frameRecord && arch == ARM64
 	}
 }
 
@@ -119,7 +125,9 @@ func (w *walker) step(r *row, pc uint64, exact bool) (uint64, bool) {
 			caller.lost, caller.unread = caller.lost|bit, caller.unread&^bit
 		}
 	}
-	w.registers, w.end, w.address = caller, Complete, 0
+	w.registers = caller
+	w.end = Complete
+	w.address = 0
 	return ra, true
 }
 

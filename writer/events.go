@@ -48,7 +48,9 @@ func (t *Trace) Change(p *Process, c *stats.Change) {
 		t.heapEvent(p, thread, c)
 		return
 	}
-	layout, stack, label := layoutOf(c), c.Stack, ""
+	layout := layoutOf(c)
+	stack := c.Stack
+	label := ""
 	if layout == &mmapLayout { // what a partial munmap leaves has the stack that mapped it
 		site := p.Heap.Site(c.Site)
 		label, stack = mappingLabel(site), site.Stack

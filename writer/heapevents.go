@@ -97,9 +97,13 @@ func (t *Trace) heapEvents(thread *threadIDs, ops []event.Op, stackIDs []uint32)
 		at = b.putAs(at, &t.start.nanoseconds, uint64(time-t.start.second))
 
 		const hasLength = byte(protowire.BytesType)
-		eventTag, head, stackTag := field.NativeHookDataFreeEvent<<3|hasLength, &thread.freeHead, byte(field.FreeEventStackId<<3)
+		eventTag := field.NativeHookDataFreeEvent<<3 | hasLength
+		head := &thread.freeHead
+		stackTag := byte(field.FreeEventStackId << 3)
 		if !op.IsFree() {
-			eventTag, head, stackTag = field.NativeHookDataAllocEvent<<3|hasLength, &thread.allocHead, field.AllocEventStackId<<3
+			eventTag = field.NativeHookDataAllocEvent<<3 | hasLength
+			head = &thread.allocHead
+			stackTag = field.AllocEventStackId << 3
 		}
 		b[at] = eventTag
 		inner := at + 2 // past the tag and the length

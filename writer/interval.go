@@ -94,8 +94,10 @@ func reachability(p *Process, bySite map[stats.SiteID]Reach) *pb.Reachability {
 	r := &pb.Reachability{}
 	for _, site := range slices.Sorted(maps.Keys(bySite)) {
 		reach := bySite[site]
-		r.Site, r.LostBytes = append(r.Site, p.written.sites[site-1]), append(r.LostBytes, reach.Lost)
-		r.IndirectlyLostBytes, r.ReachableBytes = append(r.IndirectlyLostBytes, reach.IndirectlyLost), append(r.ReachableBytes, reach.Reachable)
+		r.Site = append(r.Site, p.written.sites[site-1])
+		r.LostBytes = append(r.LostBytes, reach.Lost)
+		r.IndirectlyLostBytes = append(r.IndirectlyLostBytes, reach.IndirectlyLost)
+		r.ReachableBytes = append(r.ReachableBytes, reach.Reachable)
 	}
 	return r
 }

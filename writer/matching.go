@@ -61,7 +61,8 @@ func (m *matching) Change(p *Process, c *stats.Change) {
 		m.flush(p, w, c.Time)
 	}
 	w.serial++
-	key, change := blockKey{c.Type, c.Addr}, heldChange{Change: *c, serial: w.serial}
+	key := blockKey{c.Type, c.Addr}
+	change := heldChange{Change: *c, serial: w.serial}
 	if c.Fate == stats.Allocated {
 		w.live[key] = change
 		return

@@ -44,7 +44,8 @@ func (t *Trace) writeStatistics(p *Process, s Status) {
 	} else {
 		totals, _ := p.Heap.Totals(stats.Malloc)
 		for site := range sitesToWrite(p) {
-			before, live := w.rows[site].liveBytes, p.Heap.Observed(site).LiveBytes
+			before := w.rows[site].liveBytes
+			live := p.Heap.Observed(site).LiveBytes
 			if max(before, live)-min(before, live) > totals.PeakBytes/visibleShare {
 				due = append(due, site)
 			}

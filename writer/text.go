@@ -48,14 +48,18 @@ func (t *Text) WantsChanges() bool { return true }
 
 // Change implements Output.
 func (t *Text) Change(p *Process, c *stats.Change) {
-	kind, addr, size := "malloc", c.Addr, c.Size
+	kind := "malloc"
+	addr := c.Addr
+	size := c.Size
 	switch {
 	case c.Fate == stats.Remainder:
 		return
 	case c.Type == stats.Malloc && c.Fate == stats.Released:
 		kind, size = "free", 0
 	case c.GoneSize != 0:
-		kind, addr, size = "munmap", c.GoneAddr, c.GoneSize
+		kind = "munmap"
+		addr = c.GoneAddr
+		size = c.GoneSize
 	case c.Fate == stats.Released:
 		kind = "munmap"
 	case c.Type != stats.Malloc:

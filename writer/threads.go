@@ -54,7 +54,9 @@ func (t *Trace) threadNameID(p *Process, thread *stats.Thread) uint32 {
 
 func (t *Trace) defineThread(p *Process, thread *stats.Thread) *threadIDs {
 	ids := entry(&p.written.threads, thread.ID)
-	ids.tid, ids.name, ids.nameID = thread.ShownTID, thread.Name, t.threadNameID(p, thread)
+	ids.tid = thread.ShownTID
+	ids.name = thread.Name
+	ids.nameID = t.threadNameID(p, thread)
 	ids.owner = appendUint([]byte{}, field.AllocEventPid, uint64(uint32(p.Info.Pid)))
 	ids.owner = appendUint(ids.owner, field.AllocEventTid, uint64(thread.ShownTID))
 	ids.allocHead = ids.head(field.AllocEventThreadNameId)

@@ -23,7 +23,8 @@ func DemoProgram(arch string) (string, error) {
 		return "", err
 	}
 	dir := strings.TrimSuffix(library, ".so")
-	program, sourcePath := filepath.Join(dir, "server"), filepath.Join(dir, "demo.c")
+	program := filepath.Join(dir, "server")
+	sourcePath := filepath.Join(dir, "demo.c")
 	text, _ := source.ReadFile("src/demo.c") // embedded, so it cannot fail
 	longAgo := time.Unix(1, 0)               // a report warns of a source that is newer than its program
 	err = errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(sourcePath, text, 0o644), os.Chtimes(sourcePath, longAgo, longAgo))

@@ -133,7 +133,8 @@ func parseInterleaved(flags *flag.FlagSet, args []string) ([]string, error) {
 		if flags.NArg() == 0 {
 			return append(operands, literal...), nil
 		}
-		operands, args = append(operands, flags.Arg(0)), flags.Args()[1:]
+		operands = append(operands, flags.Arg(0))
+		args = flags.Args()[1:]
 	}
 }
 

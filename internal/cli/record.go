@@ -142,12 +142,17 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 		Config: config, Format: o.format, Expand: o.expand, CheckWalks: o.checkWalks, LeakCheck: o.leakCheck,
 		Version: version, Warn: newMergingWarner(),
 	}
-	config.Output, config.Duration = cmp.Or(o.output, config.Output), cmp.Or(o.duration, config.Duration)
+	config.Output = cmp.Or(o.output, config.Output)
+	config.Duration = cmp.Or(o.duration, config.Duration)
 	if hook.SaveFile {
-		config.Output, options.Format = cmp.Or(o.output, hook.FileName, config.Output), cmp.Or(o.format, stockTextFormat(config))
+		config.Output = cmp.Or(o.output, hook.FileName, config.Output)
+		options.Format = cmp.Or(o.format, stockTextFormat(config))
 	}
 	if len(o.pids) > 0 || o.name != "" || o.startup != "" {
-		hook.Pid, hook.ExpandPids, hook.ProcessName, hook.StartupMode = 0, o.pids, cmp.Or(o.startup, o.name), o.startup != ""
+		hook.Pid = 0
+		hook.ExpandPids = o.pids
+		hook.ProcessName = cmp.Or(o.startup, o.name)
+		hook.StartupMode = o.startup != ""
 	}
 	if o.all {
 		if err := chooseAllNamed(hook); err != nil {

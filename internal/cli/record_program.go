@@ -30,7 +30,10 @@ func (o *recordOptions) recordProgram(argv []string) error {
 	}
 	if hook := options.Config.Hook; hook.Pid != 0 || len(hook.ExpandPids) != 0 || hook.ProcessName != "" {
 		notef("the config's pid, expand_pids and process_name have no effect: the program to run is the target")
-		hook.Pid, hook.ExpandPids, hook.ProcessName, hook.StartupMode = 0, nil, "", false
+		hook.Pid = 0
+		hook.ExpandPids = nil
+		hook.ProcessName = ""
+		hook.StartupMode = false
 	}
 	program, err := daemon.FindProgram(argv)
 	if err != nil {
@@ -87,7 +90,9 @@ func (r *programRun) supervise(received <-chan os.Signal) {
 	for stopping := r.session.Stopping(); !r.exited || !r.finished; {
 		select {
 		case r.status = <-r.launch.Exited:
-			r.exited, allExited, linger = true, r.launch.AllExited, time.After(lingering)
+			r.exited = true
+			allExited = r.launch.AllExited
+			linger = time.After(lingering)
 			if r.options.noWait {
 				r.finish()
 			}

@@ -107,7 +107,8 @@ func runPlugin() error {
 		Session: func(config *configs.Config) daemon.Options {
 			options := daemon.Options{Config: config, Version: version, Warn: noteLine}
 			if config.Hook.SaveFile {
-				config.Output, options.Format = config.Hook.FileName, stockTextFormat(config)
+				config.Output = config.Hook.FileName
+				options.Format = stockTextFormat(config)
 			}
 			return options
 		},

@@ -63,7 +63,8 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 	}
 	scope, peak := "", "peak"
 	if len(processes) > 1 {
-		scope, peak = fmt.Sprintf("%d processes, ", len(processes)), "highest peak"
+		scope = fmt.Sprintf("%d processes, ", len(processes))
+		peak = "highest peak"
 	}
 	if sum.Estimated {
 		scope += "an estimated "
@@ -147,7 +148,8 @@ func (o *recordOptions) showStatus(session *daemon.Session, besideProgram bool) 
 			sum := sumOf(processes)
 			live := sumOf(slices.DeleteFunc(processes, func(p daemon.Summary) bool { return p.Ended })).Heap.LiveBytes
 			rate := (sum.Events - before) * uint64(time.Second/period)
-			line, before = fmt.Sprintf(" %9d events/s, live heap %10s, %d lost ", rate, bytesize.Format(live), sum.Lost), sum.Events
+			line = fmt.Sprintf(" %9d events/s, live heap %10s, %d lost ", rate, bytesize.Format(live), sum.Lost)
+			before = sum.Events
 			draw(line)
 		}
 	})

@@ -84,7 +84,8 @@ func (r *Resolver) Rule(returnAddress uint64) (uint32, unwind.Rule) {
 	case unwind.RuleStop:
 		frame.End = uint8(rule.End)
 	case unwind.RuleFramePointer, unwind.RuleGoroutine:
-		frame.End, frame.NoTable = uint8(unwind.UnwindInfo), rule.Kind == unwind.RuleFramePointer
+		frame.End = uint8(unwind.UnwindInfo)
+		frame.NoTable = rule.Kind == unwind.RuleFramePointer
 	}
 	return id, rule
 }

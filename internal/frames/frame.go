@@ -64,7 +64,8 @@ func NameOf(f *Frame) Name {
 		return name
 	}
 	name.Function, name.Known = symbol.Name, true
-	name.Start, name.FromStart = symbol.Address, f.Address-symbol.Address
+	name.Start = symbol.Address
+	name.FromStart = f.Address - symbol.Address
 	name.PastEnd = name.FromStart >= max(1, symbol.Size)
 	return name
 }

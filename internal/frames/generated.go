@@ -61,7 +61,9 @@ func (r *Resolver) fixedFrame(pc uint64) unwind.FixedFrame {
 func (r *Resolver) ReadPerfMap() (path string, size int64) {
 	g := &r.generated
 	if g.maps == nil {
-		g.maps, g.named, g.unnamed = []*perfMap{}, map[generatedKey]uint32{}, map[frameKey]uint32{}
+		g.maps = []*perfMap{}
+		g.named = map[generatedKey]uint32{}
+		g.unnamed = map[frameKey]uint32{}
 		if r.options.PerfMaps != nil {
 			r.openPerfMaps(r.options.PerfMaps())
 		}

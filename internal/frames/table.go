@@ -60,7 +60,8 @@ func (t *table) idAt(at unwind.Location, pc uint64, exact bool) uint32 {
 	if !isGenerated {
 		// The location is that of the call, just before a return address.
 		pastSite := pc - unwind.Frame{PC: pc, Exact: exact}.Site()
-		frame.Module, frame.Address = &module.Module, at.Address+pastSite
+		frame.Module = &module.Module
+		frame.Address = at.Address + pastSite
 	}
 	if at.File != nil {
 		t.framesSinceRelease[at.File]++

@@ -48,7 +48,8 @@ func (s *Server) heapProfile(ctx context.Context, parameters url.Values) (result
 	if err != nil {
 		return nil, err
 	}
-	result.TimeNanos, result.DurationNanos = time.Now().UnixNano(), 0
+	result.TimeNanos = time.Now().UnixNano()
+	result.DurationNanos = 0
 	// For a module that lacks names, pprof would ask /debug/pprof/symbol. It sends no token there, and the refusal is fatal to it.
 	for _, mapping := range result.Mapping {
 		mapping.HasFunctions = true
@@ -71,6 +72,7 @@ func (s *Server) changeSince(ctx context.Context, parameters url.Values, before 
 	if err != nil {
 		return nil, err
 	}
-	change.TimeNanos, change.DurationNanos = after.TimeNanos, after.TimeNanos-before.TimeNanos
+	change.TimeNanos = after.TimeNanos
+	change.DurationNanos = after.TimeNanos - before.TimeNanos
 	return change, nil
 }

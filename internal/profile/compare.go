@@ -43,7 +43,8 @@ func (p *Profile) Subtract(base *Profile) {
 				if side == base {
 					site.Node = p.CopyStack(base, site.Node)
 				}
-				sites[best.site].SiteKey, matched[key] = site.SiteKey, candidate{best.site, side, site.LeakedBytes}
+				sites[best.site].SiteKey = site.SiteKey
+				matched[key] = candidate{best.site, side, site.LeakedBytes}
 			}
 			combine(&sites[best.site].Counters, site.Counters)
 		}
@@ -53,11 +54,16 @@ func (p *Profile) Subtract(base *Profile) {
 		whole.Health.Add(side.Health())
 	}
 	for _, process := range p.Processes {
-		whole.PID, whole.Name = cmp.Or(whole.PID, process.PID), cmp.Or(whole.Name, process.Name)
+		whole.PID = cmp.Or(whole.PID, process.PID)
+		whole.Name = cmp.Or(whole.Name, process.Name)
 		whole.GrowthSpan = max(whole.GrowthSpan, process.GrowthSpan)
 	}
-	p.Processes, p.Sites, p.sites, p.Compared = []*Process{whole}, sites, nil, true
-	p.Estimated, p.Incomplete = p.Estimated || base.Estimated, p.Incomplete || base.Incomplete
+	p.Processes = []*Process{whole}
+	p.Sites = sites
+	p.sites = nil
+	p.Compared = true
+	p.Estimated = p.Estimated || base.Estimated
+	p.Incomplete = p.Incomplete || base.Incomplete
 	p.Lacks = Lacks{
 		Temporaries: cmp.Or(p.Lacks.Temporaries, base.Lacks.Temporaries),
 		Threads:     "the threads of two recordings cannot be matched; leave out --base",
@@ -93,7 +99,8 @@ func (p *Profile) CopyStack(from *Profile, node uint32) uint32 {
 	var frames []uint32
 	for ; node != 0; node = from.Nodes[node].Caller {
 		frame := from.Frames[from.Nodes[node].Frame]
-		frame.Function, frame.Module = from.Function(from.Nodes[node].Frame), p.Module(from.Modules[frame.Module])
+		frame.Function = from.Function(from.Nodes[node].Frame)
+		frame.Module = p.Module(from.Modules[frame.Module])
 		frames = append(frames, p.Frame(frame))
 	}
 	return p.Stack(frames)

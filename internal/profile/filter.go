@@ -45,7 +45,8 @@ func (process *Process) renumberSites(sites []uint32) {
 			}
 		}
 	}
-	process.Resident, process.ResidentAtPeak = process.Resident.renumbered(sites), process.ResidentAtPeak.renumbered(sites)
+	process.Resident = process.Resident.renumbered(sites)
+	process.ResidentAtPeak = process.ResidentAtPeak.renumbered(sites)
 	ofSurvivor := func(s *Survivor) *uint32 { return &s.Site }
 	process.Survivors = renumbered(process.Survivors, ofSurvivor, sites)
 	process.Marks = slices.Clone(process.Marks)
@@ -82,11 +83,17 @@ func (p *Profile) Suppress(patterns []*regexp.Regexp) {
 		for i := range p.Sites {
 			if site := &p.Sites[i]; matches[site.Node] {
 				leak := site.Counters
-				leak.Allocations, leak.AllocatedBytes, leak.Temporaries = 0, 0, 0
-				leak.PeakAllocations, leak.PeakBytes, leak.ResidentBytes, leak.PinnedBytes = 0, 0, 0, 0
+				leak.Allocations = 0
+				leak.AllocatedBytes = 0
+				leak.Temporaries = 0
+				leak.PeakAllocations = 0
+				leak.PeakBytes = 0
+				leak.ResidentBytes = 0
+				leak.PinnedBytes = 0
 				site.Subtract(leak)
 				p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(leak)
-				blocks, bytes = blocks+leak.LeakedAllocations, bytes+leak.LeakedBytes
+				blocks = blocks + leak.LeakedAllocations
+				bytes = bytes + leak.LeakedBytes
 			}
 		}
 	}

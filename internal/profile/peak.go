@@ -30,7 +30,9 @@ func (p *Profile) PeakOf(ledger Ledger, limits map[uint32]int64) Peak {
 	peak := Peak{Holders: map[uint32]bool{}}
 	if len(limits) == 1 { // its own peak is exact, and in a comparison it may be negative
 		for index, limit := range limits {
-			peak.Bytes, peak.Least, peak.Holders[index] = limit, limit, true
+			peak.Bytes = limit
+			peak.Least = limit
+			peak.Holders[index] = true
 		}
 		return peak
 	}

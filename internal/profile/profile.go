@@ -287,7 +287,9 @@ func PerFrame[T any](p *Profile, derive func(frame uint32) T) []T {
 // Copy returns a profile whose sites, processes and notes can be changed, though no stack may be added to it.
 func (p *Profile) Copy() *Profile {
 	c := *p
-	c.Sites, c.Notes, c.Unrecorded = slices.Clone(p.Sites), slices.Clone(p.Notes), slices.Clone(p.Unrecorded)
+	c.Sites = slices.Clone(p.Sites)
+	c.Notes = slices.Clone(p.Notes)
+	c.Unrecorded = slices.Clone(p.Unrecorded)
 	c.merged, c.Processes = map[string]*mergedNote{}, nil
 	for _, process := range p.Processes {
 		c.AddProcess(new(*process))

@@ -74,13 +74,15 @@ func (k *Timekeeper) merge(process *Process, m Moment) {
 		if m.Time/cell == last.Time/cell {
 			for ledger, highest := range last.Highest {
 				if highest >= m.Highest[ledger] {
-					m.Highest[ledger], m.Spikes[ledger] = highest, last.Spikes[ledger]
+					m.Highest[ledger] = highest
+					m.Spikes[ledger] = last.Spikes[ledger]
 				}
 			}
 			if m.RSS == 0 {
 				m.RSS = last.RSS
 			}
-			m.Changes, process.Timeline = last.Changes, process.Timeline[:n-1]
+			m.Changes = last.Changes
+			process.Timeline = process.Timeline[:n-1]
 		}
 	}
 	m.Changes = slices.Grow(m.Changes, max(0, len(changes)-len(m.Changes)))
@@ -91,7 +93,8 @@ func (k *Timekeeper) merge(process *Process, m Moment) {
 		if at := k.places[change.Site]; int(at) < len(m.Changes) && m.Changes[at].Site == change.Site {
 			m.Changes[at] = change
 		} else {
-			k.places[change.Site], m.Changes = uint32(len(m.Changes)), append(m.Changes, change)
+			k.places[change.Site] = uint32(len(m.Changes))
+			m.Changes = append(m.Changes, change)
 		}
 	}
 	process.Timeline = append(process.Timeline, m)
@@ -149,7 +152,8 @@ func (p *Profile) MeasureGrowth() {
 				}
 				h.live, h.highest = change.Live, max(h.highest, change.Live)
 				if i <= at[2] {
-					h.floors[0], h.floors[1] = min(h.floors[0], h.live), min(h.floors[1], h.live)
+					h.floors[0] = min(h.floors[0], h.live)
+					h.floors[1] = min(h.floors[1], h.live)
 				}
 			}
 			if checkpoint := slices.Index(at[:], i); checkpoint >= 0 {

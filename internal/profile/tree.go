@@ -25,9 +25,12 @@ func (p *Profile) Node(caller, frame uint32) uint32 {
 		}
 		listed++
 	}
-	node, id, link := Node{caller, frame}, uint32(len(p.Nodes)), links{}
+	node := Node{caller, frame}
+	id := uint32(len(p.Nodes))
+	link := links{}
 	if listed < listedCallees {
-		link.sibling, p.links[caller].callee = p.links[caller].callee, id
+		link.sibling = p.links[caller].callee
+		p.links[caller].callee = id
 	} else if known, ok := p.nodes[node]; ok {
 		return known
 	} else {
@@ -63,7 +66,9 @@ func (p *Profile) Site(key SiteKey) uint32 {
 
 // Reserve makes room for more nodes and sites, to save copying them as they grow.
 func (p *Profile) Reserve(nodes, sites int) {
-	p.Nodes, p.links, p.Sites = Reserve(p.Nodes, nodes), Reserve(p.links, nodes), Reserve(p.Sites, sites)
+	p.Nodes = Reserve(p.Nodes, nodes)
+	p.links = Reserve(p.links, nodes)
+	p.Sites = Reserve(p.Sites, sites)
 }
 
 // Reserve is slices.Grow, except that it leaves the new room untouched, so that what is never used costs

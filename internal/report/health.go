@@ -175,7 +175,8 @@ func (r *Report) noteCutStacks() {
 
 // usedFrames returns the frames that are in some site's stack, except _start, whose name nobody misses.
 func (r *Report) usedFrames() (used []uint32) {
-	nodes, frames := make([]bool, len(r.Nodes)), make([]bool, len(r.Frames))
+	nodes := make([]bool, len(r.Nodes))
+	frames := make([]bool, len(r.Frames))
 	for i := range r.Sites {
 		nodes[r.Sites[i].Node] = true
 	}

@@ -65,7 +65,8 @@ func appendPair(pairs []int64, stack int, bytes int64) []int64 {
 func (v *viewBuilder) addSpikes(process *profile.Process) {
 	highest := map[int]*profile.Spike{}
 	for _, moment := range process.Timeline {
-		spike, column := moment.Spikes[v.ledger], v.grid.Column(moment.Time)
+		spike := moment.Spikes[v.ledger]
+		column := v.grid.Column(moment.Time)
 		if spike != nil && (highest[column] == nil || spike.Height > highest[column].Height) {
 			highest[column] = spike
 		}
@@ -123,7 +124,8 @@ func (b *pageBuilder) residentSpan(process *profile.Process) page.Span {
 // limitHistory gives the history of the sites that held least to "[other]", if there is too much for a page.
 func (v *viewBuilder) limitHistory() {
 	const mostChanges = 1_000_000
-	changes, highest := make([]int, len(v.Sites)), make([]int64, len(v.Sites))
+	changes := make([]int, len(v.Sites))
+	highest := make([]int64, len(v.Sites))
 	total := 0
 	for _, process := range v.Processes {
 		for _, moment := range process.Timeline {

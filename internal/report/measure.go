@@ -40,7 +40,8 @@ func leakedInView(p *profile.Profile) measure {
 	m := byLeaked
 	m.title, m.meaning = "Live", "not freed yet"
 	if p.FromMark != "" {
-		m.title, m.meaning = "Stayed", "allocated in the window, and live at its end"
+		m.title = "Stayed"
+		m.meaning = "allocated in the window, and live at its end"
 	}
 	return m
 }

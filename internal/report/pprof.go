@@ -43,7 +43,8 @@ func (r *Report) Pprof() (*pprof.Profile, error) {
 	switch {
 	case r.Sampled:
 		result.SampleType = []*pprof.ValueType{{Type: "samples", Unit: "count"}, {Type: "period", Unit: "count"}}
-		result.DefaultSampleType, result.PeriodType = "samples", &pprof.ValueType{Type: "samples", Unit: "count"}
+		result.DefaultSampleType = "samples"
+		result.PeriodType = &pprof.ValueType{Type: "samples", Unit: "count"}
 	case r.by.name == byBytes.name:
 		result.DefaultSampleType = "alloc_space"
 	case r.by.name == byCount.name:
@@ -116,9 +117,13 @@ func (b *pprofBuilder) location(id uint32) *pprof.Location {
 		}
 	} else {
 		mapping := location.Mapping
-		mapping.HasFunctions, mapping.HasFilenames, mapping.HasLineNumbers, mapping.HasInlineFrames = false, false, false, false
+		mapping.HasFunctions = false
+		mapping.HasFilenames = false
+		mapping.HasLineNumbers = false
+		mapping.HasInlineFrames = false
 	}
-	b.locations[id], b.result.Location = location, append(b.result.Location, location)
+	b.locations[id] = location
+	b.result.Location = append(b.result.Location, location)
 	return location
 }
 

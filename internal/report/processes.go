@@ -44,7 +44,8 @@ type family struct {
 
 // families sorts the processes by a key, and sums their sites. Their peak is what they held at one time.
 func (r *Report) families(sites []uint32, ledger profile.Ledger, key func(*profile.Process) string) (families []*family) {
-	byKey, byProcess := map[string]*family{}, make([]*family, len(r.Processes))
+	byKey := map[string]*family{}
+	byProcess := make([]*family, len(r.Processes))
 	for index, process := range r.Processes {
 		name := cmp.Or(key(process), "[unnamed]")
 		if byKey[name] == nil {
@@ -90,7 +91,8 @@ func (r *Report) peakOf(sites []uint32, ledger profile.Ledger) profile.Peak {
 func (r *Report) total(sites []uint32, ledger profile.Ledger) profile.Counters {
 	total := r.sum(sites)
 	if len(r.Processes) > 1 {
-		total.PeakAllocations, total.PeakBytes = 0, r.peakOf(sites, ledger).Bytes
+		total.PeakAllocations = 0
+		total.PeakBytes = r.peakOf(sites, ledger).Bytes
 	}
 	return total
 }

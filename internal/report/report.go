@@ -76,7 +76,8 @@ func (o *Options) Check() error {
 			return fmt.Errorf("--%s is one of %s, not %q", option.name, strings.Join(option.known, ", "), *option.value)
 		}
 	}
-	o.Format, o.Gate.Format = cmp.Or(o.Format, "text"), cmp.Or(o.Gate.Format, "text")
+	o.Format = cmp.Or(o.Format, "text")
+	o.Gate.Format = cmp.Or(o.Gate.Format, "text")
 	switch {
 	case o.Top < 0 || o.Depth < 0:
 		return errors.New("--top and --depth cannot be negative")
@@ -118,7 +119,8 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 		return nil, err
 	}
 	r := &Report{Profile: p, options: options, measures: heapMeasures, memory: options.Memory}
-	r.calls, r.sources = make([][]call, len(p.Frames)), map[string][]byte{}
+	r.calls = make([][]call, len(p.Frames))
+	r.sources = map[string][]byte{}
 	r.entries = r.findEntryFrames()
 	r.hasScripts = r.findScripts()
 	for ledger := range profile.Ledgers {

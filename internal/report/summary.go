@@ -124,9 +124,11 @@ func (t textWriter) overTime(moments []profile.Moment) {
 // sparkline also returns the highest value.
 func sparkline(moments []profile.Moment, value func(*profile.Moment) int64) (string, int64) {
 	const width = 32
-	times, values := make([]float64, len(moments)), make([]int64, len(moments))
+	times := make([]float64, len(moments))
+	values := make([]int64, len(moments))
 	for i := range moments {
-		times[i], values[i] = float64(moments[i].Time), value(&moments[i])
+		times[i] = float64(moments[i].Time)
+		values[i] = value(&moments[i])
 	}
 	return layout.Sparkline(times, values, width), max(0, slices.Max(values))
 }

@@ -42,7 +42,8 @@ func (t textWriter) table(what string, groups []*group, total int64) {
 		if t.by.name == byGrowth.name && !t.Compared && g.GrowthWasFreed() {
 			name += "  (freed by the end)"
 		}
-		shares, names = append(shares, t.share(t.by.value(&g.Counters), total)), append(names, name)
+		shares = append(shares, t.share(t.by.value(&g.Counters), total))
+		names = append(names, name)
 		nameWidth = max(nameWidth, min(layout.Width(name), mostForNames))
 	}
 	columns := [][]string{t.column(t.by, groups), alignRight(shares)}

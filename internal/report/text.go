@@ -90,7 +90,9 @@ func (t textWriter) otherMemory() {
 	}
 	for _, s := range []section{{memory: "traced", by: byLeaked}, {memory: "mappings", by: byGrowth}} {
 		if s.memory != t.memory && s.by.value(&t.totals[ledgerOf(s.memory)]) != 0 {
-			s.sites, s.stacks, s.depth = t.sitesOf(s.memory), overviewStacks, overviewDepth
+			s.sites = t.sitesOf(s.memory)
+			s.stacks = overviewStacks
+			s.depth = overviewDepth
 			t.section(s)
 		}
 	}

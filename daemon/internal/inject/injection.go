@@ -108,7 +108,8 @@ func (in *injection) inspect() (err error) {
 	if err != nil {
 		return ptrace.Explain(tid, err)
 	}
-	uids, gids := procfs.Numbers(tid, "Uid"), procfs.Numbers(tid, "Gid")
+	uids := procfs.Numbers(tid, "Uid")
+	gids := procfs.Numbers(tid, "Gid")
 	if len(uids) < 2 || len(gids) < 2 {
 		return ptrace.ErrGone
 	}

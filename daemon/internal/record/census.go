@@ -53,7 +53,8 @@ func (l *Loop) takeCensusIfDue() {
 		return
 	}
 	before := c.polledRSS
-	c.polledAt, c.polledRSS = time.Now(), procfs.Resident(l.target.PID)
+	c.polledAt = time.Now()
+	c.polledRSS = procfs.Resident(l.target.PID)
 	if l.client.Ended() { // so the pid may be another program's
 		return
 	}
@@ -65,7 +66,8 @@ func (l *Loop) takeCensusIfDue() {
 	var largest uint64
 	sinceLatest := age
 	if c.latest != nil {
-		largest, sinceLatest = c.largest.RSS, time.Since(l.options.Began)-time.Duration(c.latest.Elapsed)
+		largest = c.largest.RSS
+		sinceLatest = time.Since(l.options.Began) - time.Duration(c.latest.Elapsed)
 	}
 	// While it grows fast, a census would soon be outdated. The one that matters is at the top.
 	isNewHigh := c.polledRSS > largest+max(smallestNewHigh, largest/50)

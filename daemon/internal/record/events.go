@@ -23,7 +23,8 @@ func (l *Loop) handle(ev *event.Event) {
 		l.publishRules(l.frames.ReturnAddresses())
 	}
 
-	l.shown.Frames, l.shown.SPs = l.frames.Frames(), l.frames.StackPointers()
+	l.shown.Frames = l.frames.Frames()
+	l.shown.SPs = l.frames.StackPointers()
 	l.heap.Apply(ev, stack)
 	l.shown.SPs = nil
 

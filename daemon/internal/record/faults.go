@@ -36,13 +36,15 @@ func (l *Loop) guard(step func()) {
 
 // endEarly says why the rest of the process's life is not recorded.
 func (l *Loop) endEarly(err error) {
-	reason, note := "it broke the protocol", "broke the protocol, so its recording ends early"
+	reason := "it broke the protocol"
+	note := "broke the protocol, so its recording ends early"
 	switch {
 	case errors.Is(err, hook.ErrWrongDialect): // then nothing was recorded, which the session reports
 		l.fault = err
 		return
 	case errors.Is(err, hook.ErrNoRoom):
-		reason, note = "a limit left no room for the client", "runs on unrecorded"
+		reason = "a limit left no room for the client"
+		note = "runs on unrecorded"
 	case errors.Is(err, errTooLarge):
 		reason, note = "it passed max_memory", "runs on unrecorded"
 	case errors.Is(err, errPanic):

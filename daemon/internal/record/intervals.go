@@ -100,7 +100,8 @@ func (l *Loop) status(last bool) writer.Status {
 		Renamed:   l.frames.TakeRenamed(),
 		Title:     l.readTitle(),
 	}
-	status.HighestRSS, status.Censuses = l.censuses.highestRSS, l.censuses.toWrite(last)
+	status.HighestRSS = l.censuses.highestRSS
+	status.Censuses = l.censuses.toWrite(last)
 	if last {
 		status.Reachability = l.leaks.reach
 	} else {

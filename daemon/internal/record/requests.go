@@ -61,5 +61,7 @@ func (r *requests) end() {
 	for _, unanswered := range append(r.taken, r.waiting...) {
 		close(unanswered.done)
 	}
-	r.taken, r.waiting, r.ended = nil, nil, true
+	r.taken = nil
+	r.waiting = nil
+	r.ended = true
 }

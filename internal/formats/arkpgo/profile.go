@@ -92,7 +92,8 @@ func (p *Profile) CheckWritable() error {
 func Merge(profiles ...*Profile) *Profile {
 	all := &Profile{}
 	for _, p := range profiles {
-		all.Checksums, all.Records = append(all.Checksums, p.Checksums...), append(all.Records, p.Records...)
+		all.Checksums = append(all.Checksums, p.Checksums...)
+		all.Records = append(all.Records, p.Records...)
 	}
 	return all.normalized(func(a, b Method) Method {
 		count := min(uint64(a.Count)+uint64(b.Count), math.MaxUint32)

@@ -27,7 +27,9 @@ func parseText(data []byte) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, number, filled := &Profile{}, 0, 0
+	p := &Profile{}
+	number := 0
+	filled := 0
 	for line := range strings.Lines(string(data)) {
 		number++
 		line = strings.TrimRight(line, " \t\r\n")

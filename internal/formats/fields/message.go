@@ -22,21 +22,30 @@ func (m *Message) Next() bool {
 		m.Number = protowire.Number(tag >> 3)
 		switch kind, first := protowire.Type(tag&7), m.Rest[1]; {
 		case kind == protowire.VarintType && first < 0x80:
-			m.Value, m.Bytes, m.Rest = uint64(first), nil, m.Rest[2:]
+			m.Value = uint64(first)
+			m.Bytes = nil
+			m.Rest = m.Rest[2:]
 			return true
 		case kind == protowire.VarintType:
 			if value, n := protowire.ConsumeVarint(m.Rest[1:]); n > 0 {
-				m.Value, m.Bytes, m.Rest = value, nil, m.Rest[1+n:]
+				m.Value = value
+				m.Bytes = nil
+				m.Rest = m.Rest[1+n:]
 				return true
 			}
 		case kind == protowire.BytesType && first < 0x80 && int(first)+2 <= len(m.Rest):
-			m.Value, m.Bytes, m.Rest = 0, m.Rest[2:2+first], m.Rest[2+first:]
+			m.Value = 0
+			m.Bytes = m.Rest[2 : 2+first]
+			m.Rest = m.Rest[2+first:]
 			return true
 		}
 	}
 	number, kind, n := protowire.ConsumeTag(m.Rest)
 	if n > 0 {
-		m.Rest, m.Number, m.Value, m.Bytes = m.Rest[n:], number, 0, nil
+		m.Rest = m.Rest[n:]
+		m.Number = number
+		m.Value = 0
+		m.Bytes = nil
 		switch kind {
 		case protowire.VarintType:
 			m.Value, n = protowire.ConsumeVarint(m.Rest)

@@ -252,7 +252,8 @@ func (a *analysis) stackOf(rec record) (p *process, key profile.SiteKey) {
 	if !found {
 		a.missingStacks++
 	}
-	inKernel, raw := rec.misc&miscMode != modeUser && (rec.misc&miscMode != 0 || s.ip>>63 != 0), s.abi != 0 && e.sampleType&sampleUserStack != 0
+	inKernel := rec.misc&miscMode != modeUser && (rec.misc&miscMode != 0 || s.ip>>63 != 0)
+	raw := s.abi != 0 && e.sampleType&sampleUserStack != 0
 	// A recorder that has unwound a sample may leave its registers in.
 	raw = raw && (len(s.stack) > 0 || !slices.Contains(a.chain, userMarker))
 	a.links = a.links[:0]
@@ -332,7 +333,8 @@ func (a *analysis) addNotes() {
 		p.AddProcess(&profile.Process{Client: a.recorder.String()})
 	}
 	// Newer perf repeats the losses of its ring buffers as lost samples.
-	p.Processes[0].Health.LostEvents, p.Incomplete = max(a.lost, a.lostSamples), a.cut
+	p.Processes[0].Health.LostEvents = max(a.lost, a.lostSamples)
+	p.Incomplete = a.cut
 	for _, note := range []struct {
 		count uint64
 		text  string

@@ -48,7 +48,8 @@ type deduplicator struct {
 
 // rewrite emits every record, with new tables.
 func (d *deduplicator) rewrite(emit func([]byte) error) error {
-	d.tables, d.Deduplicated = map[uint32]*stackTable{}, Deduplicated{}
+	d.tables = map[uint32]*stackTable{}
+	d.Deduplicated = Deduplicated{}
 	var s sample
 	var chain []uint64
 	var out []byte
@@ -65,7 +66,8 @@ func (d *deduplicator) rewrite(emit func([]byte) error) error {
 		if d.tables[s.pid] == nil {
 			d.tables[s.pid] = newStackTable(initialSlots)
 		}
-		head, tail := rec.whole[:recordHeaderSize+s.chainAt], rec.body[s.chainAt+8+len(s.chain):]
+		head := rec.whole[:recordHeaderSize+s.chainAt]
+		tail := rec.body[s.chainAt+8+len(s.chain):]
 		if s.hasStackID {
 			tail = tail[:len(tail)-8]
 		}
@@ -109,7 +111,8 @@ func (d *deduplicator) write(w io.Writer, dataSize uint64) error {
 	for _, feature := range slices.Sorted(maps.Keys(d.features)) {
 		contents := d.features[feature]
 		parts[0] = le.AppendUint64(le.AppendUint64(parts[0], offset), uint64(len(contents)))
-		parts, offset = append(parts, contents), offset+uint64(len(contents))
+		parts = append(parts, contents)
+		offset = offset + uint64(len(contents))
 	}
 	for _, part := range parts {
 		if err := emit(part); err != nil {

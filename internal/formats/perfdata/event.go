@@ -58,11 +58,17 @@ func (f *file) addEvent(attribute, ids []byte) error {
 	r := fields.Reader{Rest: attribute} // fields that an older attribute lacks read as 0
 	e := &event{kind: r.U32()}
 	r.U32() // size
-	e.config, e.period, e.sampleType, e.readFormat = r.U64(), r.U64(), r.U64(), r.U64()
+	e.config = r.U64()
+	e.period = r.U64()
+	e.sampleType = r.U64()
+	e.readFormat = r.U64()
 	flags := r.U64()
 	r.Bytes(24) // wake-up, breakpoint
-	e.branchType, e.registerMask, e.idOnAll = r.U64(), r.U64(), flags&idOnAllFlag != 0
-	e.userOnly, e.inherited = flags&userOnlyFlag != 0, flags&inheritFlag != 0
+	e.branchType = r.U64()
+	e.registerMask = r.U64()
+	e.idOnAll = flags&idOnAllFlag != 0
+	e.userOnly = flags&userOnlyFlag != 0
+	e.inherited = flags&inheritFlag != 0
 	if flags&frequencyFlag != 0 || e.period == 0 {
 		e.period = 1
 	}
@@ -89,7 +95,8 @@ func (f *file) eventOf(rec record) *event {
 	if len(f.events) == 1 || first.words(sampleID|sampleIdentifier) == 0 {
 		return first
 	}
-	before, after := first.words(sampleIP|sampleTID|sampleTime|sampleAddress), first.words(sampleStreamID|sampleCPU)
+	before := first.words(sampleIP | sampleTID | sampleTime | sampleAddress)
+	after := first.words(sampleStreamID | sampleCPU)
 	if first.sampleType&sampleIdentifier != 0 {
 		before, after = 0, 0
 	}

@@ -125,7 +125,8 @@ func addBuildID(ids map[string][]byte, rec record) {
 
 // debugFiles returns the whole libraries that simpleperf's debug-unwind mode embeds, by path.
 func (f *file) debugFiles() map[string][]byte {
-	files, contents := map[string][]byte{}, fields.Reader{Rest: f.features[featureDebugFiles]}
+	files := map[string][]byte{}
+	contents := fields.Reader{Rest: f.features[featureDebugFiles]}
 	for list := (fields.Message{Rest: f.features[featureDebugFileList]}); list.Next(); {
 		const pathField, sizeField = 1, 2
 		var size uint64

@@ -176,7 +176,9 @@ func (f *file) spill(stream io.Reader, limit int64) ([]byte, error) {
 }
 
 func (f *file) parse(image []byte) error {
-	f.image, f.byID, f.features = image, map[uint64]*event{}, map[int][]byte{}
+	f.image = image
+	f.byID = map[uint64]*event{}
+	f.features = map[int][]byte{}
 	r := fields.Reader{Rest: image}
 	switch string(r.Bytes(8)) {
 	case magic:

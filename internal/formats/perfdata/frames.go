@@ -59,7 +59,8 @@ func (a *analysis) frame(l link) uint32 {
 }
 
 func (a *analysis) describe(l link) profile.Frame {
-	frame, back := profile.Frame{Kind: profile.ExactPC, Address: l.pc, NoTable: l.noTable}, uint64(0)
+	frame := profile.Frame{Kind: profile.ExactPC, Address: l.pc, NoTable: l.noTable}
+	back := uint64(0)
 	if !l.exact {
 		frame.Kind, back = profile.ReturnAddress, 1
 	}
@@ -67,7 +68,8 @@ func (a *analysis) describe(l link) profile.Frame {
 	location, mapped := l.process.space.Locate(site)
 	switch {
 	case !mapped && l.inKernel:
-		frame.Module, frame.Function = a.profile.Module(profile.Module{Path: kernelPath}), a.kernelFunction(site)
+		frame.Module = a.profile.Module(profile.Module{Path: kernelPath})
+		frame.Function = a.kernelFunction(site)
 		return frame
 	case !mapped:
 		return frame
@@ -80,7 +82,8 @@ func (a *analysis) describe(l link) profile.Frame {
 		frame.Function = table.find(address, a.hasThumb())
 	}
 	if file := location.File; file != nil {
-		address, module.BuildID = location.Address, string(file.BuildID())
+		address = location.Address
+		module.BuildID = string(file.BuildID())
 		if symbol, ok := file.Symbol(address); ok {
 			frame.Function = symbol.Name
 		}
@@ -91,7 +94,9 @@ func (a *analysis) describe(l link) profile.Frame {
 	if frame.Function == "" && l.inKernel {
 		frame.Function = a.kernelSymbols().find(site)
 	}
-	frame.Module, frame.Address, frame.Function = a.profile.Module(module), address+back, elf.Demangle(frame.Function)
+	frame.Module = a.profile.Module(module)
+	frame.Address = address + back
+	frame.Function = elf.Demangle(frame.Function)
 	if frame.Function == "" && !l.inKernel && !location.HasFile() {
 		return a.nameGenerated(frame, l.process.pid, site)
 	}
@@ -143,7 +148,9 @@ func (a *analysis) link(address uint64, exact, inKernel bool, p *process) link {
 func (a *analysis) followChain(chain []uint64, inKernel, kernelOnly bool, p *process) (expanded bool) {
 	// Addresses that a recorder has unwound or stored are adjusted already; the kernel's are not.
 	userAdjusted := a.recorder == simpleperf || a.recorder == hiperf && a.layout.sampleType&sampleUserStack != 0
-	servers, first, inUser := a.sample.serverPIDs, true, false
+	servers := a.sample.serverPIDs
+	first := true
+	inUser := false
 	for _, address := range chain {
 		switch {
 		case address >= firstMarker:
@@ -156,7 +163,8 @@ func (a *analysis) followChain(chain []uint64, inKernel, kernelOnly bool, p *pro
 		case address <= 1, kernelOnly && !inKernel:
 		default:
 			adjusted := a.recorder == simpleperf || !inKernel && userAdjusted
-			a.links, first = append(a.links, a.link(address, first || adjusted, inKernel, p)), false
+			a.links = append(a.links, a.link(address, first || adjusted, inKernel, p))
+			first = false
 		}
 	}
 	return expanded

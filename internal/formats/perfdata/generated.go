@@ -66,7 +66,9 @@ func (a *analysis) nameGenerated(frame profile.Frame, pid uint32, site uint64) p
 	function := entry.Function()
 	frame.Function = function.Name
 	if function.Position != "" {
-		frame.Kind, frame.Address, frame.Module = profile.Script, 0, a.profile.Module(profile.Module{Path: function.Position})
+		frame.Kind = profile.Script
+		frame.Address = 0
+		frame.Module = a.profile.Module(profile.Module{Path: function.Position})
 	}
 	return frame
 }

@@ -46,7 +46,9 @@ func (s *sample) parse(body []byte, e *event, by recorder) bool {
 	word(sampleIdentifier)
 	s.ip = word(sampleIP)
 	ids := word(sampleTID)
-	s.pid, s.tid, s.time = uint32(ids), uint32(ids>>32), word(sampleTime)
+	s.pid = uint32(ids)
+	s.tid = uint32(ids >> 32)
+	s.time = word(sampleTime)
 	r.Array(uint64(e.words(sampleAddress|sampleID|sampleStreamID|sampleCPU)), 8)
 	if has(samplePeriod) {
 		s.period = r.U64()

@@ -84,7 +84,8 @@ func (t *stackTable) place(address, caller uint64) uint64 {
 	for left := t.tries; left > 0; {
 		switch t.nodes[uint32(index)] {
 		case 0:
-			t.nodes[uint32(index)], t.order = node, append(t.order, uint32(index))
+			t.nodes[uint32(index)] = node
+			t.order = append(t.order, uint32(index))
 			return index
 		case node:
 			return index
@@ -103,7 +104,10 @@ func (t *stackTable) resize() bool {
 	if 4*t.slots > maxSlots {
 		return false
 	}
-	t.windowStart, t.windowSize, t.slots, t.tries = t.windowStart+t.windowSize, 3*t.slots, 4*t.slots, t.tries+3
+	t.windowStart = t.windowStart + t.windowSize
+	t.windowSize = 3 * t.slots
+	t.slots = 4 * t.slots
+	t.tries = t.tries + 3
 	return true
 }
 
@@ -116,14 +120,16 @@ func (t *stackTable) appendChain(chain []uint64, id uint64) ([]uint64, bool) {
 		if node == 0 || taken == min(maxChain, uint64(len(t.nodes))) {
 			return chain, false
 		}
-		chain, index = append(chain, nodeAddress(node)), nodeCaller(node)
+		chain = append(chain, nodeAddress(node))
+		index = nodeCaller(node)
 	}
 	return chain, true
 }
 
 // importStackTables reads hiperf's feature 197. After an error it has the tables before the damage.
 func importStackTables(feature []byte) (map[uint32]*stackTable, error) {
-	tables, r := map[uint32]*stackTable{}, fields.Reader{Rest: feature}
+	tables := map[uint32]*stackTable{}
+	r := fields.Reader{Rest: feature}
 	if len(feature) == 0 {
 		return tables, nil
 	}

@@ -86,7 +86,10 @@ func (f *file) symbolTables() (map[string]*symbolTable, error) {
 
 func readHiperfTable(r *fields.Reader) (string, *symbolTable) {
 	const kernel, module = 0, 1
-	path, kind, codeAddress, codeOffset := string(counted(r)), r.U32(), r.U64(), r.U64()
+	path := string(counted(r))
+	kind := r.U32()
+	codeAddress := r.U64()
+	codeOffset := r.U64()
 	t := &symbolTable{openEnded: true}
 	t.buildID, _ = hex.DecodeString(string(counted(r))) // a damaged id matches no file
 	// Kind 2 was ELF before it was a kernel thread, so the code address decides.
@@ -126,7 +129,9 @@ func (t *simpleperfTable) read(entry []byte, feature int) bool {
 		return t.readMessage(entry)
 	}
 	r := fields.Reader{Rest: entry}
-	t.path, t.kind, t.codeAddress = string(r.Terminated()), uint64(r.U32()), r.U64()
+	t.path = string(r.Terminated())
+	t.kind = uint64(r.U32())
+	t.codeAddress = r.U64()
 	for range r.Times(uint64(r.U32())) {
 		t.symbols = append(t.symbols, symtab.Symbol{Address: r.U64(), Size: uint64(r.U32()), Name: r.Terminated()})
 	}
@@ -185,7 +190,8 @@ func (t *simpleperfTable) table() *symbolTable {
 	case t.kind == simpleperfELF:
 		table.addressing, table.bias = fromMapping, t.codeAddress
 	case t.kind == simpleperfModule:
-		table.addressing, table.bias = fromMapping, t.codeAddress-t.codeOffset
+		table.addressing = fromMapping
+		table.bias = t.codeAddress - t.codeOffset
 	}
 	return table
 }

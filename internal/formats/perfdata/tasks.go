@@ -120,7 +120,9 @@ func (a *analysis) onMmap(rec record, r *fields.Reader) error {
 	if pid != math.MaxUint32 && (pid != 0 || rec.misc&miscMode != modeKernel) {
 		p = a.process(pid)
 	}
-	a.mappings, p.frames, p.layout = append(a.mappings, m), nil, 0
+	a.mappings = append(a.mappings, m)
+	p.frames = nil
+	p.layout = 0
 	p.space.Map(placed)
 	return a.countMappings(p, 1)
 }
@@ -130,11 +132,15 @@ func (a *analysis) onComm(rec record, r *fields.Reader) {
 	if rec.misc&miscExec != 0 {
 		a.startProcess(pid)
 	}
-	a.threadNames[tid], a.process(pid).threads[tid] = string(upToZero(r.Rest)), true
+	a.threadNames[tid] = string(upToZero(r.Rest))
+	a.process(pid).threads[tid] = true
 }
 
 func (a *analysis) onFork(rec record, r *fields.Reader) error {
-	pid, parentPID, tid, parentTID := r.U32(), r.U32(), r.U32(), r.U32()
+	pid := r.U32()
+	parentPID := r.U32()
+	tid := r.U32()
+	parentTID := r.U32()
 	madeUp := a.recorder == linuxPerf && rec.misc&miscExec != 0 // for a task that was running already
 	if !madeUp {
 		a.threadNames[tid] = a.threadNames[parentTID]
@@ -171,16 +177,19 @@ func (a *analysis) onExit(r *fields.Reader) {
 // count adds a sample to its process and thread, which enter the profile with their first.
 func (a *analysis) count(p *process, s *sample, key profile.SiteKey) {
 	if p.recorded == nil {
-		p.recorded, p.threadIndex = &profile.Process{PID: int32(p.pid), Client: a.recorder.String()}, map[uint32]int{}
+		p.recorded = &profile.Process{PID: int32(p.pid), Client: a.recorder.String()}
+		p.threadIndex = map[uint32]int{}
 		p.index = a.profile.AddProcess(p.recorded)
 	}
 	i, seen := p.threadIndex[s.tid]
 	if !seen {
 		i = len(p.recorded.Threads)
-		p.threadIndex[s.tid], p.recorded.Threads = i, append(p.recorded.Threads, profile.Thread{TID: int32(s.tid)})
+		p.threadIndex[s.tid] = i
+		p.recorded.Threads = append(p.recorded.Threads, profile.Thread{TID: int32(s.tid)})
 	}
 	thread := &p.recorded.Threads[i]
-	thread.Name, p.recorded.Name = a.threadNames[s.tid], a.threadNames[p.pid]
+	thread.Name = a.threadNames[s.tid]
+	p.recorded.Name = a.threadNames[p.pid]
 	if a.arch != nil {
 		p.recorded.Arch = p.space.Arch().Name
 	}

@@ -55,7 +55,8 @@ func (s *Snapshot) name(frame unwind.Frame) Frame {
 	if !ok {
 		return named
 	}
-	named.Module, named.Address = location.Path, Hex(location.Address+frame.PC-frame.Site())
+	named.Module = location.Path
+	named.Address = Hex(location.Address + frame.PC - frame.Site())
 	if location.File != nil {
 		if _, library, ok := strings.Cut(filepath.Base(location.File.Name()), filepath.Base(location.Path)+"!"); ok {
 			named.Module += "!" + library

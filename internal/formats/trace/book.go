@@ -99,7 +99,9 @@ func (b *book) continueInNextPart() {
 
 // begin starts an interval that ends now.
 func (b *book) begin(now time.Duration) {
-	b.moment, b.stage, b.end = profile.Moment{Time: now, Changes: b.moment.Changes[:0]}, inside, max(b.end, now)
+	b.moment = profile.Moment{Time: now, Changes: b.moment.Changes[:0]}
+	b.stage = inside
+	b.end = max(b.end, now)
 	if b.derived && b.window.from > 0 && now <= b.window.from {
 		b.stage = before
 	} else if b.derived && b.window.to > 0 && now > b.window.to {
@@ -118,7 +120,8 @@ func (b *book) setLedger(ledger profile.Ledger, totals row, highest int64) {
 		highest = max(highest, totals.peakBytes)
 	}
 	b.watchForSpike(ledger, before.LeakedBytes, totals.liveBytes, highest, newPeak)
-	b.Totals[ledger], b.moment.Highest[ledger] = totals.counters(), highest
+	b.Totals[ledger] = totals.counters()
+	b.moment.Highest[ledger] = highest
 }
 
 func (b *book) setSite(index uint32, next row) {
@@ -180,7 +183,8 @@ func (b *book) update(id int64, t *tally, ledger profile.Ledger, next row) bool 
 		// The peak rises only in commit, so this row comes after it.
 		next = next.since(b.bases[id])
 		held := t.at(peak)
-		next.peakAllocations, next.peakBytes = held.peakAllocations, held.peakBytes
+		next.peakAllocations = held.peakAllocations
+		next.peakBytes = held.peakBytes
 	}
 	t.row, t.peakSeen = next, peak
 	return true
@@ -194,7 +198,8 @@ func (b *book) commit(rss int64) {
 	for ledger := range profile.Ledgers {
 		totals := &b.Totals[ledger]
 		totals.PeakBytes = max(totals.PeakBytes, totals.LeakedBytes)
-		b.moment.Live[ledger], b.moment.Highest[ledger] = totals.LeakedBytes, max(b.moment.Highest[ledger], totals.LeakedBytes)
+		b.moment.Live[ledger] = totals.LeakedBytes
+		b.moment.Highest[ledger] = max(b.moment.Highest[ledger], totals.LeakedBytes)
 		b.moment.Allocations += totals.Allocations
 	}
 	b.moment.RSS = rss

@@ -164,7 +164,9 @@ func (t *symbolTable) index() {
 			s.Address = uint64(le.Uint32(entry[4:]) &^ 1) // less the Thumb bit
 			s.Size, info = uint64(le.Uint32(entry[8:])), entry[12]
 		default:
-			s.Address, s.Size, info = le.Uint64(entry[8:]), le.Uint64(entry[16:]), entry[4]
+			s.Address = le.Uint64(entry[8:])
+			s.Size = le.Uint64(entry[16:])
+			info = entry[4]
 		}
 		nameAt := uint64(le.Uint32(entry))
 		isFunction := info&15 == typeFunction || info&15 == typeIndirect

@@ -64,7 +64,8 @@ func (f *Follower) findFiles(paths []string) (canFollow bool, err error) {
 	}
 	if f.own == nil {
 		f.own = newOwnReader(&reader{Options: Options{Running: true}, profile: profile.New(), allowance: new(allowance)})
-		f.own.profile.Running, f.own.timekeeper.MostChanges = true, followedChanges
+		f.own.profile.Running = true
+		f.own.timekeeper.MostChanges = followedChanges
 	}
 	for _, path := range paths {
 		if slices.ContainsFunc(f.files, func(known *ownFile) bool { return known.path == path }) {

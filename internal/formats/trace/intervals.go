@@ -129,7 +129,8 @@ func (f *ownFile) addReachability(process *ownProcess, m *pb.Reachability) error
 	if n := len(m.Site); len(m.LostBytes) != n || len(m.IndirectlyLostBytes) != n || len(m.ReachableBytes) != n {
 		return fmt.Errorf("reachability: %w", errUnequalLists)
 	}
-	process.LeakChecked, process.reachability = true, map[uint32]profile.Counters{}
+	process.LeakChecked = true
+	process.reachability = map[uint32]profile.Counters{}
 	for i, site := range m.Site {
 		account, err := f.account(process, uint64(site))
 		if err != nil {

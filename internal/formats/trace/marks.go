@@ -146,7 +146,8 @@ func (f *ownFile) readSurvivors(process *ownProcess, m *pb.Survivors) ([]profile
 
 // countSurvivors replaces each site's net rise by what was really allocated in the window and is still live.
 func (b *book) countSurvivors() {
-	beganInside, reachedWindow := len(b.bases) == 0, len(b.Timeline) > 0
+	beganInside := len(b.bases) == 0
+	reachedWindow := len(b.Timeline) > 0
 	if !b.derived || !b.byMarks() || beganInside || !reachedWindow {
 		return
 	}

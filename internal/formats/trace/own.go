@@ -245,9 +245,15 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 		process.startedNs = m.StartedNs
 		f.givePreviews(process)
 	}
-	process.part, f.ownReader.processes[key], f.processes[m.Id] = f.recording.Part, process, process
-	process.Name, process.Arch, process.Client, process.Attached = string(m.Name), m.Arch, m.Client, m.Attached
-	process.Health.DropsUncounted, process.Command = m.DropsUncounted, nil
+	process.part = f.recording.Part
+	f.ownReader.processes[key] = process
+	f.processes[m.Id] = process
+	process.Name = string(m.Name)
+	process.Arch = m.Arch
+	process.Client = m.Client
+	process.Attached = m.Attached
+	process.Health.DropsUncounted = m.DropsUncounted
+	process.Command = nil
 	for _, word := range m.Command {
 		process.Command = append(process.Command, string(word))
 	}
@@ -334,7 +340,8 @@ func (f *ownFile) addSites(message []byte) error {
 		return err
 	}
 	room := f.roomFor(len(c[nodes]), len(f.sites), cap(f.sites), siteCost)
-	f.sites, f.live = profile.Reserve(f.sites, room), profile.Reserve(f.live, room)
+	f.sites = profile.Reserve(f.sites, room)
+	f.live = profile.Reserve(f.live, room)
 	f.profile.Reserve(0, room)
 	if len(f.books) == 1 {
 		f.books[0].accounts = profile.Reserve(f.books[0].accounts, room)

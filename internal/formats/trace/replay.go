@@ -31,11 +31,18 @@ func (f *stockFile) startReplay(process *stockProcess) {
 	if f.whole != nil {
 		for _, whole := range f.whole.profile.Processes {
 			if whole.PID == process.PID {
-				r.whole, options.SampledMappings = whole, whole.Client != "native"
-				process.Name, process.Command, process.Health = whole.Name, whole.Command, whole.Health
-				process.Arch, process.Client, process.Attached = whole.Arch, whole.Client, whole.Attached
+				r.whole = whole
+				options.SampledMappings = whole.Client != "native"
+				process.Name = whole.Name
+				process.Command = whole.Command
+				process.Health = whole.Health
+				process.Arch = whole.Arch
+				process.Client = whole.Client
+				process.Attached = whole.Attached
 				process.Allocator = whole.Allocator
-				process.Title, process.Started, process.Ended = whole.Title, whole.Started, whole.Ended
+				process.Title = whole.Title
+				process.Started = whole.Started
+				process.Ended = whole.Ended
 			}
 		}
 		for _, site := range f.whole.profile.Sites {
@@ -61,7 +68,12 @@ func (ev *stockEvent) apply() {
 		p.heap.Stacks.Extend(path[:1], []uint32{ev.node})
 	}
 	e := &p.event
-	e.Kind, e.TID, e.Time, e.Addr, e.Size, e.Text = ev.Kind, ev.TID, ev.Time, ev.Addr, ev.Size, ev.Text
+	e.Kind = ev.Kind
+	e.TID = ev.TID
+	e.Time = ev.Time
+	e.Addr = ev.Addr
+	e.Size = ev.Size
+	e.Text = ev.Text
 	p.heap.Apply(e, path[1])
 }
 
@@ -126,6 +138,8 @@ func (p *stockProcess) finishReplay() {
 	p.Name = cmp.Or(p.Name, threadName(uint32(p.PID)))
 	p.setHistogram(p.heap.Histogram())
 	if h := p.heap.Health; p.whole == nil {
-		p.Health.UnknownFrees, p.Health.ReplacedBlocks, p.Health.LapsedFrees = h.UnknownFrees, h.ReplacedBlocks, h.LapsedFrees
+		p.Health.UnknownFrees = h.UnknownFrees
+		p.Health.ReplacedBlocks = h.ReplacedBlocks
+		p.Health.LapsedFrees = h.LapsedFrees
 	}
 }

@@ -37,7 +37,8 @@ func (b *book) addToSpike(a *account, old row) {
 // mostHeldBriefly estimates the most that a site held at once of the blocks that it both
 // allocated and freed between two rows. Temporary blocks follow one another, so they count as one.
 func mostHeldBriefly(old, next row) int64 {
-	allocations, bytes := next.allocations-old.allocations, next.allocatedBytes-old.allocatedBytes
+	allocations := next.allocations - old.allocations
+	bytes := next.allocatedBytes - old.allocatedBytes
 	if allocations <= 0 {
 		return 0
 	}

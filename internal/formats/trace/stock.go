@@ -68,11 +68,14 @@ func (r *stockReader) read(source *file, whole *ownFile) error {
 	f := &stockFile{reader: r.reader, file: source, whole: whole, buildIDs: map[string]string{}, resolvers: map[int32]*stackResolver{}}
 	i := slices.IndexFunc(r.streams, func(s *stream) bool { return !s.own && whole == nil && proto.Equal(s.config, source.config) })
 	if i < 0 {
-		i, r.streams = len(r.streams), append(r.streams, &stream{config: source.config, processes: map[int32]*stockProcess{}})
+		i = len(r.streams)
+		r.streams = append(r.streams, &stream{config: source.config, processes: map[int32]*stockProcess{}})
 	}
 	f.stream = r.streams[i]
 	if whole != nil {
-		f.stream.own, f.stream.start, f.stream.started = true, int64(source.recording.StartNs), true
+		f.stream.own = true
+		f.stream.start = int64(source.recording.StartNs)
+		f.stream.started = true
 		for _, module := range whole.profile.Modules {
 			f.buildIDs[module.Path] = module.BuildID
 		}
@@ -170,7 +173,8 @@ func (f *stockFile) process(pid int32) (*stockProcess, *stackResolver, error) {
 
 func (f *stockFile) addStatistics(now int64, m *pb.RecordStatisticsEvent) error {
 	if s := f.stream; !s.started {
-		s.start, s.started = now-int64(f.config.GetStatisticsInterval())*1e9, true
+		s.start = now - int64(f.config.GetStatisticsInterval())*1e9
+		s.started = true
 	}
 	process, resolver, err := f.process(int32(m.Pid))
 	if err != nil || process.replay != nil {

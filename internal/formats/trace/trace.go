@@ -107,7 +107,8 @@ func (r *reader) inspectAll(paths []string) ([]*file, error) {
 			return nil, fmt.Errorf("%s is given twice", path)
 		}
 		f.verified = r.Running // it has no hash yet
-		files, r.rotated = append(files, f), r.rotated || f.recording.GetPart() > 0
+		files = append(files, f)
+		r.rotated = r.rotated || f.recording.GetPart() > 0
 	}
 	for _, f := range files {
 		passes := int64(1)

@@ -118,7 +118,9 @@ const (
 
 func (r registers) calling(pc, sp, control uint64) registers {
 	const direction = 1 << 10
-	r.Rip, r.Rsp, r.Rbx = pc, sp, control
+	r.Rip = pc
+	r.Rsp = sp
+	r.Rbx = control
 	r.Orig_rax = ^uint64(0) // no call is to restart
 	r.Eflags &^= direction
 	return r

@@ -108,7 +108,9 @@ const (
 
 func (r registers) calling(pc, sp, control uint64) registers {
 	const branchType = 3 << 10
-	r.Pc, r.Sp, r.Regs[19] = pc, sp, control
+	r.Pc = pc
+	r.Sp = sp
+	r.Regs[19] = control
 	r.Pstate &^= branchType
 	return r
 }

@@ -53,7 +53,10 @@ func (t *Thread) continueTransfer() error {
 		}
 		f := &stack.Frame
 		f.Done += r.Rax
-		r.Rdi, r.Rsi, r.Rdx, r.R10 = f.Rdi, f.Rsi, f.Rdx, f.R10
+		r.Rdi = f.Rdi
+		r.Rsi = f.Rsi
+		r.Rdx = f.Rdx
+		r.R10 = f.R10
 	}
 	r.Rsp = (stack.Frame.Rsp - RedZone - uint64(binary.Size(stack))) &^ 15
 	if !stack.skipDone(&r, memory) || writeAt(memory, r.Rsp, &stack) != nil {

@@ -71,7 +71,9 @@ func (s *scan) deadStacks() (dead []span) {
 			continue
 		}
 		// Only the lowest stack in a region is known to begin where the region does.
-		whole, end, known := span{r.Start, r.End}, r.End, false
+		whole := span{r.Start, r.End}
+		end := r.End
+		known := false
 		lower := func(address uint64, isOwnStack bool) {
 			if whole.holds(address) && address < end {
 				end, known = address, isOwnStack
@@ -121,7 +123,10 @@ func (s *scan) findHeaps(r *region, run span) {
 		heapBytes = 1 << 20
 	}
 	for at := (run.start + heapBytes - 1) &^ (heapBytes - 1); at < run.end; at += heapBytes {
-		arena, previous, size, usable := s.wordAt(at, 0), s.wordAt(at, 1), s.wordAt(at, 2), s.wordAt(at, 3)
+		arena := s.wordAt(at, 0)
+		previous := s.wordAt(at, 1)
+		size := s.wordAt(at, 2)
+		usable := s.wordAt(at, 3)
 		if arena%heapBytes-1 < 128 && previous%heapBytes == 0 && size-1 < usable && usable <= min(heapBytes, r.End-at) {
 			s.heaps = append(s.heaps, span{at, at + usable})
 		}

@@ -95,7 +95,8 @@ func (s *screen) rows() (rows []row) {
 
 // lines returns a whole screen. A size of 0 is the usual one.
 func (s *screen) lines(width, height int) []string {
-	width, height = max(20, cmp.Or(width, 80)), max(3, cmp.Or(height, 24))
+	width = max(20, cmp.Or(width, 80))
+	height = max(3, cmp.Or(height, 24))
 	lines := append(s.summary(width), "", s.heading())
 	for _, r := range s.rows() {
 		if len(lines) >= height {
@@ -118,7 +119,9 @@ func (s *screen) summary(width int) []string {
 	var rss int64
 	for _, moment := range s.now.Timeline {
 		rss = cmp.Or(moment.RSSBytes, rss)
-		times, heap, resident = append(times, moment.Seconds), append(heap, moment.HeapHighest), append(resident, rss)
+		times = append(times, moment.Seconds)
+		heap = append(heap, moment.HeapHighest)
+		resident = append(resident, rss)
 	}
 	graphWidth := max(8, width-40)
 	lines := []string{

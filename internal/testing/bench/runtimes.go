@@ -11,7 +11,8 @@ func allocators() {
 	archive := strings.TrimSpace(output("cc", "-print-file-name=libjemalloc_pic.a"))
 	output("cc", "-O2", "-pthread", "-o", "churn-shared", "churn.c", "-ljemalloc")
 	output("cc", "-O2", "-pthread", "-o", "churn-linked", "churn.c", archive, "-lm", "-lstdc++")
-	shared, linked := []string{"./churn-shared", "1", "3000000"}, []string{"./churn-linked", "1", "3000000"}
+	shared := []string{"./churn-shared", "1", "3000000"}
+	linked := []string{"./churn-linked", "1", "3000000"}
 	c := inRounds(3**runs, shared, ours(shared...), linked, ours(linked...))
 	if got := recorded("ours.htrace").Allocations; got < 3000000 {
 		check(fmt.Errorf("with jemalloc linked in, %.0f allocations were recorded", got))

@@ -90,7 +90,8 @@ func stock(checkout string) {
 	output("go", "-C", checkout, "test", "-c", "-o", must(os.Getwd())+"/daemon.test", "./daemon/internal/record")
 	names := []string{"StockDWARF", "StockUnseenDWARF", "StockFP"}
 	var loop []float64
-	times, allocations := make([][]float64, len(names)), make([]string, len(names))
+	times := make([][]float64, len(names))
+	allocations := make([]string, len(names))
 	for range *runs {
 		loop = append(loop, numberAfter("", output("./unwind_loop")))
 		for i, name := range names {

@@ -43,9 +43,11 @@ func BinaryFor(t testing.TB, arch string) string {
 	build, _ := builds.LoadOrStore(arch, sync.OnceValues(func() (string, error) {
 		path := filepath.Join(buildDir, arch, "nativehook")
 		cmd := exec.Command("go", "build", "-o", path, ".")
-		cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
+		cmd.Dir = Root()
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
 		if arch == runtime.GOARCH && hasRaceDetector() {
-			cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")
+			cmd.Args = slices.Insert(cmd.Args, 2, "-race")
+			cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
 		}
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("go build: %w\n%s", err, out)

@@ -65,7 +65,8 @@ func Bytes(data []byte) Result {
 		return c.Result
 	}
 	length := binary.LittleEndian.Uint64(data[8:])
-	c.Finished, c.startedAt = length == uint64(len(data)), binary.LittleEndian.Uint64(data[68:])
+	c.Finished = length == uint64(len(data))
+	c.startedAt = binary.LittleEndian.Uint64(data[68:])
 	c.demand(length > 1024 && length >= uint64(len(data)), "F1", "the header's length is %d in a file of %d bytes", length, len(data))
 	c.demand(binary.LittleEndian.Uint64(data[60:]) != 0 && c.startedAt != 0, "F1", "the header has no clocks")
 	var records uint32
@@ -166,7 +167,8 @@ func fields(message []byte) (all []field) {
 		if n < 0 {
 			return all
 		}
-		f, body := field{number: number, kind: kind}, message[protowire.SizeTag(number):n]
+		f := field{number: number, kind: kind}
+		body := message[protowire.SizeTag(number):n]
 		if kind == protowire.BytesType {
 			f.bytes, _ = protowire.ConsumeBytes(body)
 		} else {
