@@ -125,6 +125,7 @@ func TestBlocksOver4GiB(t *testing.T) {
 }
 
 func TestMappingsAndPoolsStayApartFromTheHeap(t *testing.T) {
+	t.Parallel()
 	program := buildProgram(t, "counting.c")
 	for mode, options := range nativeModes {
 		t.Run(mode, func(t *testing.T) {

@@ -68,6 +68,7 @@ func memcheckSums(t *testing.T, argv ...string) leakSums {
 }
 
 func TestLeakCheckSums(t *testing.T) {
+	t.Parallel()
 	program := buildProgram(t, "leaks.c")
 	for scenario, want := range map[string]leakSums{
 		"lists":    {100 + 32 + 300000, 900 + 128 + 240 + 300000, 7 * 48},

@@ -11,6 +11,7 @@ import (
 )
 
 func TestChildrenAreRecordedApart(t *testing.T) {
+	t.Parallel()
 	program := buildProgram(t, "lifetime.c")
 	wrapper := filepath.Join(t.TempDir(), "wrapper")
 	if err := os.WriteFile(wrapper, []byte("#!/bin/sh\n\"$1\" after_exec\nexec \"$1\" after_exec\n"), 0o700); err != nil {

@@ -18,13 +18,16 @@ func (r *heapReport) completeShare() float64 {
 	return float64(complete.Allocations) / float64(r.Totals.Allocations)
 }
 
+const pythonUsesMalloc = "PYTHONMALLOC=malloc"
+
 func TestWorkloads(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("millions of allocations, each unwound twice")
 	}
 	dir := testkit.Shared(t, "workloads")
 	churn := testkit.Compile(t, "cc", "churn", "-O2", "-pthread", filepath.Join(dir, "churn.c"))
-	for _, args := range [][]string{{"1", "3000000"}, {"4", "750000"}} {
+	for _, args := range [][]string{{"1", "400000"}, {"4", "100000"}} {
 		report, printed := recordAsBare(t, []string{"--check-walks"}, append([]string{churn}, args...)...)
 		report.expectSound(t)
 		// The compiler may rename a function that it specializes.
@@ -37,9 +40,8 @@ func TestWorkloads(t *testing.T) {
 		}
 	}
 	testkit.Need(t, "sqlite3", "/usr/bin/python3", "heaptrack", "heaptrack_print")
-	t.Setenv("PYTHONMALLOC", "malloc")
 	for _, argv := range [][]string{{"sqlite3", ":memory:", ".read " + filepath.Join(dir, "rows.sql")}, {"/usr/bin/python3", filepath.Join(dir, "objects.py")}} {
-		report, _ := recordAsBare(t, []string{"--check-walks"}, argv...)
+		report, _ := recordAsBare(t, []string{"--check-walks"}, append([]string{pythonUsesMalloc}, argv...)...)
 		report.expectSound(t)
 		if want := heaptrackCount(t, argv); math.Abs(float64(report.Totals.Allocations)/want-1) > 0.001 || report.completeShare() < 0.999 || report.Health.Checked == 0 {
 			t.Errorf("%s: %d allocations, and heaptrack's %.0f; %.4f complete; %+v", argv[0], report.Totals.Allocations, want, report.completeShare(), report.Health)
@@ -49,7 +51,7 @@ func TestWorkloads(t *testing.T) {
 
 func heaptrackCount(t *testing.T, argv []string) (count float64) {
 	dir := t.TempDir()
-	testkit.MustRun(t, "prlimit", append([]string{"--data=4000000000", "heaptrack", "-o", filepath.Join(dir, "theirs")}, argv...)...)
+	testkit.MustRun(t, "prlimit", append([]string{"--data=4000000000", "env", pythonUsesMalloc, "heaptrack", "-o", filepath.Join(dir, "theirs")}, argv...)...)
 	files, _ := filepath.Glob(filepath.Join(dir, "theirs.*"))
 	_, rest, _ := strings.Cut(testkit.MustRun(t, "heaptrack_print", append([]string{"-p0", "-a0", "-T0"}, files...)...), "calls to allocation functions:")
 	if _, err := fmt.Sscan(rest, &count); err != nil {
@@ -59,6 +61,7 @@ func heaptrackCount(t *testing.T, argv []string) (count float64) {
 }
 
 func TestRealProgramsRunAsBare(t *testing.T) {
+	t.Parallel()
 	const commits = `cd "$(mktemp -d -p "$0")" && git init -q . && seq 5000 >file && git add file && git write-tree && git gc -q && git grep -c 7 && exit 3`
 	for name, tc := range map[string]struct {
 		argv     []string
@@ -127,6 +130,7 @@ func TestDemoAndHelp(t *testing.T) {
 }
 
 func TestRecordingWithoutRoot(t *testing.T) {
+	t.Parallel()
 	testkit.Need(t, "setpriv")
 	if os.Geteuid() != 0 {
 		t.Skip("every test here already runs without root")

@@ -50,6 +50,7 @@ func recordQuestions(t *testing.T, args ...string) string {
 }
 
 func TestEachViewFindsItsFunction(t *testing.T) {
+	t.Parallel()
 	program := buildQuestions(t, "-O2")
 	for _, mode := range [][]string{nil, {"--events"}} {
 		trace := recordQuestions(t, append(mode, "--", program)...)
@@ -71,6 +72,7 @@ func TestEachViewFindsItsFunction(t *testing.T) {
 }
 
 func TestLinesAgreeWithAddr2line(t *testing.T) {
+	t.Parallel()
 	testkit.Need(t, "addr2line", "objcopy")
 	discriminator := regexp.MustCompile(` \(discriminator \d+\)`)
 	for _, flags := range [][]string{{"-O2", "-gdwarf-4"}, {"-O2", "-gdwarf-5", "-gz"}} {
@@ -105,6 +107,7 @@ func TestLinesAgreeWithAddr2line(t *testing.T) {
 }
 
 func TestCompareAndGate(t *testing.T) {
+	t.Parallel()
 	old := recordQuestions(t, "--", buildQuestions(t, "-O0"))
 	trace := recordQuestions(t, "--", buildQuestions(t, "-O2", "-g"), "1500")
 	if got := ask(t, trace, "--base", old).Stacks; len(got) != 1 || got[0].Leaked != 50_000 {

@@ -9,6 +9,7 @@ import (
 )
 
 func TestRotatedPartsOpenAloneAndTogether(t *testing.T) {
+	t.Parallel()
 	program := buildProgram(t, "counting.c")
 	for _, keep := range []string{"0", "3"} {
 		r := newRecorder(t, []string{"--events", "--set", "max_file_size=1M", "--set", "max_files=" + keep}, program, "across_threads")

@@ -10,6 +10,7 @@ import (
 )
 
 func TestStacksEqualBacktrace(t *testing.T) {
+	t.Parallel()
 	for name, build := range map[string][]string{
 		"PIE":            {"cc"},
 		"fixed address":  {"cc", "-no-pie"},
@@ -64,6 +65,7 @@ var awkwardStacks = map[string]map[string]blocks{
 }
 
 func TestAwkwardStacks(t *testing.T) {
+	t.Parallel()
 	program := buildProgram(t, "stacks.c")
 	for scenario, want := range awkwardStacks {
 		for _, options := range [][]string{nil, {"--check-walks"}} {

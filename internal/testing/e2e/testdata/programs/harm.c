@@ -1,11 +1,13 @@
 // Programs that do what a careless profiler would not survive. Each prints "ok" at its end.
 #include "scenario.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -22,7 +24,7 @@ static void ok(void) { CHECK(write(1, "ok\n", 3) == 3); }
 FRAME static void counted(void) { keep(malloc(100)); }
 
 static void run_on(char *stack, size_t bytes) {
-    static ucontext_t back, coroutine;
+    static __thread ucontext_t back, coroutine;
     getcontext(&coroutine);
     coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = bytes};
     coroutine.uc_link = &back;
@@ -60,7 +62,23 @@ FRAME static void unmapped_coroutines(char **args) {
 
 static sigjmp_buf after_alarm;
 
-static void jump_back(int signal) { siglongjmp(after_alarm, signal); }
+#if defined __x86_64__
+#define INTERRUPTED_PC gregs[REG_RIP]
+#elif defined __aarch64__
+#define INTERRUPTED_PC pc
+#else
+#define INTERRUPTED_PC arm_pc
+#endif
+
+// A jump out of glibc's own allocator would corrupt its lists, recorded or not, so that alarm is put off.
+static void jump_back(int signal, siginfo_t *unused, void *context) {
+    (void)unused;
+    Dl_info module;
+    void *pc = (void *)((ucontext_t *)context)->uc_mcontext.INTERRUPTED_PC;
+    bool is_in_libc = dladdr(pc, &module) && strstr(module.dli_fname, "/libc.so");
+    if (!is_in_libc) siglongjmp(after_alarm, signal);
+    ualarm(100, 0);
+}
 
 FRAME static void from_a_deeper_frame(void) {
     volatile char padding[6000];
@@ -69,10 +87,9 @@ FRAME static void from_a_deeper_frame(void) {
     padding[1] = padding[0];
 }
 
-// The blocks fit glibc's cache for the thread, which takes no lock that a jump could leave held.
 FRAME static void jumps(char **args) {
     (void)args;
-    signal(SIGALRM, jump_back);
+    sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = jump_back, .sa_flags = SA_SIGINFO}, NULL);
     for (volatile int round = 0; round < 10; round++) {
         free(keep(malloc(500)));
         if (sigsetjmp(after_alarm, 1)) continue;
