@@ -19,7 +19,7 @@ func TestConfigCommand(t *testing.T) {
 		}
 	}
 	expectRun(t, 2, `bad.toml: line 2: unknown key "smb_page" (the nearest is "smb_pages")`, "config", putFile(t, dir, "bad.toml", "pid = 1\nsmb_page = 4\n"))
-	expectRun(t, 2, `release "5.0.1"`, "config", path, "--dialect", "5.0.1")
+	expectRun(t, 2, `the wire of release "5.0.1" is not known`, "config", path, "--dialect", "5.0.1")
 	expectRun(t, 2, "try --dialect 5.0.0, and then --dialect 5.0.3", "config", path, "--dialect", "OpenHarmony-5.0.1.115")
 	expectJSON(t, `{"smb_pages": 1024, "max_stack_depth": 1024, "statistics_interval": 1, "memtrace_enable": true}`, "config", "--client", "native", "--format", "json")
 	expectRun(t, 2, "the presets are", "config", "leeks")
