@@ -75,9 +75,12 @@ func (s *Session) isChildOfAttached(peer *unix.Ucred) bool {
 
 // detachChildren gives the forked children of attached processes their own functions back.
 func (s *Session) detachChildren() {
+	if s.children == nil {
+		return
+	}
 	for _, process := range s.Summaries() {
 		isAttached := slices.ContainsFunc(s.attached, func(parent access.Process) bool { return parent.PID == process.PID })
-		if s.children == nil || isAttached {
+		if isAttached {
 			continue
 		}
 		if err := (&Attachment{pid: process.PID}).Detach(); err != nil {

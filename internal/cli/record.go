@@ -174,16 +174,18 @@ func chooseAllNamed(hook *pb.NativeHookConfig) error {
 	if name == "" || hook.StartupMode {
 		return usagef("--all goes with -n NAME")
 	}
+	var named []int32
 	for _, pid := range slices.Sorted(slices.Values(procfs.IDs("/proc"))) {
 		ownName := procfs.Name(pid) // a zombie or a kernel thread has none
 		if pid != os.Getpid() && ownName != "" && (ownName == name || procfs.Comm(pid) == name) {
-			hook.ExpandPids = append(hook.ExpandPids, int32(pid))
-			hook.ProcessName = ""
+			named = append(named, int32(pid))
 		}
 	}
-	if hook.ProcessName != "" {
+	if len(named) == 0 {
 		return fmt.Errorf("no process is called %s", name)
 	}
+	hook.ExpandPids = append(hook.ExpandPids, named...)
+	hook.ProcessName = ""
 	return nil
 }
 

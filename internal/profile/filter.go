@@ -92,8 +92,8 @@ func (p *Profile) Suppress(patterns []*regexp.Regexp) {
 				leak.PinnedBytes = 0
 				site.Subtract(leak)
 				p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(leak)
-				blocks = blocks + leak.LeakedAllocations
-				bytes = bytes + leak.LeakedBytes
+				blocks += leak.LeakedAllocations
+				bytes += leak.LeakedBytes
 			}
 		}
 	}

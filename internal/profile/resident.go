@@ -158,12 +158,12 @@ func (p *Profile) residenceOver(base *Profile) Residence {
 }
 
 func (c Census) less(base *Census) *Census {
-	c.Total = c.Total - base.Total
-	c.PSS = c.PSS - base.PSS
-	c.Swap = c.Swap - base.Swap
-	c.LazyFree = c.LazyFree - base.LazyFree
-	c.HugeTLB = c.HugeTLB - base.HugeTLB
-	c.LiveHeap = c.LiveHeap - base.LiveHeap
+	c.Total -= base.Total
+	c.PSS -= base.PSS
+	c.Swap -= base.Swap
+	c.LazyFree -= base.LazyFree
+	c.HugeTLB -= base.HugeTLB
+	c.LiveHeap -= base.LiveHeap
 	for class := range Classes {
 		c.Bytes[class] -= base.Bytes[class]
 	}

@@ -67,15 +67,16 @@ func (in *injection) attach(options hook.NativeOptions, serve func(*hook.Native,
 }
 
 // HasClient reports whether an attach has loaded a client into a process, or into the one that forked it.
-func HasClient(pid int) bool {
+func HasClient(pid int) bool { return mapsContain(pid, " /memfd:libnativehook-") }
+
+func mapsContain(pid int, text string) bool {
 	maps, _ := os.ReadFile(procfs.Path(liveThread(pid), "maps"))
-	return strings.Contains(string(maps), " /memfd:libnativehook-")
+	return strings.Contains(string(maps), text)
 }
 
 // Detach gives a process its own functions back. One that has ended needs nothing.
 func Detach(pid, generation int) error {
-	maps, _ := os.ReadFile(procfs.Path(liveThread(pid), "maps"))
-	if !strings.Contains(string(maps), " /memfd:nativehook ") {
+	if !mapsContain(pid, " /memfd:nativehook ") {
 		return nil // it has exited, or runs another program
 	}
 	err := inject(pid, func(in *injection) error {

@@ -108,8 +108,9 @@ func (in *injection) inspect() (err error) {
 	if err != nil {
 		return ptrace.Explain(tid, err)
 	}
-	uids := procfs.Numbers(tid, "Uid")
-	gids := procfs.Numbers(tid, "Gid")
+	status := procfs.ReadStatus(tid)
+	uids := status.Numbers("Uid")
+	gids := status.Numbers("Gid")
 	if len(uids) < 2 || len(gids) < 2 {
 		return ptrace.ErrGone
 	}

@@ -79,7 +79,8 @@ func (l *Loop) judgeMappedMemory() {
 	var mapped uint64 // by the program itself, at the peak of its mappings
 	for site := stats.SiteID(1); int(site) <= l.heap.SiteCount(); site++ {
 		if l.heap.Site(site).Type == stats.Mmap && !l.isAllocatorsMapping(site) {
-			mapped += max(l.heap.Counters(site).PeakBytes, l.heap.Counters(site).LiveBytes)
+			counters := l.heap.Counters(site)
+			mapped += max(counters.PeakBytes, counters.LiveBytes)
 		}
 	}
 	heap, _ := l.heap.Totals(stats.Malloc)

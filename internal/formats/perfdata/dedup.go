@@ -112,7 +112,7 @@ func (d *deduplicator) write(w io.Writer, dataSize uint64) error {
 		contents := d.features[feature]
 		parts[0] = le.AppendUint64(le.AppendUint64(parts[0], offset), uint64(len(contents)))
 		parts = append(parts, contents)
-		offset = offset + uint64(len(contents))
+		offset += uint64(len(contents))
 	}
 	for _, part := range parts {
 		if err := emit(part); err != nil {

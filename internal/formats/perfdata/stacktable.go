@@ -104,10 +104,10 @@ func (t *stackTable) resize() bool {
 	if 4*t.slots > maxSlots {
 		return false
 	}
-	t.windowStart = t.windowStart + t.windowSize
+	t.windowStart += t.windowSize
 	t.windowSize = 3 * t.slots
 	t.slots = 4 * t.slots
-	t.tries = t.tries + 3
+	t.tries += 3
 	return true
 }
 

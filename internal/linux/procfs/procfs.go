@@ -73,8 +73,8 @@ func Name(pid int) string {
 	firstWord, _, isTitle := strings.Cut(string(command[0]), " ")
 	program := lastPart(strings.TrimSuffix(firstWord, ":"))
 	if isTitle {
-		comm, _ := os.ReadFile(Path(pid, "comm"))
-		if len(comm) > 1 && strings.HasPrefix(program, strings.TrimSpace(string(comm))) {
+		comm := Comm(pid)
+		if comm != "" && strings.HasPrefix(program, strings.TrimSpace(comm)) {
 			return program
 		}
 	}

@@ -20,7 +20,7 @@ func live() {
 	check(os.Setenv("NATIVEHOOK_TOKEN", "bench"))
 	table("Live, with no reader", "Added CPU, s", "With `--listen`")
 	argv := []string{"./churn", "1", "3000000"}
-	c := inRounds(3**runs, argv, ours(argv...), ours(append([]string{"--listen", "unix:live", "--"}, argv...)...))
+	c := inRounds(3**runs, argv, ours(argv...), oursWith(argv, "--listen", "unix:live"))
 	row(fmt.Sprintf("%.2f", c[1].addedCPU(c[0])), fmt.Sprintf("%.2f", c[2].addedCPU(c[0])))
 
 	table("Live answers: 131,072 stacks of 21 frames, all live and all changing", "Route", "Seconds")
@@ -48,7 +48,7 @@ func live() {
 }
 
 func watching(program []string, use func(recorder int)) {
-	argv := ours(append([]string{"--listen", "unix:live", "--"}, program...)...)
+	argv := oursWith(program, "--listen", "unix:live")
 	cmd := exec.Command(argv[0], argv[1:]...)
 	check(cmd.Start())
 	defer func() {

@@ -93,12 +93,11 @@ func prepare() []workload {
 	}, func(w workload) bool { return !strings.Contains(w.name, *matching) })
 }
 
-// ours returns the command that records argv; options go before it, ended by "--".
-func ours(argv ...string) []string {
-	if !slices.Contains(argv, "--") {
-		argv = append([]string{"--"}, argv...)
-	}
-	return append([]string{"./nativehook", "record", "--quiet", "-o", "ours.htrace"}, argv...)
+// ours returns the command that records argv.
+func ours(argv ...string) []string { return oursWith(argv) }
+
+func oursWith(argv []string, options ...string) []string {
+	return slices.Concat([]string{"./nativehook", "record", "--quiet", "-o", "ours.htrace"}, options, []string{"--"}, argv)
 }
 
 func output(argv ...string) string {

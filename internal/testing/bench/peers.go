@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"flag"
 	"os"
 	"os/exec"
@@ -57,6 +56,11 @@ func (h heaptrack) print(options ...string) []string {
 
 // cheapest returns the index of the runs that added least CPU.
 func cheapest(all []costs, bare costs) int {
-	least := slices.MinFunc(all, func(a, b costs) int { return cmp.Compare(a.addedCPU(bare), b.addedCPU(bare)) })
-	return slices.IndexFunc(all, func(c costs) bool { return slices.Equal(c, least) })
+	best := 0
+	for i, c := range all {
+		if c.addedCPU(bare) < all[best].addedCPU(bare) {
+			best = i
+		}
+	}
+	return best
 }

@@ -33,7 +33,7 @@ func scripts() {
 	python := filepath.Join(filepath.Dir(found[0]), "python")
 	bare := []string{python, "objects.py"}
 	memray := []string{python, "-m", "memray", "run", "--native", "--quiet", "--force", "-o", "memray.bin", "objects.py"}
-	c := inRounds(*runs, ours(append([]string{"--script-frames", "--"}, bare...)...), bare, memray)
+	c := inRounds(*runs, oursWith(bare, "--script-frames"), bare, memray)
 	if !strings.Contains(output("./nativehook", "report", "--format", "json", "ours.htrace"), `"script":true`) {
 		check(fmt.Errorf("%s has no perf trampolines", python))
 	}

@@ -58,7 +58,7 @@ func perfScript() {
 func census(all []workload) {
 	table("The census", "Workload", "Added CPU without, s", "With (times that without)")
 	for _, w := range all {
-		c := inRounds(3**runs, ours(append([]string{"--set", "census=false", "--"}, w.argv...)...), w.argv, ours(w.argv...))
+		c := inRounds(3**runs, oursWith(w.argv, "--set", "census=false"), w.argv, ours(w.argv...))
 		without := c[0].addedCPU(c[1])
 		row(w.name, fmt.Sprintf("%.2f", without), against("%.2f", c[2].addedCPU(c[1]), without))
 	}
@@ -66,7 +66,7 @@ func census(all []workload) {
 
 func sampling(all []workload) {
 	jemalloc := []string{"env", "LD_PRELOAD=" + strings.TrimSpace(output("cc", "-print-file-name=libjemalloc.so.2"))}
-	sampled := func(argv ...string) []string { return ours(append([]string{"--sample", "512K", "--"}, argv...)...) }
+	sampled := func(argv ...string) []string { return oursWith(argv, "--sample", "512K") }
 	table("Sampling at 512 KiB", "Workload", "nativehook: added wall time", "Added CPU, with the daemon", "jemalloc's profiler: added wall time over jemalloc")
 	for _, w := range all {
 		argv := w.argv

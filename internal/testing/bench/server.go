@@ -20,7 +20,7 @@ func server() {
 	}{
 		{"bare", redis},
 		{"nativehook", ours(redis...)},
-		{"nativehook `--sample 512K`", ours(append([]string{"--sample", "512K", "--"}, redis...)...)},
+		{"nativehook `--sample 512K`", oursWith(redis, "--sample", "512K")},
 	}
 	throughput := make([][]float64, len(modes))
 	share := make([][]float64, len(modes))

@@ -38,8 +38,8 @@ func (c *checker) event(message *pb.NativeHookData) {
 	switch e := message.Event.(type) {
 	case *pb.NativeHookData_AllocEvent:
 		allocate(c, c.heap, e.AllocEvent.Addr, e.AllocEvent, block{e.AllocEvent.Pid, e.AllocEvent.Size, time, false})
-		c.Allocations = c.Allocations + 1
-		c.Bytes = c.Bytes + e.AllocEvent.Size
+		c.Allocations++
+		c.Bytes += e.AllocEvent.Size
 	case *pb.NativeHookData_FreeEvent:
 		release(c, c.heap, e.FreeEvent.Addr, e.FreeEvent, time)
 	case *pb.NativeHookData_MmapEvent:
@@ -114,10 +114,10 @@ func (c *checker) total() {
 	}
 	for _, r := range c.rows {
 		if r.Type == pb.RecordStatisticsEvent_MALLOC {
-			c.Allocations = c.Allocations + r.ApplyCount
-			c.Bytes = c.Bytes + r.ApplySize
-			c.Leaked = c.Leaked + r.ApplyCount - r.ReleaseCount
-			c.LeakedBytes = c.LeakedBytes + r.ApplySize - r.ReleaseSize
+			c.Allocations += r.ApplyCount
+			c.Bytes += r.ApplySize
+			c.Leaked += r.ApplyCount - r.ReleaseCount
+			c.LeakedBytes += r.ApplySize - r.ReleaseSize
 		}
 	}
 }
