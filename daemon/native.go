@@ -13,6 +13,7 @@ import (
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/family"
+	"nativehook/daemon/internal/gate"
 	"nativehook/daemon/internal/record"
 	"nativehook/hook"
 )
@@ -49,11 +50,14 @@ func (l *nativeListener) listen(address string) (err error) {
 }
 
 func (l *nativeListener) accept() {
+	handshakes := gate.New() // not the loops' gate, so that a new process does not wait behind the busy ones
 	acceptEach(l.UnixListener, l.session.warnf, func(conn *net.UnixConn) {
 		l.greeting.Go(func() {
 			defer conn.Close()
+			pass := handshakes.Enter()
+			defer pass.Leave()
 			if peer, err := hook.Peer(conn); err == nil && l.admit(peer) && !l.session.isStopping() {
-				l.greet(conn, peer)
+				l.greet(conn, peer, pass)
 			}
 		})
 	})
@@ -66,13 +70,15 @@ func (s *Session) nativeOptions() hook.NativeOptions {
 	}
 }
 
-func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred) {
+func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred, pass *gate.Pass) {
 	s, pid := l.session, int(peer.Pid)
 	info := record.Describe(pid, "native", l.attached)
 	user := access.OfPeer(peer)
 	options := s.nativeOptions()
 	options.Board = l.board
+	pass.Leave() // until the client's hello, which may be slow to come
 	options.Greeted = func(isForked bool) {
+		pass.Reenter()
 		if !isForked {
 			s.family.Arrived(pid)
 		}

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"time"
 
+	"nativehook/daemon/internal/gate"
 	"nativehook/daemon/internal/record"
+	"nativehook/hook"
 	"nativehook/internal/formats/pb"
 	"nativehook/stats"
 )
@@ -83,6 +86,8 @@ func (s *Session) serve(target record.Target) *served {
 
 // serveAdmitted is serve for a target that admit has let in.
 func (s *Session) serveAdmitted(target record.Target) *served {
+	client := &gatedClient{Client: target.Client}
+	target.Client = client
 	loop := record.New(target, &s.shared)
 	process := &served{loop: loop, ended: make(chan struct{})}
 	s.mutex.Lock()
@@ -95,6 +100,8 @@ func (s *Session) serveAdmitted(target record.Target) *served {
 	}
 	s.processes.Go(func() {
 		defer close(process.ended)
+		client.pass = s.working.Enter()
+		defer client.pass.Leave()
 		err := s.run(loop, target, isFirst)
 		s.retire(process)
 		if err != nil {
@@ -102,6 +109,19 @@ func (s *Session) serveAdmitted(target record.Target) *served {
 		}
 	})
 	return process
+}
+
+// A gatedClient lets another loop work while its own waits for events.
+type gatedClient struct {
+	hook.Client
+	pass *gate.Pass
+}
+
+// Wait implements hook.Client.
+func (c *gatedClient) Wait(timeout time.Duration) {
+	c.pass.Leave()
+	c.Client.Wait(timeout)
+	c.pass.Reenter()
 }
 
 // run returns an error that concerns the whole session.

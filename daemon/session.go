@@ -17,6 +17,7 @@ import (
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/family"
+	"nativehook/daemon/internal/gate"
 	"nativehook/daemon/internal/output"
 	"nativehook/daemon/internal/record"
 	"nativehook/internal/allocators"
@@ -51,6 +52,7 @@ type Session struct {
 	config  *pb.NativeHookConfig
 	files   *output.Files
 	shared  record.Options // by its loops
+	working *gate.Gate     // a loop is inside unless it waits for its client
 
 	// With our own client.
 	family    *family.Watcher
@@ -94,6 +96,7 @@ func NewSession(options Options) (*Session, error) {
 		return nil, err
 	}
 	s := &Session{options: options, config: options.Config.Hook, files: files, running: map[*record.Loop]bool{}, stopping: make(chan struct{})}
+	s.working = gate.New()
 	s.shared = record.Options{
 		Config:            options.Config,
 		Began:             began,

@@ -44,15 +44,17 @@ func TestProgramsUnderStressRunAsBare(t *testing.T) {
 		}
 		recordAsBare(t, nil, "prlimit", "--memlock=6000000", "setpriv", "--bounding-set=-ipc_lock", program, "locks_its_memory")
 	})
-	t.Run("no thread for each process", func(t *testing.T) {
-		r := newRecorder(t, nil, program, "many_children")
-		r.Env = append(os.Environ(), "GOMAXPROCS=2")
-		threads, err := strconv.Atoi(strings.TrimSpace(testkit.Capture(t, r.Cmd).Stdout))
-		if err != nil || threads > 40 {
-			t.Errorf("the daemon has %d threads for 101 processes: %v", threads, err)
-		}
-		r.report(t).expectThrough(t, map[string]blocks{"counted": {100, 10000, 10000}})
-	})
+	for _, start := range []string{"in_turn", "together"} {
+		t.Run("no thread for each process, started "+start, func(t *testing.T) {
+			r := newRecorder(t, nil, program, "many_children", start)
+			r.Env = append(os.Environ(), "GOMAXPROCS=2")
+			threads, err := strconv.Atoi(strings.TrimSpace(testkit.Capture(t, r.Cmd).Stdout))
+			if err != nil || threads > 40 {
+				t.Errorf("the daemon has %d threads for 301 processes: %v", threads, err)
+			}
+			r.report(t).expectThrough(t, map[string]blocks{"counted": {300, 30000, 30000}})
+		})
+	}
 }
 
 func TestSanitizedProgramsAreRefusedAndRunAsChildren(t *testing.T) {

@@ -156,20 +156,26 @@ static int threads_of(pid_t pid) {
     return threads;
 }
 
-// Prints how many threads its parent has while 100 children of its own are alive.
+// Prints how many threads its parent has while 300 children of its own are alive. So many make the
+// parent's table of descriptors grow three times. They start "together", or else one after another.
 FRAME static void many_children(char **args) {
-    (void)args;
-    int started[2], finish[2];
+    enum { CHILDREN = 300 };
+    int together = args[0] && strcmp(args[0], "together") == 0;
+    int go[2], started[2], finish[2];
     char byte = 0;
-    CHECK(pipe(started) == 0 && pipe(finish) == 0);
-    for (int i = 0; i < 100; i++) {
+    CHECK(pipe(go) == 0 && pipe(started) == 0 && pipe(finish) == 0);
+    for (int i = 0; i < CHILDREN; i++) {
         if (fork() == 0) {
-            counted();
+            close(go[1]);
             close(finish[1]);
+            if (together) CHECK(read(go[0], &byte, 1) == 0);
+            counted();
             _exit(write(started[1], &byte, 1) + read(finish[0], &byte, 1) != 1);
         }
-        CHECK(read(started[0], &byte, 1) == 1);
+        if (!together) CHECK(read(started[0], &byte, 1) == 1);
     }
+    close(go[1]);
+    for (int i = 0; together && i < CHILDREN; i++) CHECK(read(started[0], &byte, 1) == 1);
     printf("%d\n", threads_of(getppid()));
     close(finish[1]);
     while (wait(NULL) > 0) {}
