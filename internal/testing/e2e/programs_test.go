@@ -22,8 +22,8 @@ const pythonUsesMalloc = "PYTHONMALLOC=malloc"
 
 func TestWorkloads(t *testing.T) {
 	t.Parallel()
-	if testing.Short() {
-		t.Skip("millions of allocations, each unwound twice")
+	if os.Getenv("NATIVEHOOK_WORKLOADS") == "" {
+		t.Skip("millions of allocations, each unwound twice; scripts/workloads runs this")
 	}
 	dir := testkit.Shared(t, "workloads")
 	churn := testkit.Compile(t, "cc", "churn", "-O2", "-pthread", filepath.Join(dir, "churn.c"))
