@@ -10,7 +10,6 @@ import (
 	"iter"
 	"math"
 	"math/bits"
-	"slices"
 
 	"nativehook/internal/event"
 )
@@ -43,7 +42,7 @@ type Heap struct {
 	mappings       mappingTable
 	sites          siteTable
 	threads        threadTable
-	releasing      []*Thread // those inside a realloc
+	pending        []pendingRelease // oldest first
 	debts          debts
 	marks          marks
 	histogram      [65]uint64
@@ -160,13 +159,11 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 	case event.Munmap:
 		h.munmap(ev)
 	case event.ReleaseBegin:
-		h.forgetRelease(t)
-		t.releasing = release{addr: ev.Addr, size: ev.Size, before: h.mappings.made + 1}
-		h.releasing = append(h.releasing, t)
+		h.beginRelease(t, ev)
 	case event.ReleaseDone:
 		h.completeRelease(t)
 	case event.ReleaseFailed:
-		h.forgetRelease(t)
+		h.takeRelease(t)
 	case event.Remember:
 		h.remember(t, ev.Addr)
 	case event.ThreadName:
@@ -268,11 +265,8 @@ const noThread = ^uint32(0)
 // replace releases the live block whose address an allocation has been given.
 func (h *Heap) replace(book *pool, addr uint64) {
 	if book.kind == Malloc {
-		for _, t := range h.releasing {
-			if t.releasing.addr == addr && t.releasing.size == 0 {
-				h.completeRelease(t) // its realloc has moved the block and not yet said so
-				return
-			}
+		if h.freeIfResizing(addr) {
+			return
 		}
 		if h.options.LateFrees {
 			h.debts.owe(addr, h.change.Time)
@@ -280,23 +274,6 @@ func (h *Heap) replace(book *pool, addr uint64) {
 	}
 	h.Health.ReplacedBlocks++
 	h.free(book, addr, noThread)
-}
-
-func (h *Heap) completeRelease(t *Thread) {
-	r := t.releasing
-	h.forgetRelease(t)
-	if r.size != 0 {
-		h.releaseRange(r)
-	} else if r.addr != 0 {
-		h.free(&h.heap, r.addr, t.TID)
-	}
-}
-
-func (h *Heap) forgetRelease(t *Thread) {
-	if i := slices.Index(h.releasing, t); i >= 0 {
-		h.releasing = slices.Delete(h.releasing, i, i+1)
-	}
-	t.releasing = release{}
 }
 
 func (h *Heap) tell(b Block, fate Fate) {

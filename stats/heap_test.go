@@ -62,6 +62,11 @@ func TestTotals(t *testing.T) {
 		"a failed realloc changes nothing": {events: []ev{malloc(1, 16, 60), begin(1, 16, 0), failed}, want: Counters{1, 60, 1, 60, 0, 60}},
 		"the old address is reused during a realloc": {
 			events: []ev{malloc(1, 16, 60), begin(1, 16, 0), malloc(2, 16, 5), completing(malloc(1, 32, 70))}, want: Counters{3, 135, 2, 75, 1, 75}},
+		"a handler's munmap inside a realloc": {
+			events: []ev{malloc(1, 16, 60), begin(1, 16, 0), begin(1, 0x1000, 0x1000), done, completing(malloc(1, 32, 70))}, want: Counters{2, 130, 1, 70, 1, 70}},
+		"a handler's realloc whose old address is reused leaves the outer one to fail": {
+			events: []ev{malloc(1, 16, 60), malloc(1, 32, 7), begin(1, 16, 0), begin(1, 32, 0), malloc(2, 32, 5), completing(malloc(1, 48, 9)), failed},
+			want:   Counters{4, 81, 3, 74, 1, 74}},
 		"size classes": {options: Options{SizeClasses: true}, events: []ev{malloc(1, 16, 129), malloc(1, 32, 1), free(1, 16)}, want: Counters{2, 168, 1, 8, 0, 168}},
 
 		"a late free releases nothing": {options: late,
@@ -86,6 +91,10 @@ func TestTotals(t *testing.T) {
 		"a fixed mapping replaces":      {kind: Mmap, events: []ev{mmap(1, 0x1000, 0x2000), mmap(1, 0x2000, 0x2000)}, want: Counters{2, 0x4000, 2, 0x3000, 0, 0x3000}},
 		"a munmap spares what was mapped since it began": {kind: Mmap,
 			events: []ev{mmap(1, 0x1000, 0x2000), begin(1, 0x1000, 0x2000), mmap(2, 0x1000, 0x1000), done}, want: Counters{2, 0x3000, 1, 0x1000, 0, 0x2000}},
+		"a handler's munmap inside another": {kind: Mmap,
+			events: []ev{mmap(1, 0x1000, 0x1000), begin(1, 0x1000, 0x1000), mmap(1, 0x2000, 5), begin(1, 0x2000, 5), done, done}, want: Counters{2, 0x1005, 0, 0, 0, 0x1005}},
+		"a handler's failed munmap inside an mremap": {kind: Mmap,
+			events: []ev{mmap(1, 0x1000, 0x1000), begin(1, 0x1000, 0x1000), begin(1, 1, 5), failed, completing(mmap(1, 0x4000, 0x2000))}, want: Counters{2, 0x3000, 1, 0x2000, 0, 0x2000}},
 		"a late munmap spares the new mapping": {kind: Mmap, options: late,
 			events: []ev{mmap(1, 0x1000, 0x2000), mmap(2, 0x1000, 0x1000), munmap(1, 0x1000, 0x2000)}, want: Counters{2, 0x3000, 1, 0x1000, 0, 0x2000}, health: Health{ReplacedBlocks: 1}},
 		"a pool's block is apart from the heap block it lies in": {kind: Traced,
@@ -95,6 +104,18 @@ func TestTotals(t *testing.T) {
 		if got, _ := h.Totals(tc.kind); got != tc.want || h.Health != tc.health {
 			t.Errorf("%s: got %+v %+v, want %+v %+v", name, got, h.Health, tc.want, tc.health)
 		}
+	}
+}
+
+func TestReleasesWithoutAnOutcomeDoNotPileUp(t *testing.T) {
+	events := append([]ev{begin(1, 16, 0)}, slices.Repeat([]ev{begin(1, 0x1000, 0x1000)}, 1000)...)
+	h := replay(t, Options{}, events)
+	if len(h.pending) != mostNestedReleases || h.Resizing() {
+		t.Errorf("%d are kept, and Resizing is %v", len(h.pending), h.Resizing())
+	}
+	h.EndThread(h.Thread(1))
+	if len(h.pending) != 0 {
+		t.Errorf("%d are kept for a thread that has ended", len(h.pending))
 	}
 }
 

@@ -64,11 +64,12 @@ func (h *Heap) mmap(kind Type, ev *event.Event, stack StackID) {
 	table, tag := &h.mappings, ev.Text
 	if ev.Completes { // mremap, whose result is of the same type
 		t := h.Thread(ev.TID)
-		for p := range table.within(t.releasing.addr, t.releasing.addr+1) {
+		r := h.takeRelease(t)
+		for p := range table.within(r.addr, r.addr+1) {
 			old := h.Site(p.of.site)
 			kind, tag = old.Type, []byte(old.Tag)
 		}
-		h.completeRelease(t)
+		h.carryOut(t, r)
 	}
 	if ev.Addr == 0 || ev.Addr+ev.Size <= ev.Addr {
 		return

@@ -3,7 +3,6 @@ package stats
 import (
 	"iter"
 	"maps"
-	"slices"
 )
 
 // A Thread is one life of a tid.
@@ -21,20 +20,9 @@ type Thread struct {
 	changed    bool
 	lastBlock  uint64
 	lastTraced uint64
-	releasing  release
 	latestTime int64 // of its events whose times order them
-}
 
-// A release is memory that a call under way gives up if it succeeds.
-type release struct {
-	addr, size uint64 // size is 0 for a heap block
-	before     uint64 // the first mapping made after the call began
-	time       int64  // unless 0, mappings made after it are not the call's either
-}
-
-// spares reports whether a mapping is newer than the call.
-func (r release) spares(m *mapping) bool {
-	return m.serial >= r.before || r.time != 0 && m.time > r.time
+	pendingReleases int // how many of Heap.pending are its own
 }
 
 type threadTable struct {
@@ -95,7 +83,7 @@ func (h *Heap) EndThread(t *Thread) {
 	}
 	delete(table.byTID, t.TID)
 	table.recent[uint8(t.TID)] = nil
-	h.forgetRelease(t)
+	h.forgetReleases(t)
 	t.path, t.known = path{}, nil
 	if t.isLater() {
 		table.fold(t, h.heap.PeakBytes)
@@ -108,17 +96,11 @@ func (h *Heap) endEarlierThread(tid uint32) {
 	switch {
 	case t == nil:
 	case t.Allocations == 0 && t.lastTraced == 0:
-		h.forgetRelease(t)
+		h.forgetReleases(t)
 		*t = Thread{ID: t.ID, TID: tid, ShownTID: tid}
 	default:
 		h.EndThread(t)
 	}
-}
-
-// Resizing reports whether any thread is inside a realloc, when a block may have moved
-// to an address that is not known yet.
-func (h *Heap) Resizing() bool {
-	return slices.ContainsFunc(h.releasing, func(t *Thread) bool { return t.releasing.addr != 0 && t.releasing.size == 0 })
 }
 
 // Threads yields the threads with their heap totals: all that have allocated, or only those

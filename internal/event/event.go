@@ -16,6 +16,7 @@ const (
 
 	// A call that releases memory and can fail is announced before it runs. The
 	// thread's next allocation with Completes set releases the memory in the same step.
+	// Such calls nest when a signal handler makes one; an outcome is the innermost's.
 	ReleaseBegin // Addr is a heap block, or with a Size a range of mappings
 	ReleaseDone  // it succeeded and allocated nothing
 	ReleaseFailed

@@ -167,7 +167,12 @@ static void tick(int signal) {
     if (jump_out) siglongjmp(escape, 1);
 }
 
-FRAME static void interrupted(void) { munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096); }
+// It moves on each time, since a mapping at the same address would hide a munmap that went uncounted.
+FRAME static void interrupted(void) {
+    static uintptr_t calls;
+    void *hint = (void *)(0x30000000 + calls++ % 8192 * 4096);
+    munmap(mmap(hint, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+}
 
 static void interruptions(char **args) {
     jump_out = args[0] != NULL;
