@@ -3,6 +3,7 @@ package ptrace
 import (
 	"encoding/binary"
 	"slices"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,10 +39,19 @@ func (t *Thread) undoInterruption(SystemCall) error {
 		t.regs.restartUnlessSignalled()
 		return t.setRegisters(&t.regs)
 	}
-	if t.InSystemCall() && result > 0 {
+	if t.InSystemCall() && result > 0 && !t.isAboutToRestart() {
 		return t.continueTransfer()
 	}
 	return nil
+}
+
+// isAboutToRestart reports that the kernel had already set the call up again, after an
+// earlier stop. What looks like its result is then its number.
+func (t *Thread) isAboutToRestart() bool {
+	const systemCall = 0x050f
+	var code uint64
+	err := t.transfer(unix.PTRACE_PEEKTEXT, uintptr(t.regs.Rip), unsafe.Pointer(&code))
+	return err == nil && uint16(code) == systemCall && t.regs.Rax == t.regs.Orig_rax
 }
 
 // restartUnlessSignalled makes the kernel repeat the call, or fail it with EINTR if a signal handler runs first.
