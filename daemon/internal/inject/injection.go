@@ -15,7 +15,7 @@ import (
 
 	"nativehook/daemon/internal/access"
 	"nativehook/elf"
-	"nativehook/hook/client"
+	"nativehook/internal/linux/deputy"
 	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
@@ -23,17 +23,17 @@ import (
 )
 
 // An injection is a process in which we call functions, on one thread at a safe point.
+// What it opens stays open until the deputy exits.
 type injection struct {
-	pid     int
-	user    access.Identity
-	library string // our copy of the client
-	memory  *os.File
-	thread  *ptrace.Thread
-	caller  *ptrace.Caller
+	task
+	daemon *deputy.Link
+	user   access.Identity
+	memory *os.File
+	thread *ptrace.Thread
+	caller *ptrace.Caller
 
 	maps               []unwind.Mapping
 	space              *unwind.Space
-	files              []*elf.File
 	libc, client       *exports // client is nil until it is loaded
 	loader, libpthread *exports // libpthread may stay nil
 	loaderLock         uint64
@@ -48,41 +48,15 @@ type exports struct {
 	symbols []goelf.Symbol
 }
 
-// inject runs an action with a thread of the process stopped at a safe point. If the
+// run runs an action with a thread of the process stopped at a safe point. If the
 // action fails with errNotNow, it is tried again at a later one.
-func inject(pid int, action func(*injection) error) error {
-	if runtime.GOARCH == "arm" {
-		return errors.New("attaching is not supported on 32-bit ARM; start the program with `record -- PROGRAM`")
-	}
-	group := procfs.Numbers(pid, "Tgid")
-	if len(group) == 0 {
-		return errors.New("there is no such process")
-	}
-	if group[0] != pid {
-		return fmt.Errorf("it is a thread of process %d", group[0])
-	}
-	if slices.Equal(procfs.Status(pid, "Seccomp"), []string{"1"}) {
-		return errors.New("it runs under strict seccomp, which would kill it for loading a library")
-	}
-	library, err := client.Hook.Library(runtime.GOARCH)
-	if err != nil {
-		return err
-	}
-	in := &injection{pid: pid, library: library}
-	defer in.release()
+func (in *injection) run(action func(*injection) error) error {
 	return ptrace.Do(func() error {
 		if err := in.inspect(); err != nil {
 			return err
 		}
 		return in.atSafePoint(action)
 	})
-}
-
-func (in *injection) release() {
-	_ = in.memory.Close() // a nil file is fine
-	for _, file := range in.files {
-		file.Close()
-	}
 }
 
 // threadsOf lists the first thread first, and then the older ones, which are the likeliest to last.
@@ -103,7 +77,7 @@ func liveThread(pid int) int {
 }
 
 func (in *injection) inspect() (err error) {
-	tid := liveThread(in.pid)
+	tid := liveThread(in.PID)
 	in.memory, err = os.OpenFile(procfs.Path(tid, "mem"), os.O_RDWR, 0)
 	if err != nil {
 		return ptrace.Explain(tid, err)
@@ -122,7 +96,7 @@ func (in *injection) inspect() (err error) {
 
 // process goes by a thread that lives, whose files in /proc describe the process.
 func (in *injection) process() access.Process {
-	return access.Process{PID: liveThread(in.pid), User: in.user, Injected: in.library}
+	return access.Process{PID: liveThread(in.PID), User: in.user, Injected: in.Library}
 }
 
 func (in *injection) openForUnwinding(m unwind.Mapping) *elf.File {
@@ -138,13 +112,12 @@ func (in *injection) openForUnwinding(m unwind.Mapping) *elf.File {
 	if err != nil {
 		return nil
 	}
-	in.files = append(in.files, file)
 	return file
 }
 
 // readMaps catches up with what is mapped, and finds libc and our client in it.
 func (in *injection) readMaps() error {
-	text, err := os.ReadFile(procfs.Path(liveThread(in.pid), "maps"))
+	text, err := os.ReadFile(procfs.Path(liveThread(in.PID), "maps"))
 	if err != nil || len(text) == 0 {
 		return ptrace.ErrGone
 	}

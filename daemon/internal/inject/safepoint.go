@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"nativehook/internal/linux/deputy"
 	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
@@ -36,7 +37,7 @@ var lockingFunction = regexp.MustCompile(`alloc|free|memalign|mall(info|opt)|tca
 // atSafePoint stops one thread after another until one can run the action. The others
 // run on, so any lock that they hold will be released.
 func (in *injection) atSafePoint(action func(*injection) error) (err error) {
-	program, _ := os.Readlink(procfs.Path(liveThread(in.pid), "exe"))
+	program, _ := os.Readlink(procfs.Path(liveThread(in.PID), "exe"))
 	if in.isAllocator(unwind.Mapping{Path: program}) {
 		return errOwnAllocator
 	}
@@ -46,7 +47,10 @@ func (in *injection) atSafePoint(action func(*injection) error) (err error) {
 	}
 	leftAt := map[int]int{}
 	for began := time.Now(); time.Since(began) < safePointLimit; time.Sleep(time.Since(began) / 64) {
-		for _, tid := range threadsOf(in.pid) {
+		if in.daemon.HasHungUp() {
+			return deputy.ErrHungUp
+		}
+		for _, tid := range threadsOf(in.PID) {
 			// Each stop may restart a wait's timeout, so a thread that has not run since is left alone.
 			if switches, known := leftAt[tid]; known && switches == contextSwitches(tid) && ptrace.CurrentCall(tid).Waits {
 				continue

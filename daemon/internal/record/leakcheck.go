@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"sync/atomic"
-	"time"
 
 	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
@@ -135,29 +134,28 @@ var errUnsettled = errors.New("a thread is inside a record or a realloc")
 
 // stopAndScan returns the live blocks with their states.
 func (l *Loop) stopAndScan() (blocks []reach.Block, err error) {
-	l.traits.Scanned.HoldResizes()
-	err = ptrace.Do(func() error {
-		for attempt := 1; ; attempt++ {
-			blocks, err = l.tryScan(attempt == settleAttempts)
-			if !errors.Is(err, errUnsettled) {
-				return err
-			}
-			time.Sleep(time.Millisecond)
-		}
-	})
-	return blocks, err
-}
-
-func (l *Loop) tryScan(isLastAttempt bool) ([]reach.Block, error) {
 	if l.client.Ended() { // so the pid may be another program's
 		return nil, ptrace.ErrGone
 	}
-	threads, err := ptrace.StopAll(l.target.PID)
-	if err != nil {
-		return nil, err
+	l.traits.Scanned.HoldResizes()
+	pause := ptrace.Pause // under Yama, only its ancestors may trace a launched program
+	if l.target.Injected != "" {
+		pause = ptrace.PauseByDeputy
 	}
-	defer ptrace.Resume(threads...)
-	err = l.drain()
+	attempts := 0
+	pauseError := pause(l.target.PID, func(threads []ptrace.State) (again bool) {
+		attempts++
+		blocks, err = l.tryScan(threads, attempts == settleAttempts)
+		return errors.Is(err, errUnsettled)
+	})
+	if pauseError != nil {
+		return nil, pauseError
+	}
+	return blocks, err
+}
+
+func (l *Loop) tryScan(threads []ptrace.State, isLastAttempt bool) ([]reach.Block, error) {
+	err := l.drain()
 	if l.client.Ended() {
 		return nil, ptrace.ErrGone
 	}
@@ -171,7 +169,7 @@ func (l *Loop) tryScan(isLastAttempt bool) ([]reach.Block, error) {
 	return l.scan(threads, settled)
 }
 
-func (l *Loop) scan(threads []*ptrace.Thread, settled bool) ([]reach.Block, error) {
+func (l *Loop) scan(threads []ptrace.State, settled bool) ([]reach.Block, error) {
 	target := reach.Process{
 		PID:         threads[0].ID,
 		WordSize:    l.target.Arch.WordSize,
@@ -202,17 +200,16 @@ func (l *Loop) scan(threads []*ptrace.Thread, settled bool) ([]reach.Block, erro
 	return blocks, err
 }
 
-func (l *Loop) rootsOf(t *ptrace.Thread, memory *os.File) reach.Thread {
-	regs := t.Registers()
-	roots := reach.Thread{StackInUse: regs[l.target.Arch.SP] - ptrace.RedZone, Pointer: t.Pointer(), Registers: regs}
+func (l *Loop) rootsOf(t ptrace.State, memory *os.File) reach.Thread {
+	regs := t.Registers
+	roots := reach.Thread{StackInUse: regs[l.target.Arch.SP] - ptrace.RedZone, Pointer: t.Pointer, Registers: regs}
 	const waitFrames = 4096 // more than the client uses below its saved registers
 	if l.leaks.exitRegisters-regs[l.target.Arch.SP] < waitFrames {
 		return l.rootsAtExit(roots, memory)
 	}
-	if !t.InSystemCall() { // a copy under way may hold a pointer nowhere else
-		for vectors := t.Vectors(); len(vectors) >= 8; vectors = vectors[8:] {
-			roots.Registers = append(roots.Registers, binary.LittleEndian.Uint64(vectors))
-		}
+	// A copy under way may hold a pointer nowhere else.
+	for vectors := t.Vectors; len(vectors) >= 8; vectors = vectors[8:] {
+		roots.Registers = append(roots.Registers, binary.LittleEndian.Uint64(vectors))
 	}
 	return roots
 }

@@ -2,7 +2,8 @@
 // calls functions on them.
 //
 // Threads are seized and interrupted, never signalled, so the kernel lets them run on
-// if this process dies. Only stops are waited for: an exit is left to the parent.
+// if this process dies. A call that the stop has failed is repaired a moment later, which is
+// why a deputy should do the tracing. Only stops are waited for: an exit is left to the parent.
 package ptrace
 
 import (
@@ -73,8 +74,8 @@ func stop(tid int) (*Thread, error) {
 	return t, t.settle()
 }
 
-// StopAll stops every thread of a process, those that start meanwhile too.
-func StopAll(pid int) ([]*Thread, error) {
+// stopAll stops every thread of a process, those that start meanwhile too.
+func stopAll(pid int) ([]*Thread, error) {
 	var stopped []*Thread
 	var failure error
 	seen := map[int]bool{}

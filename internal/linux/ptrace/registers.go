@@ -35,12 +35,6 @@ func (t *Thread) setRegisters(r *registers) error {
 // Registers returns the general registers by DWARF number, with the pc last.
 func (t *Thread) Registers() []uint64 { return t.regs.byNumber() }
 
-// Vectors returns the contents of the vector registers, in no stated order.
-func (t *Thread) Vectors() []byte {
-	_, state, _ := t.vectorState()
-	return state
-}
-
 // vectorState reads the first of vectorSets that this processor has.
 func (t *Thread) vectorState() (set uintptr, state []byte, err error) {
 	for _, set = range vectorSets {

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,7 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -283,36 +281,6 @@ func TestProgramUndoesAnAttachWhoseDaemonDied(t *testing.T) {
 	end(syscall.SIGKILL)
 	p.ask(t, "m")
 	p.expectRestored(t)
-}
-
-// The daemon is killed the moment that it is seen to trace a thread, or a little later.
-func TestProgramSurvivesDeathDuringInjection(t *testing.T) {
-	for _, scenario := range []string{"obey", "computes"} {
-		p, caught := startScenario(t, scenario), 0
-		for range 2 * *attachCycles {
-			r := newAttacher(t, p.pid, "--duration", "1ms")
-			startUntilCleanup(t, r.Cmd)
-			// Nearly all signals are blocked only during a call.
-			for deadline := time.Now().Add(300 * time.Millisecond); time.Now().Before(deadline); {
-				if blocked := procfs.Status(p.pid, "SigBlk"); len(blocked) > 0 && strings.HasPrefix(blocked[0], "ffff") {
-					caught++
-					break
-				}
-			}
-			for wait, began := time.Duration(rand.N(2)*rand.N(2000))*time.Microsecond, time.Now(); time.Since(began) < wait; {
-			}
-			_, _ = r.Process.Kill(), r.Wait()
-			p.ask(t, "k")
-		}
-		t.Logf("%s: killed during or just after a call %d times", scenario, caught)
-		r := newAttacher(t, p.pid)
-		end := r.attach(t)
-		p.ask(t, "k")
-		end(syscall.SIGINT)
-		r.report(t).expectThrough(t, map[string]blocks{"known_calls": knownCalls})
-		p.expectRestored(t)
-		p.expectCleanExit(t)
-	}
 }
 
 // cycle attaches again and again. Every recording has to be sound, and some must have allocations.

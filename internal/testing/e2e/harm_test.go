@@ -106,11 +106,13 @@ func TestKilledAttachLeavesNoDescriptor(t *testing.T) {
 	before := descriptors()
 	for range 5 {
 		r := newAttacher(t, p.pid, "--duration", "1ms")
+		awaitDeputies := r.watchDeputies(t)
 		startUntilCleanup(t, r.Cmd)
 		for deadline := time.Now().Add(300 * time.Millisecond); descriptors() == before && time.Now().Before(deadline); {
 		}
 		_ = r.Process.Signal(syscall.SIGKILL)
 		_ = r.Wait()
+		awaitDeputies()
 		p.ask(t, "k")
 		if after := descriptors(); after != before {
 			t.Fatalf("the program had %d descriptors, and has %d", before, after)

@@ -160,8 +160,12 @@ static void busy(char **args) {
     churn(NULL);
 }
 
+// The thread that waits has too small a stack to be borrowed, so the one that computes is.
 static void computes(char **args) {
-    start(obey_and_exit, (intptr_t)args);
+    pthread_t thread;
+    pthread_attr_t small;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 40 << 10) == 0);
+    CHECK(pthread_create(&thread, &small, obey_and_exit, args) == 0);
     compute(NULL);
 }
 
