@@ -11,7 +11,7 @@ import (
 // A second stop can come after the kernel has set a call up again, and before the thread has left the kernel.
 func TestAWriteThatIsAboutToRestartIsLeftAlone(t *testing.T) {
 	writer := exec.Command("dd", "if=/dev/zero", "bs=1M") // which uses write, and not splice
-	_, _ = writer.StdoutPipe() // nobody reads it
+	_, _ = writer.StdoutPipe()                            // nobody reads it
 	if err := writer.Start(); err != nil {
 		t.Fatal(err)
 	}
