@@ -36,11 +36,12 @@ type censuses struct {
 	ofMarks         []*writer.Census // until they are written
 	clientMemory    map[pages.Span]bool
 
-	polledAt   time.Time
-	polledRSS  uint64
-	highestRSS uint64
-	spent      time.Duration
-	isOver     bool // the last one has been taken, or none can be
+	polledAt      time.Time
+	polledRSS     uint64
+	highestRSS    uint64
+	spent         time.Duration
+	spentOnLatest time.Duration
+	isOver        bool // the last one has been taken, or none can be
 
 	drifting       *writer.Census // its drift is known after the next drain
 	turnoverBefore uint64
@@ -60,24 +61,39 @@ func (l *Loop) takeCensusIfDue() {
 	}
 	c.highestRSS = max(c.highestRSS, c.polledRSS)
 	age := time.Since(l.began)
-	if before == 0 || c.spent > censusAllowance+age/censusShareOfTime {
-		return
-	}
-	var largest uint64
 	sinceLatest := age
 	if c.latest != nil {
-		largest = c.largest.RSS
 		sinceLatest = time.Since(l.options.Began) - time.Duration(c.latest.Elapsed)
 	}
-	// While it grows fast, a census would soon be outdated. The one that matters is at the top.
+	if occasion := c.due(before, age, sinceLatest); occasion != "" {
+		l.takeCensus(occasion)
+	}
+}
+
+// due returns the occasion for a census now, or "". before is the resident size at the poll before this one.
+func (c *censuses) due(before uint64, age, sinceLatest time.Duration) string {
+	if before == 0 {
+		return ""
+	}
+	var largest uint64
+	if c.largest != nil {
+		largest = c.largest.RSS
+	}
 	isNewHigh := c.polledRSS > largest+max(smallestNewHigh, largest/50)
 	hasLevelled := c.polledRSS <= before+before/100
+	budget := censusAllowance + age/censusShareOfTime
 	switch {
-	case isNewHigh && (hasLevelled || c.polledRSS > largest+largest/2):
-		l.takeCensus("high")
+	// The one that matters is at the top, so a slow one on the way up must not use up its time.
+	case isNewHigh && hasLevelled && c.spent-c.spentOnLatest <= budget:
+		return "high"
+	case c.spent > budget:
+		return ""
+	case isNewHigh && c.polledRSS > largest+largest/2: // while it grows fast, a census is soon outdated
+		return "high"
 	case sinceLatest > max(shortestRefresh, age/4):
-		l.takeCensus("interval")
+		return "interval"
 	}
+	return ""
 }
 
 // takeLastCensus is for the moment of an exit or a stop.
@@ -92,7 +108,10 @@ func (l *Loop) takeCensus(occasion string) {
 		return
 	}
 	began := time.Now()
-	defer func() { c.spent += time.Since(began) }()
+	defer func() {
+		c.spentOnLatest = time.Since(began)
+		c.spent += c.spentOnLatest
+	}()
 	pid := procfs.WithMemory(l.target.PID)
 	taken, err := c.taker.Take(census.Process{
 		PID:             pid,

@@ -1,0 +1,36 @@
+package record
+
+import (
+	"testing"
+	"time"
+
+	"nativehook/internal/census"
+	"nativehook/writer"
+)
+
+func TestWhenACensusIsDue(t *testing.T) {
+	const mib, ms = 1 << 20, time.Millisecond
+	const age = 2 * time.Second // which allows 20 ms
+	for name, tc := range map[string]struct {
+		before, now                 uint64 // MiB; the largest census had 16
+		spent, onLatest, sinceTaken time.Duration
+		want                        string
+	}{
+		"the first poll":                   {0, 100, 0, 0, age, ""},
+		"no change":                        {16, 16, ms, ms, 100 * ms, ""},
+		"no change for a while":            {16, 16, ms, ms, 1500 * ms, "interval"},
+		"the same, with no time left":      {16, 16, 30 * ms, 30 * ms, 1500 * ms, ""},
+		"still rising":                     {18, 22, ms, ms, 100 * ms, ""},
+		"still rising, and far higher":     {18, 40, ms, ms, 100 * ms, "high"},
+		"far higher, with no time left":    {18, 40, 30 * ms, 30 * ms, 100 * ms, ""},
+		"the top":                          {24, 24, ms, ms, 100 * ms, "high"},
+		"the top, after a slow census":     {24, 24, 35 * ms, 30 * ms, 100 * ms, "high"},
+		"another top, after two slow ones": {24, 24, 60 * ms, 30 * ms, 100 * ms, ""},
+	} {
+		largest := &writer.Census{Census: &census.Census{RSS: 16 * mib}}
+		c := censuses{largest: largest, polledRSS: tc.now * mib, spent: tc.spent, spentOnLatest: tc.onLatest}
+		if got := c.due(tc.before*mib, age, tc.sinceTaken); got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+}
