@@ -128,7 +128,8 @@ static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     uint64_t clock_cycles, clock_ns;               // see event_time
     uint64_t spare_renewed_ns;                     // see takes_spare_room
     int32_t spare_words;
-    bool waits_for_turn; // it has slept for room, and the daemon has not called it yet
+    bool waits_for_turn;    // it has slept for room, and the daemon has not called it yet
+    uintptr_t mapping_call; // see mapping_call_begin
 } self = {.stamp = NO_STAMP};
 
 // One thing to log.

@@ -60,14 +60,34 @@ NOINLINE void log_file_mapping(void *start, size_t length, int file) {
 
 INLINE bool logs_mappings(void) { return thread_ready() && !has_option(OPTION_NO_MAPPINGS); }
 
+// A signal is mostly handled as a system call returns, when the mapping has changed and that
+// has not been logged. So the hook's frame is noted, and jumps.c counts a jump out of it as a loss.
+// Returns what mapping_call_end is to restore.
+INLINE uintptr_t mapping_call_begin(void) {
+    uintptr_t outer = self.mapping_call;
+    self.mapping_call = (uintptr_t)__builtin_dwarf_cfa();
+    BEFORE_SIGNALS();
+    return outer;
+}
+
+INLINE void mapping_call_end(uintptr_t outer) {
+    BEFORE_SIGNALS();
+    self.mapping_call = outer;
+}
+
+INLINE void log_mapping(void *start, size_t length, int flags, int file) {
+    if (flags & MAP_ANONYMOUS) log_with_stack(RECORD_MMAP, start, length, NULL);
+    else log_file_mapping(start, length, file);
+}
+
 INLINE void *map_and_log(mmap_function *real, void *hint, size_t length, int protection, int flags, int file, OFFSET_PARAMETERS) {
     if (is_stopped()) return real(hint, length, protection, flags, file, OFFSET_ARGUMENTS);
     if (flags & MAP_FIXED) notice_change((uintptr_t)hint, length);
+    uintptr_t outer = mapping_call_begin();
     void *start = real(hint, length, protection, flags, file, OFFSET_ARGUMENTS);
     if (start == MAP_FAILED && give_way_for(length)) start = real(hint, length, protection, flags, file, OFFSET_ARGUMENTS);
-    if (start == MAP_FAILED || !logs_mappings()) return start;
-    if (flags & MAP_ANONYMOUS) log_with_stack(RECORD_MMAP, start, length, NULL);
-    else log_file_mapping(start, length, file);
+    if (start != MAP_FAILED && logs_mappings()) log_mapping(start, length, flags, file);
+    mapping_call_end(outer);
     return start;
 }
 
@@ -88,23 +108,33 @@ static bool announce_release(void *start, size_t length) {
     return true;
 }
 
-HOOK(int, munmap, void *start, size_t length) {
-    bool announced = announce_release(start, length);
-    int result = NEXT(munmap)(start, length);
-    if (!announced || !thread_ready_to_release()) return result;
-    if (result != 0) log_plain(RECORD_RELEASE_FAILED, NULL, 0);
+INLINE void log_unmapping(bool failed) {
+    if (failed) log_plain(RECORD_RELEASE_FAILED, NULL, 0);
     else if (has_option(OPTION_MUNMAP_STACKS)) log_with_stack(RECORD_RELEASE_DONE, NULL, 0, NULL);
     else log_plain(RECORD_RELEASE_DONE, NULL, 0);
+}
+
+HOOK(int, munmap, void *start, size_t length) {
+    uintptr_t outer = mapping_call_begin();
+    bool announced = announce_release(start, length);
+    int result = NEXT(munmap)(start, length);
+    if (announced && thread_ready_to_release()) log_unmapping(result != 0);
+    mapping_call_end(outer);
     return result;
 }
 
+INLINE void log_remapping(void *start, size_t length, bool announced) {
+    if (start != MAP_FAILED) log_with_stack(RECORD_MMAP | (announced ? FLAG_COMPLETES : 0), start, length, NULL);
+    else if (announced) log_plain(RECORD_RELEASE_FAILED, NULL, 0);
+}
+
 HOOK(void *, mremap, void *old, size_t old_length, size_t length, int flags, void *target) {
+    uintptr_t outer = mapping_call_begin();
     bool announced = !(flags & KEEP_OLD_MAPPING) && announce_release(old, old_length);
     void *start = NEXT(mremap)(old, old_length, length, flags, target);
     bool failed_to_grow = start == MAP_FAILED && length > old_length;
     if (failed_to_grow && give_way_for(length - old_length)) start = NEXT(mremap)(old, old_length, length, flags, target);
-    if (!logs_mappings()) return start;
-    if (start != MAP_FAILED) log_with_stack(RECORD_MMAP | (announced ? FLAG_COMPLETES : 0), start, length, NULL);
-    else if (announced) log_plain(RECORD_RELEASE_FAILED, NULL, 0);
+    if (logs_mappings()) log_remapping(start, length, announced);
+    mapping_call_end(outer);
     return start;
 }

@@ -17,7 +17,7 @@ import (
 func TestProgramsUnderStressRunAsBare(t *testing.T) {
 	t.Parallel()
 	program := buildProgram(t, "harm.c")
-	for scenario, mostLost := range map[string]uint64{"guarded_coroutines": 0, "unmapped_coroutines": 0, "sandboxed": 0, "jumps": 10} {
+	for scenario, mostLost := range map[string]uint64{"guarded_coroutines": 0, "unmapped_coroutines": 0, "sandboxed": 0, "jumps": 10, "jumps_within_handlers": 0} {
 		t.Run(scenario, func(t *testing.T) {
 			report, _ := recordAsBare(t, nil, program, scenario)
 			report.expectThrough(t, map[string]blocks{"counted": {9, 900, 900}})
@@ -26,6 +26,20 @@ func TestProgramsUnderStressRunAsBare(t *testing.T) {
 			}
 		})
 	}
+	t.Run("jumps from mapping calls", func(t *testing.T) {
+		report, _ := recordAsBare(t, nil, program, "jumps_from_mapping_calls")
+		report.expectThrough(t, map[string]blocks{"counted": {9, 900, 900}})
+		if report.Health.Lost != 12 {
+			t.Errorf("%d events count as lost, want one for each of the 12 jumps", report.Health.Lost)
+		}
+	})
+	t.Run("the same jumps, with no daemon to tell", func(t *testing.T) {
+		withoutDaemon := `NATIVEHOOK_SOCKET=nativehook-test-nobody exec "$0" jumps_from_mapping_calls`
+		got := testkit.Capture(t, newRecorder(t, nil, "sh", "-c", withoutDaemon, program).Cmd)
+		if got.Stdout != "ok\n" {
+			t.Errorf("the program did not finish: %+v", got)
+		}
+	})
 	t.Run("many mappings", func(t *testing.T) {
 		report, _ := recordAsBare(t, nil, program, "many_mappings")
 		if got := report.MappingTotals.Leaked; got != 200000 {

@@ -70,13 +70,16 @@ static sigjmp_buf after_alarm;
 #define INTERRUPTED_PC arm_pc
 #endif
 
+static bool was_in_libc(const ucontext_t *context) {
+    Dl_info module;
+    void *pc = (void *)context->uc_mcontext.INTERRUPTED_PC;
+    return dladdr(pc, &module) && strstr(module.dli_fname, "/libc.so");
+}
+
 // A jump out of glibc's own allocator would corrupt its lists, recorded or not, so that alarm is put off.
 static void jump_back(int signal, siginfo_t *unused, void *context) {
     (void)unused;
-    Dl_info module;
-    void *pc = (void *)((ucontext_t *)context)->uc_mcontext.INTERRUPTED_PC;
-    bool is_in_libc = dladdr(pc, &module) && strstr(module.dli_fname, "/libc.so");
-    if (!is_in_libc) siglongjmp(after_alarm, signal);
+    if (!was_in_libc(context)) siglongjmp(after_alarm, signal);
     ualarm(100, 0);
 }
 
@@ -95,6 +98,67 @@ FRAME static void jumps(char **args) {
         if (sigsetjmp(after_alarm, 1)) continue;
         ualarm(1000, 0);
         for (;;) free(keep(malloc(500)));
+    }
+    for (int i = 0; i < 9; i++) from_a_deeper_frame();
+    ok();
+}
+
+static volatile sig_atomic_t is_in_chosen_call;
+
+// The real call has been entered, and its hook has yet to log the outcome.
+static void jump_from_real_call(int signal, siginfo_t *unused, void *context) {
+    (void)unused;
+    if (is_in_chosen_call && was_in_libc(context)) siglongjmp(after_alarm, signal);
+    ualarm(100, 0);
+}
+
+FRAME static void map_remap_unmap(int chosen_call) {
+    is_in_chosen_call = chosen_call == 1;
+    void *start = mmap(NULL, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    is_in_chosen_call = chosen_call == 2;
+    start = mremap(start, 8192, 4096, 0);
+    is_in_chosen_call = chosen_call == 3;
+    munmap(start, 4096);
+    is_in_chosen_call = false;
+}
+
+// It jumps out of each of the three calls four times.
+FRAME static void jumps_from_mapping_calls(char **args) {
+    (void)args;
+    sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = jump_from_real_call, .sa_flags = SA_SIGINFO}, NULL);
+    for (volatile int round = 0; round < 12; round++) {
+        map_remap_unmap(0);
+        if (sigsetjmp(after_alarm, 1)) continue;
+        ualarm(1000, 0);
+        for (;;) map_remap_unmap(1 + round % 3);
+    }
+    for (int i = 0; i < 9; i++) from_a_deeper_frame();
+    ok();
+}
+
+static volatile sig_atomic_t alarms;
+
+static void jump_within_handler(int signal) {
+    volatile char deeper_than_any_hook[20000];
+    deeper_than_any_hook[0] = signal;
+    jmp_buf inside_handler;
+    if (!setjmp(inside_handler)) longjmp(inside_handler, deeper_than_any_hook[0]);
+    alarms++;
+}
+
+static void allocate_and_map(void) {
+    free(keep(malloc(500)));
+    if (alarms % 2) map_remap_unmap(0);
+}
+
+FRAME static void jumps_within_handlers(char **args) {
+    (void)args;
+    CHECK(sigaltstack(&(stack_t){.ss_sp = malloc(65536), .ss_size = 65536}, NULL) == 0);
+    for (int round = 0; round < 200; round++) {
+        int flags = round < 100 ? 0 : SA_ONSTACK;
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = jump_within_handler, .sa_flags = flags}, NULL);
+        ualarm(200, 0);
+        while (alarms == round) allocate_and_map();
     }
     for (int i = 0; i < 9; i++) from_a_deeper_frame();
     ok();
@@ -185,6 +249,8 @@ int main(int argc, char **argv) {
     SCENARIO(guarded_coroutines);
     SCENARIO(unmapped_coroutines);
     SCENARIO(jumps);
+    SCENARIO(jumps_within_handlers);
+    SCENARIO(jumps_from_mapping_calls);
     SCENARIO(sandboxed);
     SCENARIO(many_mappings);
     SCENARIO(fills_its_address_space);
