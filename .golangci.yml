@@ -4,10 +4,6 @@ linters:
   enable: [depguard, errorlint, misspell, unconvert]
   exclusions:
     presets: [std-error-handling]
-    rules:
-      # This file is only compiled. It spells out each type, and uses deprecated names, on purpose.
-      - path: internal/testing/released/api_test.go
-        linters: [staticcheck, unused]
   settings:
     # An event moves one way: hook, frames, stats, writer. No stage imports a later one's
     # package or the daemon, and what reads traces does not import what records them.

@@ -49,8 +49,8 @@ func (s *Service) LoadAppDirs(paths []string, load func(path string) (Request, e
 			s.logf("%s cannot be listed, so a config there is found by its app's name", dir.Path)
 		}
 	}
-	for _, j := range s.jobsWhere(func(j *job) bool { return j.source != "" && !c.has(j.source) }) {
-		j.stop()
+	for _, o := range s.ordersWhere(func(o *order) bool { return o.source != "" && !c.has(o.source) }) {
+		o.stop()
 	}
 	s.watchApps(c)
 	return nil
@@ -156,9 +156,9 @@ func (c *catalog) parse(path string) (*app, error) {
 // startApp records one run of an app, in files of its own.
 func (s *Service) startApp(a *app, process device.Process, isConnected bool) {
 	// The directory is the administrator's, so its sessions are root's.
-	j := &job{source: a.source}
+	o := &order{source: a.source}
 	if isConnected {
-		j.connected = &process
+		o.connected = &process
 	}
 	config := a.config.Clone()
 	config.Hook.Pid = int32(process.PID)
@@ -170,11 +170,11 @@ func (s *Service) startApp(a *app, process device.Process, isConnected bool) {
 	defer s.naming.Unlock()
 	path, isFixed, err := runs.Next(process.PID)
 	if isFixed { // a file for each pid could never be removed
-		j.statisticsPath = output.StatisticsPath(filepath.Dir(path), a.name)
+		o.statisticsPath = output.StatisticsPath(filepath.Dir(path), a.name)
 	}
 	if err == nil {
 		config.Output = path
-		err = s.start(j, a.request, config)
+		err = s.start(o, a.request, config)
 	}
 	if err == nil {
 		err = runs.Prune()
@@ -185,7 +185,7 @@ func (s *Service) startApp(a *app, process device.Process, isConnected bool) {
 }
 
 func (s *Service) isWriting(path string) bool {
-	return len(s.jobsWhere(func(j *job) bool { return j.options.Config.Output == path })) > 0
+	return len(s.ordersWhere(func(o *order) bool { return o.options.Config.Output == path })) > 0
 }
 
 // greetUnchosen starts the session of an app that the startup parameter has sent to us.

@@ -86,7 +86,7 @@ func (w *appWatcher) holdAtStartup(name string) (err error) {
 	server := s.server
 	s.mutex.Unlock()
 	if name != "" {
-		server, err = s.hookServer()
+		server, err = s.hookSocket()
 	}
 	if server == nil {
 		return err

@@ -32,14 +32,14 @@ func (s *Session) awaitStart() {
 
 // Watch returns the service's sessions, whoever started them, as a live server needs them.
 func (s *Service) Watch() live.Recordings {
-	return watched(func() []*Session { return sessionsOf(s.jobsWhere(func(*job) bool { return true })) })
+	return watched(func() []*Session { return sessionsOf(s.ordersWhere(func(*order) bool { return true })) })
 }
 
-func sessionsOf(jobs []*job) (sessions []*Session) {
-	for _, j := range jobs {
-		<-j.started
-		if j.session != nil {
-			sessions = append(sessions, j.session)
+func sessionsOf(orders []*order) (sessions []*Session) {
+	for _, o := range orders {
+		<-o.started
+		if o.session != nil {
+			sessions = append(sessions, o.session)
 		}
 	}
 	return sessions
@@ -139,11 +139,11 @@ func (s *Service) mark(caller access.Identity, request Request) Reply {
 	if err != nil {
 		return Reply{Error: err.Error()}
 	}
-	jobs := s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) })
-	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.has(config.Hook.ExpandPids, config.Hook.ProcessName) })
+	orders := s.ordersWhere(func(o *order) bool { return caller.MayActFor(o.owner) })
+	orders = slices.DeleteFunc(orders, func(o *order) bool { return !o.has(config.Hook.ExpandPids, config.Hook.ProcessName) })
 	ctx, cancel := context.WithTimeout(context.Background(), live.Patience)
 	defer cancel()
-	names, err := watched(func() []*Session { return sessionsOf(jobs) }).Mark(ctx, 0, request.Mark)
+	names, err := watched(func() []*Session { return sessionsOf(orders) }).Mark(ctx, 0, request.Mark)
 	if err != nil {
 		return Reply{Error: err.Error()}
 	}

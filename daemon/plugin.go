@@ -18,8 +18,8 @@ import (
 
 // PluginOptions say where the plugin finds hiprofilerd and the stock clients.
 type PluginOptions struct {
-	Socket string // hiprofilerd's; the usual one when empty
-	Server ServerOptions
+	Socket     string // hiprofilerd's; the usual one when empty
+	HookSocket HookSocketOptions
 	// Session returns the options for a config from hiprofilerd, with the config still unresolved. It may be nil.
 	Session func(*configs.Config) Options
 }
@@ -30,16 +30,16 @@ type plugin struct {
 	link  *hiprofiler.Link
 	state hiprofiler.State
 
-	server    *Server
-	recording *Recording // nil once it is finished
+	server    *HookSocket
+	recording *Selection // nil once it is finished
 	pids      []int
 }
 
 // RunPlugin serves hiprofilerd as the nativehook plugin, until that or the context ends.
 func RunPlugin(ctx context.Context, options PluginOptions) error {
-	options.Server.Release = cmp.Or(options.Server.Release, configs.Release41)
+	options.HookSocket.Release = cmp.Or(options.HookSocket.Release, configs.Release41)
 	if options.Session == nil {
-		options.Session = func(config *configs.Config) Options { return Options{Config: config, Warn: options.Server.Warn} }
+		options.Session = func(config *configs.Config) Options { return Options{Config: config, Warn: options.HookSocket.Warn} }
 	}
 	link, err := hiprofiler.Register(cmp.Or(options.Socket, hiprofiler.Socket), writer.DataRecord)
 	if err != nil {
@@ -48,7 +48,7 @@ func RunPlugin(ctx context.Context, options PluginOptions) error {
 	defer link.Close()
 	defer context.AfterFunc(ctx, link.Interrupt)()
 	p := &plugin{PluginOptions: options, link: link, state: hiprofiler.Registered}
-	cleanUpAfterKill(options.Server.Socket, p.warnf)
+	cleanUpAfterKill(options.HookSocket.Socket, p.warnf)
 	for err == nil {
 		err = p.serveCommand()
 	}
@@ -127,7 +127,7 @@ func (p *plugin) create(command *pb.GetCommandResponse_Create) (err error) {
 	if len(pids) == 0 && awaited == "" {
 		return errors.New("the config names no process")
 	}
-	p.server, err = Listen(p.Server)
+	p.server, err = OpenHookSocket(p.HookSocket)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (p *plugin) sessionOptions(command *pb.GetCommandResponse_Create, ring *hip
 		return options, errors.New("hiprofilerd sent no NativeHookConfig")
 	}
 	options = p.Session(configs.FromProto(hook))
-	options.Config, err = ResolveStock(options.Config, p.Server.Release, true)
+	options.Config, err = ResolveStock(options.Config, p.HookSocket.Release, true)
 	if err != nil {
 		return options, err
 	}
@@ -184,7 +184,7 @@ func (p *plugin) destroy() error {
 }
 
 func (p *plugin) warnf(format string, args ...any) {
-	if p.Server.Warn != nil {
-		p.Server.Warn(fmt.Sprintf(format, args...))
+	if p.HookSocket.Warn != nil {
+		p.HookSocket.Warn(fmt.Sprintf(format, args...))
 	}
 }

@@ -66,12 +66,12 @@ type Service struct {
 	options ServiceOptions
 	control *socket
 	tasks   sync.WaitGroup
-	naming  sync.Mutex // held from the choice of an app's file name to its job's start
+	naming  sync.Mutex // held from the choice of an app's file name to its order's start
 
 	mutex  sync.Mutex
 	apps   *appWatcher // nil without a config directory
-	server *Server     // nil until a stock session needs it
-	jobs   []*job
+	server *HookSocket // nil until a stock session needs it
+	orders []*order
 	lastID int
 	closed bool
 }
@@ -102,18 +102,18 @@ func (s *Service) Close() error {
 	err := s.control.Close()
 	s.mutex.Lock()
 	s.closed = true
-	jobs := slices.Clone(s.jobs)
+	orders := slices.Clone(s.orders)
 	server := s.server
 	apps := s.apps
 	s.mutex.Unlock()
 	if apps != nil {
 		apps.close()
 	}
-	for _, j := range jobs {
-		j.stop()
+	for _, o := range orders {
+		o.stop()
 	}
-	for _, j := range jobs {
-		<-j.done
+	for _, o := range orders {
+		<-o.done
 	}
 	if server != nil {
 		err = errors.Join(err, server.hold(""), server.Close())
@@ -128,17 +128,17 @@ func (s *Service) handle(caller access.Identity, request Request) Reply {
 		return s.mark(caller, request)
 	}
 	var reply Reply
-	jobs, err := s.obey(caller, request)
-	for _, j := range jobs {
-		<-j.started
-		if j.session != nil {
-			reply.Sessions = append(reply.Sessions, j.status())
+	orders, err := s.obey(caller, request)
+	for _, o := range orders {
+		<-o.started
+		if o.session != nil {
+			reply.Sessions = append(reply.Sessions, o.status())
 		}
 		switch request.Verb {
 		case "start":
-			reply.Notes = j.options.Config.Notes
+			reply.Notes = o.options.Config.Notes
 		case "stop":
-			reply.Notes = append(reply.Notes, j.warnings()...)
+			reply.Notes = append(reply.Notes, o.warnings()...)
 		}
 	}
 	if err != nil {
@@ -151,8 +151,8 @@ func (s *Service) handle(caller access.Identity, request Request) Reply {
 	return reply
 }
 
-// obey returns the jobs that a request has started, stopped or asked about.
-func (s *Service) obey(caller access.Identity, request Request) ([]*job, error) {
+// obey returns the orders that a request has started, stopped or asked about.
+func (s *Service) obey(caller access.Identity, request Request) ([]*order, error) {
 	if err := caller.MayCall(); err != nil {
 		return nil, err
 	}
@@ -162,46 +162,46 @@ func (s *Service) obey(caller access.Identity, request Request) ([]*job, error) 
 	}
 	switch request.Verb {
 	case "start":
-		j := &job{owner: caller}
-		if err := s.start(j, request, config); err != nil {
+		o := &order{owner: caller}
+		if err := s.start(o, request, config); err != nil {
 			return nil, err
 		}
-		return []*job{j}, nil
+		return []*order{o}, nil
 	case "stop":
 		return s.stop(caller, config)
 	case "status":
-		return s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) }), nil
+		return s.ordersWhere(func(o *order) bool { return caller.MayActFor(o.owner) }), nil
 	}
 	return nil, fmt.Errorf("unknown request %.32q", request.Verb)
 }
 
-func (s *Service) jobsWhere(wanted func(*job) bool) []*job {
+func (s *Service) ordersWhere(wanted func(*order) bool) []*order {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return slices.DeleteFunc(slices.Clone(s.jobs), func(j *job) bool { return !wanted(j) })
+	return slices.DeleteFunc(slices.Clone(s.orders), func(o *order) bool { return !wanted(o) })
 }
 
 // stop ends the caller's sessions that have one of the config's targets, and waits for their files.
-func (s *Service) stop(caller access.Identity, config *configs.Config) (jobs []*job, err error) {
-	jobs = s.jobsWhere(func(j *job) bool { return caller.MayActFor(j.owner) })
-	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.has(config.Hook.ExpandPids, config.Hook.ProcessName) })
-	if len(jobs) == 0 {
+func (s *Service) stop(caller access.Identity, config *configs.Config) (orders []*order, err error) {
+	orders = s.ordersWhere(func(o *order) bool { return caller.MayActFor(o.owner) })
+	orders = slices.DeleteFunc(orders, func(o *order) bool { return !o.has(config.Hook.ExpandPids, config.Hook.ProcessName) })
+	if len(orders) == 0 {
 		return nil, errors.New("no session of yours has that target; one ends by itself when its targets do")
 	}
-	for _, j := range jobs {
-		j.stop()
+	for _, o := range orders {
+		o.stop()
 	}
-	for _, j := range jobs {
-		<-j.done
-		err = errors.Join(err, j.err)
+	for _, o := range orders {
+		<-o.done
+		err = errors.Join(err, o.err)
 	}
-	return jobs, err
+	return orders, err
 }
 
 var errClosing = errors.New("the service is stopping")
 
-// hookServer binds the hook socket, and does so again if the path has been taken from us.
-func (s *Service) hookServer() (*Server, error) {
+// hookSocket binds the hook socket, and does so again if the path has been taken from us.
+func (s *Service) hookSocket() (*HookSocket, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.closed {
@@ -214,7 +214,7 @@ func (s *Service) hookServer() (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := Listen(ServerOptions{Socket: s.options.HookSocket, Release: release, Warn: s.options.Log, unchosen: s.greetUnchosen})
+	server, err := OpenHookSocket(HookSocketOptions{Socket: s.options.HookSocket, Release: release, Warn: s.options.Log, unchosen: s.greetUnchosen})
 	if err != nil {
 		return nil, err
 	}
@@ -232,43 +232,43 @@ func (s *Service) hookServer() (*Server, error) {
 // sessionsOfAUser is the quota of everyone but root. Each session has a ring and tables in our memory.
 const sessionsOfAUser = 16
 
-// enlist reserves a job's targets and file.
-func (s *Service) enlist(j *job) error {
+// enlist reserves an order's targets and file.
+func (s *Service) enlist(o *order) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.closed {
 		return errClosing
 	}
 	owned := 0
-	for _, other := range s.jobs {
-		if path := j.options.Config.Output; path == other.options.Config.Output {
+	for _, other := range s.orders {
+		if path := o.options.Config.Output; path == other.options.Config.Output {
 			return fmt.Errorf("another session is writing %s", path)
 		}
-		if i := slices.IndexFunc(j.pids, func(pid int) bool { return slices.Contains(other.pids, pid) }); i >= 0 {
-			return fmt.Errorf("process %d is being recorded already", j.pids[i])
+		if i := slices.IndexFunc(o.pids, func(pid int) bool { return slices.Contains(other.pids, pid) }); i >= 0 {
+			return fmt.Errorf("process %d is being recorded already", o.pids[i])
 		}
-		if other.owner.UID == j.owner.UID {
+		if other.owner.UID == o.owner.UID {
 			owned++
 		}
 	}
-	if owned >= sessionsOfAUser && j.owner.UID != 0 {
-		return fmt.Errorf("user %d has %d sessions, which is the most for anyone but root", j.owner.UID, owned)
+	if owned >= sessionsOfAUser && o.owner.UID != 0 {
+		return fmt.Errorf("user %d has %d sessions, which is the most for anyone but root", o.owner.UID, owned)
 	}
 	s.lastID++
-	j.id = s.lastID
-	s.jobs = append(s.jobs, j)
+	o.id = s.lastID
+	s.orders = append(s.orders, o)
 	return nil
 }
 
-func (s *Service) discharge(j *job) {
+func (s *Service) discharge(o *order) {
 	s.mutex.Lock()
-	s.jobs = slices.DeleteFunc(s.jobs, func(other *job) bool { return other == j })
-	idle := len(s.jobs) == 0
+	s.orders = slices.DeleteFunc(s.orders, func(other *order) bool { return other == o })
+	idle := len(s.orders) == 0
 	s.mutex.Unlock()
 	if idle {
 		debug.FreeOSMemory() // or an idle service would keep its busiest moment's memory
 	}
-	close(j.done)
+	close(o.done)
 }
 
 func (s *Service) logf(format string, args ...any) { s.options.Log(fmt.Sprintf(format, args...)) }

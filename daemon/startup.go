@@ -16,7 +16,7 @@ import (
 var ErrStartupTaken = errors.New("the device can await only one name at a time")
 
 // Await chooses the next process that starts with this name.
-func (t *Targets) Await(name string) error {
+func (t *StockTargets) Await(name string) error {
 	s := t.server
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -43,7 +43,7 @@ func (t *Targets) Await(name string) error {
 }
 
 // stopAwaiting needs the mutex.
-func (s *Server) stopAwaiting() {
+func (s *HookSocket) stopAwaiting() {
 	err := device.This.ClearStartup()
 	if err != nil && !errors.Is(err, device.ErrNotOpenHarmony) {
 		s.awaited.of.session.warnf("%v", err)
@@ -52,7 +52,7 @@ func (s *Server) stopAwaiting() {
 }
 
 // hold keeps a name in the parameter, so that each such process connects as it starts. "" ends that.
-func (s *Server) hold(name string) (err error) {
+func (s *HookSocket) hold(name string) (err error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	switch {

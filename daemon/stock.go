@@ -30,7 +30,7 @@ func ResolveStock(config *configs.Config, release configs.Release, fromFile bool
 }
 
 // serveStock records a client to its end. Its error says why nothing could be recorded.
-func (s *Session) serveStock(caller *hook.StockCaller, server *Server, c *choice, user access.Identity) error {
+func (s *Session) serveStock(caller *hook.StockCaller, server *HookSocket, c *choice, user access.Identity) error {
 	release := server.options.Release
 	if !s.admit() {
 		caller.Dismiss(release)

@@ -40,7 +40,7 @@ func TestZeroOptionsWork(t *testing.T) {
 		t.Error(err)
 	}
 
-	if err := must(Listen(ServerOptions{Socket: filepath.Join(dir, "hook")})).Close(); err != nil {
+	if err := must(OpenHookSocket(HookSocketOptions{Socket: filepath.Join(dir, "hook")})).Close(); err != nil {
 		t.Error(err)
 	}
 

@@ -92,7 +92,7 @@ func (o *recordOptions) recordStock(options daemon.Options, pids []int, awaited 
 	}
 	received := catchEndings()
 	defer signal.Stop(received)
-	server, err := daemon.Listen(daemon.ServerOptions{Socket: o.socket, Release: release, Warn: options.Warn})
+	server, err := daemon.OpenHookSocket(daemon.HookSocketOptions{Socket: o.socket, Release: release, Warn: options.Warn})
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (o *recordOptions) recordStock(options daemon.Options, pids []int, awaited 
 }
 
 // follow records until the processes end or a signal comes. Without a server, it attaches our own client.
-func (o *recordOptions) follow(options daemon.Options, server *daemon.Server, pids []int, awaited string, received <-chan os.Signal) error {
+func (o *recordOptions) follow(options daemon.Options, server *daemon.HookSocket, pids []int, awaited string, received <-chan os.Signal) error {
 	name := awaited
 	if len(pids) > 0 {
 		name = cmp.Or(procfs.Name(pids[0]), "process")

@@ -102,8 +102,8 @@ func runPlugin() error {
 	signal.Ignore(unix.SIGPIPE)
 	daemon.KeepHeapSmall()
 	return daemon.RunPlugin(ctx, daemon.PluginOptions{
-		Socket: os.Getenv("NATIVEHOOK_PROFILER_SOCKET"),
-		Server: daemon.ServerOptions{Socket: os.Getenv("NATIVEHOOK_HOOK_SOCKET"), Release: release, Warn: noteLine},
+		Socket:     os.Getenv("NATIVEHOOK_PROFILER_SOCKET"),
+		HookSocket: daemon.HookSocketOptions{Socket: os.Getenv("NATIVEHOOK_HOOK_SOCKET"), Release: release, Warn: noteLine},
 		Session: func(config *configs.Config) daemon.Options {
 			options := daemon.Options{Config: config, Version: version, Warn: noteLine}
 			if config.Hook.SaveFile {

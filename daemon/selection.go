@@ -7,11 +7,11 @@ import (
 	"nativehook/internal/openharmony/device"
 )
 
-// A Recording is a session at work on processes that it did not start. The command line,
+// A Selection is a session at work on processes that it did not start. The command line,
 // the service and the plugin all run theirs through it.
-type Recording struct {
+type Selection struct {
 	session     *Session
-	targets     *Targets // nil with our own client
+	targets     *StockTargets // nil with our own client
 	attachments []*Attachment
 	awaited     string
 	done        chan struct{}
@@ -20,7 +20,7 @@ type Recording struct {
 // Record begins the session with running processes, and with the next one that starts with the
 // awaited name, if there is one. With a server it uses their stock clients; with nil it attaches
 // our own. After an error the session is finished, and has left no file.
-func (s *Session) Record(server *Server, pids []int, awaited string) (*Recording, error) {
+func (s *Session) Record(server *HookSocket, pids []int, awaited string) (*Selection, error) {
 	r := s.newRecording(server)
 	err := r.choose(pids)
 	if err == nil {
@@ -30,21 +30,21 @@ func (s *Session) Record(server *Server, pids []int, awaited string) (*Recording
 }
 
 // recordConnected is Record for a process that has connected by itself as it started.
-func (s *Session) recordConnected(server *Server, process device.Process) (*Recording, error) {
+func (s *Session) recordConnected(server *HookSocket, process device.Process) (*Selection, error) {
 	r := s.newRecording(server)
 	r.targets.adopt(process)
 	return r.beginUnless(nil)
 }
 
-func (s *Session) newRecording(server *Server) *Recording {
-	r := &Recording{session: s, done: make(chan struct{})}
+func (s *Session) newRecording(server *HookSocket) *Selection {
+	r := &Selection{session: s, done: make(chan struct{})}
 	if server != nil {
-		r.targets = server.Targets(s)
+		r.targets = server.StockTargets(s)
 	}
 	return r
 }
 
-func (r *Recording) choose(pids []int) error {
+func (r *Selection) choose(pids []int) error {
 	if r.targets != nil {
 		return r.targets.Signal(pids...)
 	}
@@ -58,7 +58,7 @@ func (r *Recording) choose(pids []int) error {
 	return nil
 }
 
-func (r *Recording) await(name string) error {
+func (r *Selection) await(name string) error {
 	if name == "" {
 		return nil
 	}
@@ -69,7 +69,7 @@ func (r *Recording) await(name string) error {
 	return r.targets.Await(name)
 }
 
-func (r *Recording) beginUnless(err error) (*Recording, error) {
+func (r *Selection) beginUnless(err error) (*Selection, error) {
 	if err == nil {
 		err = r.session.Begin()
 	}
@@ -84,7 +84,7 @@ func (r *Recording) beginUnless(err error) (*Recording, error) {
 	return r, nil
 }
 
-func (r *Recording) waitForEnd() {
+func (r *Selection) waitForEnd() {
 	for r.targets != nil && r.targets.Left() > 0 && !r.session.isStopping() {
 		select {
 		case <-r.targets.Ended():
@@ -100,11 +100,11 @@ func (r *Recording) waitForEnd() {
 }
 
 // Done is closed when every process has ended, or the session is stopping.
-func (r *Recording) Done() <-chan struct{} { return r.done }
+func (r *Selection) Done() <-chan struct{} { return r.done }
 
 // Finish stops the recording, completes its files, and leaves each process as it was.
 // Its error names the processes that could not be recorded.
-func (r *Recording) Finish() error {
+func (r *Selection) Finish() error {
 	var err error
 	if r.targets != nil {
 		err = r.targets.Close()

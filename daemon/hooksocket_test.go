@@ -36,11 +36,11 @@ func stockOptions(t testing.TB, assignments ...string) Options {
 }
 
 // listenForTest keeps the test away from this system's parameters.
-func listenForTest(t *testing.T, socket string) *Server {
+func listenForTest(t *testing.T, socket string) *HookSocket {
 	t.Setenv("PATH", t.TempDir())
 	this := device.This
 	device.This = device.Device{}
-	server := must(Listen(ServerOptions{Socket: socket, Release: configs.Release41}))
+	server := must(OpenHookSocket(HookSocketOptions{Socket: socket, Release: configs.Release41}))
 	t.Cleanup(func() { _, device.This = server.Close(), this })
 	return server
 }
@@ -52,9 +52,9 @@ func startStockApp(t *testing.T, program, socket string) *testkit.Talker {
 }
 
 // startSession records an app, and returns the function that stops and gives its number of allocations.
-func startSession(t *testing.T, server *Server, app *testkit.Talker, options Options) func() uint64 {
+func startSession(t *testing.T, server *HookSocket, app *testkit.Talker, options Options) func() uint64 {
 	session := must(NewSession(options))
-	targets := server.Targets(session)
+	targets := server.StockTargets(session)
 	if err := errors.Join(targets.Signal(app.Process.Pid), session.Begin()); err != nil {
 		t.Fatal(err)
 	}
@@ -75,14 +75,14 @@ func TestSessionsShareAServer(t *testing.T) {
 	stopOther := startSession(t, server, other, stockOptions(t, "filter_size=2000"))
 
 	session := must(NewSession(stockOptions(t)))
-	third := server.Targets(session)
+	third := server.StockTargets(session)
 	if err := third.Signal(one.Process.Pid); !strings.Contains(fmt.Sprint(err), "recorded already") {
 		t.Errorf("choosing a process twice gives %v", err)
 	}
 	if first, second := third.Await("one name"), third.Await("another"); first != nil || !errors.Is(second, ErrStartupTaken) {
 		t.Errorf("awaiting two names gives %v and %v", first, second)
 	}
-	if _, err := Listen(ServerOptions{Socket: socket}); !strings.Contains(fmt.Sprint(err), "another daemon") {
+	if _, err := OpenHookSocket(HookSocketOptions{Socket: socket}); !strings.Contains(fmt.Sprint(err), "another daemon") {
 		t.Errorf("a second server gives %v", err)
 	}
 	if err := errors.Join(third.Close(), session.Finish()); err != nil {

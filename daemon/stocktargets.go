@@ -13,9 +13,9 @@ import (
 	"nativehook/internal/openharmony/device"
 )
 
-// Targets are the processes that one session has chosen on a Server.
-type Targets struct {
-	server  *Server
+// StockTargets are the processes that one session has chosen on a HookSocket.
+type StockTargets struct {
+	server  *HookSocket
 	session *Session
 	ended   chan struct{}
 	left    sync.WaitGroup // counts the choices
@@ -28,7 +28,7 @@ type Targets struct {
 
 // A choice is one process, or the name of one that is yet to start.
 type choice struct {
-	of        *Targets
+	of        *StockTargets
 	process   device.Process
 	name      string
 	attached  string // how it came to connect: "signal" or "startup"
@@ -36,10 +36,10 @@ type choice struct {
 	connected bool
 }
 
-// Targets returns an empty set for a session whose config is from ResolveStock. End it
+// StockTargets returns an empty set for a session whose config is from ResolveStock. End it
 // with Close, and then the session with Finish.
-func (s *Server) Targets(session *Session) *Targets {
-	return &Targets{server: s, session: session, ended: make(chan struct{}, 1), choices: map[*choice]bool{}}
+func (s *HookSocket) StockTargets(session *Session) *StockTargets {
+	return &StockTargets{server: s, session: session, ended: make(chan struct{}, 1), choices: map[*choice]bool{}}
 }
 
 // Selected returns the running processes that a config names, and the name that has to
@@ -62,7 +62,7 @@ func Selected(config *pb.NativeHookConfig) (pids []int, awaited string) {
 }
 
 // Signal tells running processes to connect. If one of them has no stock hook, none is signalled.
-func (t *Targets) Signal(pids ...int) error {
+func (t *StockTargets) Signal(pids ...int) error {
 	choices, err := t.chooseAll(pids)
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func (t *Targets) Signal(pids ...int) error {
 	return errors.Join(errs...)
 }
 
-func (t *Targets) chooseAll(pids []int) ([]*choice, error) {
+func (t *StockTargets) chooseAll(pids []int) ([]*choice, error) {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	if err := t.usable(); err != nil {
@@ -107,7 +107,7 @@ func (t *Targets) chooseAll(pids []int) ([]*choice, error) {
 }
 
 // choose needs the server's mutex.
-func (t *Targets) choose(process device.Process, attached string) *choice {
+func (t *StockTargets) choose(process device.Process, attached string) *choice {
 	c := &choice{of: t, process: process, attached: attached, command: procfs.Command(process.PID)}
 	t.server.chosen[process.PID] = c
 	t.add(c)
@@ -115,20 +115,20 @@ func (t *Targets) choose(process device.Process, attached string) *choice {
 }
 
 // add needs the server's mutex.
-func (t *Targets) add(c *choice) {
+func (t *StockTargets) add(c *choice) {
 	t.choices[c] = true
 	t.left.Add(1)
 	t.server.open()
 }
 
 // adopt chooses a process that has connected as it started.
-func (t *Targets) adopt(process device.Process) {
+func (t *StockTargets) adopt(process device.Process) {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	t.choose(process, "startup")
 }
 
-func (t *Targets) usable() error {
+func (t *StockTargets) usable() error {
 	if t.closed {
 		return errors.New("the recording has ended")
 	}
@@ -138,7 +138,7 @@ func (t *Targets) usable() error {
 	return nil
 }
 
-func (t *Targets) isWaitingFor(c *choice) bool {
+func (t *StockTargets) isWaitingFor(c *choice) bool {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	return t.choices[c] && !c.connected
@@ -151,7 +151,7 @@ const (
 )
 
 // watch follows a signalled process until it connects, or ends without doing so.
-func (t *Targets) watch(c *choice) {
+func (t *StockTargets) watch(c *choice) {
 	for waited := time.Duration(0); t.isWaitingFor(c); waited += pollPeriod {
 		switch {
 		case !c.process.Alive():
@@ -168,21 +168,21 @@ func (t *Targets) watch(c *choice) {
 }
 
 // giveUp lists a process as unrecorded, unless it has connected. It needs the server's mutex.
-func (t *Targets) giveUp(c *choice, err error) {
+func (t *StockTargets) giveUp(c *choice, err error) {
 	if t.choices[c] && !c.connected {
 		t.session.listUnrecorded(c.process.PID, c.command, "its client never connected")
 		t.remove(c, err)
 	}
 }
 
-func (t *Targets) release(c *choice, err error) {
+func (t *StockTargets) release(c *choice, err error) {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	t.remove(c, err)
 }
 
 // remove needs the server's mutex.
-func (t *Targets) remove(c *choice, err error) {
+func (t *StockTargets) remove(c *choice, err error) {
 	delete(t.server.chosen, c.process.PID)
 	delete(t.choices, c)
 	t.left.Done()
@@ -196,10 +196,10 @@ func (t *Targets) remove(c *choice, err error) {
 }
 
 // Ended receives after a target has ended. One value may stand for several.
-func (t *Targets) Ended() <-chan struct{} { return t.ended }
+func (t *StockTargets) Ended() <-chan struct{} { return t.ended }
 
 // Left returns how many targets are awaited or being recorded.
-func (t *Targets) Left() int {
+func (t *StockTargets) Left() int {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	return len(t.choices)
@@ -207,7 +207,7 @@ func (t *Targets) Left() int {
 
 // Close stops the session, gives up on the targets that have not connected, and waits
 // until the others have unhooked. Its error names those that could not be recorded.
-func (t *Targets) Close() error {
+func (t *StockTargets) Close() error {
 	s := t.server
 	t.session.Stop()
 	s.mutex.Lock()

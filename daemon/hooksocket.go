@@ -17,8 +17,8 @@ import (
 	"nativehook/internal/openharmony/device"
 )
 
-// ServerOptions say where stock clients connect, and which wire they speak.
-type ServerOptions struct {
+// HookSocketOptions say where stock clients connect, and which wire they speak.
+type HookSocketOptions struct {
 	// Socket is the path to bind. When empty it is the socket that init handed over, or else the stock path.
 	Socket  string
 	Release configs.Release      // 4.1 when zero
@@ -27,10 +27,10 @@ type ServerOptions struct {
 	unchosen func(device.Process) // may yet choose a process that has connected by itself
 }
 
-// A Server owns the hook socket, and passes each stock client to the session that chose
+// A HookSocket owns the hook socket, and passes each stock client to the session that chose
 // its process. While no client connects it only waits in accept.
-type Server struct {
-	options ServerOptions
+type HookSocket struct {
+	options HookSocketOptions
 	socket  *socket
 	clients *arming.Clients
 	start   sync.Once
@@ -42,8 +42,8 @@ type Server struct {
 	held    string          // or the name that it holds for every start, while a config directory says so
 }
 
-// Listen opens the hook socket.
-func Listen(options ServerOptions) (*Server, error) {
+// OpenHookSocket opens the hook socket.
+func OpenHookSocket(options HookSocketOptions) (*HookSocket, error) {
 	options.Release = cmp.Or(options.Release, configs.Release41)
 	socket, err := openSocket(options.Socket, device.HookSocket)
 	if errors.Is(err, errListening) {
@@ -52,15 +52,15 @@ func Listen(options ServerOptions) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Server{options: options, socket: socket, clients: arming.New(options.Release), chosen: map[int]*choice{}}, nil
+	return &HookSocket{options: options, socket: socket, clients: arming.New(options.Release), chosen: map[int]*choice{}}, nil
 }
 
 // Displaced reports that the socket's path is no longer ours: a stock service takes it
-// back whenever it starts. The recordings go on, but new ones need a new Server.
-func (s *Server) Displaced() bool { return s.socket.displaced() }
+// back whenever it starts. The recordings go on, but new ones need a new HookSocket.
+func (s *HookSocket) Displaced() bool { return s.socket.displaced() }
 
 // Close stops listening, and returns when every client has been seen off. Stop the sessions first.
-func (s *Server) Close() error {
+func (s *HookSocket) Close() error {
 	s.clients.AwaitStragglers()
 	// A connection that is closed unread kills its app with SIGPIPE, so each waiting one gets an answer.
 	waiting, err := s.socket.closeAndTakeWaiting()
@@ -73,7 +73,7 @@ func (s *Server) Close() error {
 }
 
 // open begins to accept. That waits for the first choice, so that a prompt client is not turned away.
-func (s *Server) open() {
+func (s *HookSocket) open() {
 	answer := func(conn *net.UnixConn) { s.callers.Go(func() { s.answer(conn) }) }
 	s.start.Do(func() {
 		s.callers.Go(func() { acceptEach(s.socket.UnixListener, s.warnf, answer) })
@@ -85,7 +85,7 @@ func (s *Server) open() {
 const strangerLimit = 2 * time.Second
 
 // answer returns when the client's recording has ended.
-func (s *Server) answer(conn *net.UnixConn) {
+func (s *HookSocket) answer(conn *net.UnixConn) {
 	defer conn.Close()
 	peer, err := hook.Peer(conn)
 	if err != nil {
@@ -132,7 +132,7 @@ func greet(conn *net.UnixConn, process device.Process, wasSignalled bool) (*hook
 }
 
 // claim returns the choice that a process answers, or nil.
-func (s *Server) claim(process device.Process) *choice {
+func (s *HookSocket) claim(process device.Process) *choice {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	c := s.chosen[process.PID]
@@ -149,7 +149,7 @@ func (s *Server) claim(process device.Process) *choice {
 	return c
 }
 
-func (s *Server) warnf(format string, args ...any) {
+func (s *HookSocket) warnf(format string, args ...any) {
 	if s.options.Warn != nil {
 		s.options.Warn(fmt.Sprintf(format, args...))
 	}
