@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"nativehook/internal/tables"
 )
 
 // A block is a live allocation.
@@ -41,7 +41,7 @@ type blockTable struct {
 // home keeps the blocks of one 256-byte span next to each other: allocators hand
 // out neighbours in turn, so they then share cache lines.
 func (t *blockTable) home(addr uint64) int {
-	return int((addr>>8)*golden>>(t.shift&63)+addr>>4&15) & (len(t.slots) - 1)
+	return int((addr>>8)*tables.Golden>>(t.shift&63)+addr>>4&15) & (len(t.slots) - 1)
 }
 
 func (t *blockTable) after(i int) int { return (i + 1) & (len(t.slots) - 1) }
@@ -100,7 +100,7 @@ func (t *blockTable) remove(hole int) {
 // given back as fast as the new ones fill, and the two never add up.
 func (t *blockTable) resize(count int) {
 	old := t.slots
-	t.slots = newTable[slot](count)
+	t.slots = tables.New[slot](count)
 	t.shift = uint8(64 - bits.TrailingZeros(uint(count)))
 	// Small tables are sparse for speed. Large ones stay under 40 bytes a block.
 	t.room = count / 16 * 13
@@ -110,15 +110,15 @@ func (t *blockTable) resize(count int) {
 	if t.wide == nil {
 		t.wide = map[uint64]block{}
 	}
-	const chunk = hugePage / slotBytes
+	const chunk = tables.HugePage / slotBytes
 	for i, s := range old {
 		if s.addr != 0 {
 			t.slots[t.find(s.addr)] = s
 			t.room--
 		}
 		if (i+1)%chunk == 0 {
-			_ = unix.Madvise(bytesOf(old[i+1-chunk:i+1:i+1]), unix.MADV_DONTNEED)
+			tables.Release(old[i+1-chunk : i+1])
 		}
 	}
-	discard(&old)
+	tables.Discard(&old)
 }

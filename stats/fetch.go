@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"nativehook/internal/event"
+	"nativehook/internal/tables"
 )
 
 // A run says what will be needed next, so that is asked for while earlier ops are counted.
@@ -25,7 +26,7 @@ func strideAt(ops []event.Op, strides int) []event.Op {
 func (t *blockTable) fetch(ops []event.Op) {
 	at := func(op *event.Op) unsafe.Pointer { return unsafe.Pointer(&t.slots[t.home(op.Addr)]) }
 	for ; len(ops) >= 4; ops = ops[4:] {
-		prefetch(at(&ops[0]), at(&ops[1]), at(&ops[2]), at(&ops[3]))
+		tables.Prefetch(at(&ops[0]), at(&ops[1]), at(&ops[2]), at(&ops[3]))
 	}
 }
 
@@ -40,7 +41,7 @@ func (h *Heap) fetchSites(ops []event.Op) {
 		return unsafe.Pointer(&h.sites.states[site])
 	}
 	for ; len(ops) >= 4; ops = ops[4:] {
-		prefetch(at(&ops[0]), at(&ops[1]), at(&ops[2]), at(&ops[3]))
+		tables.Prefetch(at(&ops[0]), at(&ops[1]), at(&ops[2]), at(&ops[3]))
 	}
 }
 
@@ -55,9 +56,4 @@ func (h *Heap) fetchAhead(left int) {
 			h.fetchSites(strideAt(h.unfetched, 1))
 		}
 	}
-}
-
-func (w *wholeStacks) fetch(ops *[4]walked) {
-	at := func(i int) unsafe.Pointer { return unsafe.Pointer(&w.slots[w.home(ops[i].fingerprint)]) }
-	prefetch(at(0), at(1), at(2), at(3))
 }

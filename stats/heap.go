@@ -1,7 +1,7 @@
 // Package stats turns a stream of heap events into totals for each stack.
 //
 // Events must arrive in ring order. A Heap belongs to one goroutine and takes no
-// locks. Its memory grows with live blocks, distinct stacks and running threads, and
+// locks. Its memory grows with live blocks, sites and running threads, and
 // never with the number of events.
 package stats
 
@@ -12,6 +12,8 @@ import (
 	"math/bits"
 
 	"nativehook/internal/event"
+	"nativehook/internal/stacks"
+	"nativehook/internal/tables"
 )
 
 // Options say how the client reports, and how to count.
@@ -26,7 +28,6 @@ type Options struct {
 
 // Heap is the memory of one address space.
 type Heap struct {
-	Stacks Stacks
 	Health Health
 	// Observe, if set, is told of each change. Unlike the events, these never
 	// release what is not live, nor allocate what is.
@@ -47,8 +48,7 @@ type Heap struct {
 	marks          marks
 	histogram      [65]uint64
 	change         Change
-	walked         [event.LongestRun]walked // scratch, for a run
-	unfetched      []event.Op               // see fetchAhead
+	unfetched      []event.Op // see fetchAhead
 }
 
 // A pool is one kind of block, with its totals.
@@ -84,21 +84,20 @@ type Change struct {
 	// The event that caused it.
 	Time   int64
 	Thread *Thread
-	Stack  StackID
+	Stack  stacks.ID
 }
 
 // NewHeap returns an empty Heap, which must be closed.
 func NewHeap(options Options) *Heap {
 	options.PageSize = cmp.Or(options.PageSize, 4096)
 	h := &Heap{
-		Stacks:  newStacks(),
 		options: options,
 		sampled: options.SampleInterval > 1,
 		exact:   options.SampleInterval <= 1 && !options.SizeClasses,
 		sites: siteTable{
-			states: newTable[siteState](64)[:1], raw: make([]Counters, 1), changed: make([]uint64, 1),
-			identities: newTable[siteIdentity](512)[:1],
-			byKey:      map[siteKey]SiteID{}, labels: newInterned[label](), tags: newInterned[string](),
+			states: tables.New[siteState](64)[:1], raw: make([]Counters, 1), changed: make([]uint64, 1),
+			identities: tables.New[siteIdentity](512)[:1], plain: tables.New[SiteID](1024),
+			byKey: map[siteKey]SiteID{}, labels: newInterned[label](), tags: newInterned[string](),
 		},
 		threads: threadTable{byTID: map[uint32]*Thread{}, sums: map[string]*Thread{}},
 		traced:  pool{kind: Traced},
@@ -111,16 +110,16 @@ func NewHeap(options Options) *Heap {
 
 // Close gives back the tables.
 func (h *Heap) Close() {
-	discard(&h.heap.slots)
-	discard(&h.traced.slots)
-	h.Stacks.close()
-	discard(&h.sites.states)
-	discard(&h.sites.identities)
+	tables.Discard(&h.heap.slots)
+	tables.Discard(&h.traced.slots)
+	tables.Discard(&h.sites.plain)
+	tables.Discard(&h.sites.states)
+	tables.Discard(&h.sites.identities)
 }
 
 // Apply counts an event; stack matters only for an allocation. Events that are
 // not about memory or threads, and those at address 0, are ignored.
-func (h *Heap) Apply(ev *event.Event, stack StackID) {
+func (h *Heap) Apply(ev *event.Event, stack stacks.ID) {
 	switch ev.Kind {
 	case event.Maps, event.ModuleMap, event.ScriptStack, event.AllocatorStats: // these may name no thread
 		return
@@ -164,8 +163,6 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 		h.completeRelease(t)
 	case event.ReleaseFailed:
 		h.takeRelease(t)
-	case event.Remember:
-		h.remember(t, ev.Addr)
 	case event.ThreadName:
 		if t.Name != string(ev.Text) {
 			t.Name, t.changed = string(ev.Text), true
@@ -173,7 +170,7 @@ func (h *Heap) Apply(ev *event.Event, stack StackID) {
 	}
 }
 
-func (h *Heap) allocate(book *pool, t *Thread, addr, size uint64, stack StackID, tag []byte) {
+func (h *Heap) allocate(book *pool, t *Thread, addr, size uint64, stack stacks.ID, tag []byte) {
 	i := book.find(addr)
 	if book.slots[i].addr != 0 {
 		h.replace(book, addr)
@@ -181,10 +178,7 @@ func (h *Heap) allocate(book *pool, t *Thread, addr, size uint64, stack StackID,
 	} else if addr == 0 {
 		return
 	}
-	site := h.Stacks.nodes[stack].site
-	if site == 0 || book.kind != Malloc {
-		site = h.site(stack, book.kind, tag, size)
-	}
+	site := h.site(stack, book.kind, tag, size)
 	book.slots[i] = slot{addr, site, uint16(size), uint16(t.ID)}
 	book.room--
 	if size >= wide || t.ID > wide || book.room == 0 {
@@ -310,8 +304,8 @@ func (h *Heap) Histogram() []uint64 {
 	return counts
 }
 
-// EndInterval starts a new interval, in which nothing has changed yet. Its time is not used.
-func (h *Heap) EndInterval(int64) {
+// EndInterval starts a new interval, in which nothing has changed yet.
+func (h *Heap) EndInterval() {
 	clear(h.sites.changed)
 	for _, t := range h.threads.withOwnRows() {
 		t.changed = false

@@ -5,11 +5,11 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 
 	"nativehook/internal/event"
+	"nativehook/internal/stacks"
 )
 
 type ev = event.Event
@@ -121,7 +121,7 @@ func TestReleasesWithoutAnOutcomeDoNotPileUp(t *testing.T) {
 
 func TestALateFreeIsKnownHoweverLateItIsRead(t *testing.T) {
 	h := replay(t, Options{LateFrees: true}, []ev{at(1, malloc(1, 16, 8)), at(2, malloc(2, 16, 5)), at(5000, malloc(2, 32, 1))})
-	h.EndInterval(int64(time.Hour))
+	h.EndInterval()
 	lateFree := at(2, free(1, 16))
 	h.Apply(&lateFree, 0)
 	if got, _ := h.Totals(Malloc); got.LiveBytes != 6 || h.Health.LapsedFrees != 0 {
@@ -145,7 +145,7 @@ func TestAgainstModel(t *testing.T) {
 		h := NewHeap(Options{})
 		defer h.Close()
 		live := map[uint64][2]uint64{}
-		var bytes, atPeak [Roots]uint64
+		var bytes, atPeak [stacks.Roots]uint64
 		var total, peak uint64
 		for range 4000 {
 			addr := 16 + 16*random.Uint64N(span)
@@ -155,8 +155,8 @@ func TestAgainstModel(t *testing.T) {
 				bytes[b[0]], total = bytes[b[0]]-b[1], total-b[1]
 				continue
 			}
-			stack, size := random.Uint64N(Roots), random.Uint64N(70000)
-			h.Apply(&ev{Kind: event.Malloc, TID: 1, Addr: addr, Size: size}, StackID(stack))
+			stack, size := random.Uint64N(stacks.Roots), random.Uint64N(70000)
+			h.Apply(&ev{Kind: event.Malloc, TID: 1, Addr: addr, Size: size}, stacks.ID(stack))
 			live[addr] = [2]uint64{stack, size}
 			if bytes[stack], total = bytes[stack]+size, total+size; total > peak {
 				peak, atPeak = total, bytes
@@ -170,25 +170,6 @@ func TestAgainstModel(t *testing.T) {
 		}
 		if got, _ := h.Totals(Malloc); got.PeakBytes != peak || len(slices.Collect(h.Live())) != len(live) {
 			t.Fatalf("totals %+v, want peak %d and %d live blocks", got, peak, len(live))
-		}
-	})
-}
-
-func TestEqualStacksShareAnID(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		h := NewHeap(Options{})
-		defer h.Close()
-		stacks := &h.Stacks
-		for _, frames := range rapid.SliceOfN(rapid.SliceOf(rapid.Uint32Range(0, 5)), 50, 200).Draw(t, "stacks") {
-			path := stacks.Extend([]StackID{3}, frames)
-			id, split := path[len(frames)], len(frames)/2
-			again := stacks.Extend(path[:split+1], frames[split:])
-			got, root := stacks.Frames(id, nil)
-			slices.Reverse(got)
-			want := slices.DeleteFunc(slices.Clone(frames), func(f uint32) bool { return f == 0 })
-			if again[len(frames)] != id || root != 3 || !slices.Equal(got, want) {
-				t.Fatalf("%v came back as %v under root %d", frames, got, root)
-			}
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/btree"
 
 	"nativehook/internal/event"
+	"nativehook/internal/stacks"
 )
 
 // A mapping is one mmap call. It is live until its last piece is gone.
@@ -60,7 +61,7 @@ func (h *Heap) pagesEnd(addr, size uint64) uint64 {
 	return addr + pages
 }
 
-func (h *Heap) mmap(kind Type, ev *event.Event, stack StackID) {
+func (h *Heap) mmap(kind Type, ev *event.Event, stack stacks.ID) {
 	table, tag := &h.mappings, ev.Text
 	if ev.Completes { // mremap, whose result is of the same type
 		t := h.Thread(ev.TID)

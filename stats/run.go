@@ -4,12 +4,14 @@ import (
 	"math"
 
 	"nativehook/internal/event"
+	"nativehook/internal/stacks"
 )
 
-// ApplyRun counts a run, as Apply would its events. It finds all the stacks first.
+// ExpectRun asks for the memory that the start of a run will need, which arrives while its stacks are found.
+func (h *Heap) ExpectRun(run *event.Run) { h.heap.fetch(run.Ops[:min(len(run.Ops), 3*stride)]) }
+
+// ApplyRun counts a run whose ops have their stacks and sites, as Apply would its events.
 func (h *Heap) ApplyRun(run *event.Run) {
-	h.heap.fetch(run.Ops[:min(len(run.Ops), 3*stride)])
-	h.resolveStacks(run)
 	h.unfetched = run.Ops
 	for ops := run.Ops; len(ops) > 0; {
 		t, taken := h.Thread(ops[0].TID), 0
@@ -35,8 +37,8 @@ func (h *Heap) applyAny(ops []event.Op) {
 			h.free(&h.heap, op.Addr, op.TID)
 			continue
 		}
-		h.change.Stack = StackID(op.Stack)
-		h.allocate(&h.heap, h.change.Thread, op.Addr, op.Size, StackID(op.Stack), nil)
+		h.change.Stack = stacks.ID(op.Stack)
+		h.allocate(&h.heap, h.change.Thread, op.Addr, op.Size, stacks.ID(op.Stack), nil)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"nativehook/internal/event"
+	"nativehook/internal/stacks"
 )
 
 // state is all that can be learned from a Heap.
@@ -33,9 +34,11 @@ func TestRunsCountAsTheirEventsDo(t *testing.T) {
 			site       SiteID
 		}
 		var changes [2][]change
+		table := [2]*stacks.Table{stacks.NewTable(), stacks.NewTable()}
 		for i := range heaps {
 			heaps[i] = NewHeap(Options{})
 			defer heaps[i].Close()
+			defer table[i].Close()
 			heaps[i].Observe = func(c *Change) {
 				seen := change{c.Thread.TID, c.Addr, 0, 0}
 				if c.Fate == Allocated {
@@ -49,7 +52,7 @@ func TestRunsCountAsTheirEventsDo(t *testing.T) {
 				}
 			}
 			for tid := range uint32(3) {
-				heaps[i].ApplyDelta(heaps[i].Thread(tid+1), 0, 0, []uint32{9})
+				table[i].ApplyDelta(tid+1, 0, 0, []uint32{9})
 			}
 		}
 		byEvent, byRun, live, tid := heaps[0], heaps[1], map[uint64]bool{}, uint32(1)
@@ -60,22 +63,35 @@ func TestRunsCountAsTheirEventsDo(t *testing.T) {
 					tid = 1 + random.Uint32N(3)
 				}
 				op := event.Op{TID: tid, Addr: 16 * random.Uint64N(addresses), Size: random.Uint64N(66000) >> random.IntN(17), FramesAt: random.Uint32N(3), Fresh: uint16(random.IntN(3))}
-				e, stack := ev{Kind: event.Free, TID: tid, Addr: op.Addr, Size: op.Size}, StackID(0)
+				e, stack := ev{Kind: event.Free, TID: tid, Addr: op.Addr, Size: op.Size}, stacks.ID(0)
 				if live[op.Addr] = live[op.Addr] == (random.IntN(200) == 0); live[op.Addr] { // now and then, a wrong one
 					op.Kept, e.Kind = 1, event.Malloc
-					stack = byEvent.ApplyDelta(byEvent.Thread(tid), 0, 1, run.Frames[op.FramesAt:][:op.Fresh])
+					stack = table[0].ApplyDelta(tid, 0, 1, run.Frames[op.FramesAt:][:op.Fresh])
 				}
 				byEvent.Apply(&e, stack)
 				run.Ops = append(run.Ops, op)
 			}
-			byRun.ApplyRun(indexed(run))
+			table[1].ResolveRun(indexed(run), byRun.SiteOf)
+			byRun.ApplyRun(&run)
 			if want, got := state(byEvent), state(byRun); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(changes[0], changes[1]) {
 				t.Fatalf("by run: %v\nby event: %v", got, want)
 			}
 			for i, h := range heaps {
-				h.EndInterval(0)
+				h.EndInterval()
 				changes[i] = nil
 			}
 		}
 	})
+}
+
+// indexed lists a run's allocations, as the decoder does.
+func indexed(run event.Run) *event.Run {
+	for i, op := range run.Ops {
+		if op.Kept == event.Remembered {
+			run.Remembered = append(run.Remembered, uint8(i))
+		} else if op.Kept != 0 {
+			run.Walked = append(run.Walked, uint8(i))
+		}
+	}
+	return &run
 }

@@ -3,6 +3,10 @@ package stats
 import (
 	"iter"
 	"math/bits"
+
+	"nativehook/internal/event"
+	"nativehook/internal/stacks"
+	"nativehook/internal/tables"
 )
 
 // Type is a kind of memory, numbered as in the trace.
@@ -21,7 +25,7 @@ type SiteID uint32
 
 // A Site is what counters are kept for.
 type Site struct {
-	Stack StackID
+	Stack stacks.ID
 	Type  Type
 	Tag   string
 	Size  uint64 // only with Options.SitesBySize
@@ -44,7 +48,7 @@ func (s *siteState) savePeak(peak uint64) {
 
 // siteIdentity is kept apart from siteState, since counting never reads it.
 type siteIdentity struct {
-	stack StackID
+	stack stacks.ID
 	label uint32
 }
 
@@ -57,7 +61,7 @@ type label struct {
 
 type siteKey struct {
 	label
-	stack StackID
+	stack stacks.ID
 }
 
 const recentSiteBits = 8
@@ -70,6 +74,7 @@ type recentSite struct {
 type siteTable struct {
 	states     []siteState
 	identities []siteIdentity
+	plain      []SiteID   // of each stack's heap blocks, saving a lookup for each
 	raw        []Counters // unscaled, kept only when sampling
 	changed    []uint64   // a bit for each site
 	byKey      map[siteKey]SiteID
@@ -99,12 +104,9 @@ func (in *interned[T]) id(value T) uint32 {
 	return id
 }
 
-func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
-	if n := &h.Stacks.nodes[stack]; kind == Malloc && !h.options.SitesBySize {
-		if n.site == 0 {
-			n.site = h.newSite(stack, 0)
-		}
-		return n.site
+func (h *Heap) site(stack stacks.ID, kind Type, tag []byte, size uint64) SiteID {
+	if kind == Malloc && !h.options.SitesBySize {
+		return h.plainSite(stack)
 	}
 	key := siteKey{label{kind: kind}, stack}
 	if h.options.SitesBySize {
@@ -113,7 +115,7 @@ func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
 	if len(tag) > 0 {
 		key.tag = h.sites.tagID(tag)
 	}
-	recent := &h.sites.recent[(uint64(stack)<<32+key.size)*golden>>(64-recentSiteBits)]
+	recent := &h.sites.recent[(uint64(stack)<<32+key.size)*tables.Golden>>(64-recentSiteBits)]
 	if recent.id != 0 && recent.key == key {
 		return recent.id
 	}
@@ -126,6 +128,25 @@ func (h *Heap) site(stack StackID, kind Type, tag []byte, size uint64) SiteID {
 	return id
 }
 
+func (h *Heap) plainSite(stack stacks.ID) SiteID {
+	t := &h.sites
+	if int(stack) >= len(t.plain) {
+		t.plain = tables.Lengthen(t.plain, 2*int(stack))
+	}
+	if t.plain[stack] == 0 {
+		t.plain[stack] = h.newSite(stack, 0)
+	}
+	return t.plain[stack]
+}
+
+// SiteOf is the stacks.Labeler for a run. It returns 0 if the site depends on more than the stack.
+func (h *Heap) SiteOf(op *event.Op) uint32 {
+	if op.Addr == 0 || h.options.SitesBySize {
+		return 0
+	}
+	return uint32(h.plainSite(stacks.ID(op.Stack)))
+}
+
 func (t *siteTable) tagID(tag []byte) uint32 {
 	id := t.tags.ids[string(tag)] // looked up first so as not to allocate
 	if id == 0 {
@@ -135,11 +156,11 @@ func (t *siteTable) tagID(tag []byte) uint32 {
 	return id
 }
 
-func (h *Heap) newSite(stack StackID, label uint32) SiteID {
+func (h *Heap) newSite(stack stacks.ID, label uint32) SiteID {
 	t := &h.sites
 	id := SiteID(len(t.states))
-	t.states = appendTo(t.states, siteState{})
-	t.identities = appendTo(t.identities, siteIdentity{stack, label})
+	t.states = tables.Append(t.states, siteState{})
+	t.identities = tables.Append(t.identities, siteIdentity{stack, label})
 	if int(id/64) == len(t.changed) {
 		t.changed = append(t.changed, 0)
 	}

@@ -14,9 +14,7 @@ type Thread struct {
 	ShownTID uint32
 
 	account
-	path       path              // its previous delta
-	known      []rememberedStack // the stacks that it has numbered
-	aliases    []uint32          // see marks.go
+	aliases    []uint32 // see marks.go
 	changed    bool
 	lastBlock  uint64
 	lastTraced uint64
@@ -30,7 +28,7 @@ type threadTable struct {
 	byTID  map[uint32]*Thread
 	recent [256]*Thread
 
-	// See later.go.
+	// See threadsums.go.
 	sums    map[string]*Thread
 	freeIDs []uint32
 }
@@ -84,8 +82,7 @@ func (h *Heap) EndThread(t *Thread) {
 	delete(table.byTID, t.TID)
 	table.recent[uint8(t.TID)] = nil
 	h.forgetReleases(t)
-	t.path, t.known = path{}, nil
-	if t.isLater() {
+	if t.isSummed() {
 		table.fold(t, h.heap.PeakBytes)
 	}
 }
@@ -117,7 +114,7 @@ func (h *Heap) Threads(onlyChanged bool) iter.Seq2[*Thread, Counters] {
 				return
 			}
 		}
-		for _, sum := range h.threads.laterSums(h.heap.PeakBytes) {
+		for _, sum := range h.threads.threadSums(h.heap.PeakBytes) {
 			if !yield(sum.thread, h.whole(sum.Counters)) {
 				return
 			}

@@ -5,7 +5,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"nativehook/elf"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/frames"
@@ -116,12 +115,12 @@ func (t *Trace) defineName(kind byte, p *Process, id uint32, name string) {
 }
 
 // namesByID reports whether the stock frames refer to a SymbolMap and a FilePathMap.
-func (t *Trace) namesByID(f *Frame) bool {
+func (t *Trace) namesByID(f *frames.Frame) bool {
 	return t.options.Config.StringCompressed && (!t.options.Config.OfflineSymbolization || f.Script != "")
 }
 
-func (t *Trace) nameID(p *Process, f *Frame, d *frames.Name) uint32 {
-	key := d.Function
+func (t *Trace) nameID(p *Process, f *frames.Frame, d *frames.Name) uint32 {
+	key := d.Symbol
 	if f.Script != "" {
 		key = "\x00" + key // apart from native names, which offline mode keeps from SmartPerf
 	}
@@ -131,7 +130,7 @@ func (t *Trace) nameID(p *Process, f *Frame, d *frames.Name) uint32 {
 	}
 	id = uint32(len(t.ids.names) + 1)
 	t.ids.names[key] = id
-	if name := elf.Demangle(d.Function); t.namesByID(f) {
+	if name := d.Function(); t.namesByID(f) {
 		t.defineName(field.NativeHookDataSymbolName, p, id, name)
 	} else {
 		t.pending().Names = append(t.pending().Names, &pb.FunctionName{Id: id, Name: []byte(name)})
@@ -152,7 +151,7 @@ func (t *Trace) pathID(p *Process, path string) uint32 {
 	return t.ids.pathIDs[path]
 }
 
-func (t *Trace) moduleID(m *Module) uint32 {
+func (t *Trace) moduleID(m *frames.Module) uint32 {
 	if m == nil {
 		return 0
 	}
@@ -170,16 +169,16 @@ func (t *Trace) moduleID(m *Module) uint32 {
 func (t *Trace) frameIDs(p *Process, frame uint32) *frameIDs {
 	ids := entry(&p.written.frames, frame)
 	if ids.id == 0 {
-		t.defineFrame(p, &p.Frames[frame], ids)
+		t.defineFrame(p, &p.Code.Frames[frame], ids)
 	}
 	return ids
 }
 
 // defineFrame is where a frame is symbolized, once.
-func (t *Trace) defineFrame(p *Process, f *Frame, ids *frameIDs) {
+func (t *Trace) defineFrame(p *Process, f *frames.Frame, ids *frameIDs) {
 	t.ids.frames++
 	ids.id = t.ids.frames
-	name := frames.NameOf(f)
+	name := f.Name()
 	nameID := t.nameID(p, f, &name)
 	symbolID := nameID
 	if !name.Known {
@@ -215,8 +214,8 @@ func (t *Trace) nameLate(p *Process, renamed []uint32) {
 		if id == 0 {
 			continue
 		}
-		f := &p.Frames[frame]
-		late := &pb.LateName{Frame: id, Name: []byte(frames.NameOf(f).Function)}
+		f := &p.Code.Frames[frame]
+		late := &pb.LateName{Frame: id, Name: []byte(f.Name().Symbol)}
 		if f.Script != "" {
 			late.Script = []byte(f.Module.Path)
 		}
@@ -224,7 +223,7 @@ func (t *Trace) nameLate(p *Process, renamed []uint32) {
 	}
 }
 
-func kindOf(f *Frame) pb.FrameKind {
+func kindOf(f *frames.Frame) pb.FrameKind {
 	switch {
 	case f.Script != "":
 		return pb.FrameKind_SCRIPT
@@ -235,7 +234,7 @@ func kindOf(f *Frame) pb.FrameKind {
 }
 
 // encodeFrame returns the fields of a stock Frame, all but its sp.
-func (t *Trace) encodeFrame(p *Process, f *Frame, name *frames.Name, nameID uint32) []byte {
+func (t *Trace) encodeFrame(p *Process, f *frames.Frame, name *frames.Name, nameID uint32) []byte {
 	b := appendUint(nil, field.FrameIp, f.PC)
 	b = appendUint(b, field.FrameOffset, name.Start)
 	b = appendUint(b, field.FrameSymbolOffset, name.FromStart)
@@ -243,6 +242,6 @@ func (t *Trace) encodeFrame(p *Process, f *Frame, name *frames.Name, nameID uint
 		b = appendUint(b, field.FrameSymbolNameId, uint64(nameID))
 		return appendUint(b, field.FrameFilePathId, uint64(t.pathID(p, name.Path)))
 	}
-	b = appendString(b, field.FrameSymbolName, elf.Demangle(name.Function))
+	b = appendString(b, field.FrameSymbolName, name.Function())
 	return appendString(b, field.FrameFilePath, name.Path)
 }

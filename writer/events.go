@@ -7,6 +7,7 @@ import (
 
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb/field"
+	"nativehook/internal/stacks"
 	"nativehook/stats"
 )
 
@@ -95,10 +96,10 @@ func (w *processIDs) followUntagged(c *stats.Change, label string) {
 }
 
 // eventStack defines what an event needs for its stack, and returns its stack_id.
-func (t *Trace) eventStack(p *Process, stack stats.StackID) uint32 {
+func (t *Trace) eventStack(p *Process, stack stacks.ID) uint32 {
 	byID := t.options.Config.CallframeCompress
 	id := p.written.readyStack(stack)
-	if id == 0 && stack >= stats.Roots {
+	if id == 0 && stack >= stacks.Roots {
 		ids := t.listStack(p, stack)
 		*ids |= hasStack
 		id = ids.id()
@@ -112,14 +113,14 @@ func (t *Trace) eventStack(p *Process, stack stats.StackID) uint32 {
 	return id
 }
 
-func (t *Trace) appendFrames(b []byte, p *Process, number byte, stack stats.StackID, isCurrent bool) []byte {
-	t.frames, _ = p.Heap.Stacks.Frames(stack, t.frames[:0])
+func (t *Trace) appendFrames(b []byte, p *Process, number byte, stack stacks.ID, isCurrent bool) []byte {
+	t.frames, _ = p.Code.Stacks.Frames(stack, t.frames[:0])
 	for i, frame := range t.frames {
 		var start int
 		b, start = openField(b, number)
 		b = append(b, p.written.frames[frame].inline...)
-		if isCurrent && i < len(p.SPs) {
-			b = appendUint(b, field.FrameSp, p.SPs[i])
+		if isCurrent && i < len(p.Code.SPs) {
+			b = appendUint(b, field.FrameSp, p.Code.SPs[i])
 		}
 		b = closeField(b, start)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb/field"
+	"nativehook/internal/stacks"
 	"nativehook/stats"
 )
 
@@ -31,7 +32,7 @@ func (t *Trace) Ops(p *Process, thread *stats.Thread, ops []event.Op) {
 		if ops[i].IsFree() {
 			continue
 		}
-		stack := stats.StackID(ops[i].Stack)
+		stack := stacks.ID(ops[i].Stack)
 		stackIDs[i] = w.readyStack(stack)
 		if stackIDs[i] == 0 {
 			stackIDs[i] = t.eventStack(p, stack)

@@ -5,6 +5,7 @@ import (
 
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/stacks"
 	"nativehook/stats"
 )
 
@@ -19,7 +20,7 @@ func BenchmarkLive(b *testing.B) {
 	defer heap.Close()
 	heap.Mark()
 	for block := range uint64(1_000_000) {
-		heap.Apply(&event.Event{Kind: event.Malloc, TID: 1, Addr: 64 * (block + 1), Size: block % 100_000 % 50_000}, stats.StackID(block%100_000/50_000))
+		heap.Apply(&event.Event{Kind: event.Malloc, TID: 1, Addr: 64 * (block + 1), Size: block % 100_000 % 50_000}, stacks.ID(block%100_000/50_000))
 	}
 	trace, err := NewTrace(discardingSink{}, TraceOptions{Config: &pb.NativeHookConfig{StatisticsInterval: 1}})
 	if err != nil || heap.SiteCount() != 100_000 {

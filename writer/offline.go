@@ -44,7 +44,7 @@ func newOfflineMaps() offlineMaps {
 	return offlineMaps{bases: map[code]uint64{}, spare: spareAddresses}
 }
 
-func codeOf(module *Module) code {
+func codeOf(module *frames.Module) code {
 	c := code{path: module.Path, file: module.File, offset: module.Offset, size: module.End - module.Start}
 	if module.File == nil {
 		c.start = module.Start
@@ -53,14 +53,14 @@ func codeOf(module *Module) code {
 }
 
 // offlineAddress returns the address by which SmartPerf will give a frame our name for it.
-func (t *Trace) offlineAddress(p *Process, f *Frame, name *frames.Name, id uint32) uint64 {
+func (t *Trace) offlineAddress(p *Process, f *frames.Frame, name *frames.Name, id uint32) uint64 {
 	if f.Script != "" {
 		return scriptFrame | uint64(id)
 	}
 	module := f.Module
 	if module == nil {
 		page := f.PC &^ (pageBytes - 1)
-		module = &Module{Path: "[unknown]", Start: page, End: page + pageBytes}
+		module = &frames.Module{Path: "[unknown]", Start: page, End: page + pageBytes}
 	}
 	base, written := t.ids.offline.bases[codeOf(module)]
 	if !written {
@@ -74,7 +74,7 @@ func (t *Trace) offlineAddress(p *Process, f *Frame, name *frames.Name, id uint3
 	return address
 }
 
-func (t *Trace) defineMapping(p *Process, module *Module) (base uint64) {
+func (t *Trace) defineMapping(p *Process, module *frames.Module) (base uint64) {
 	base = t.ids.offline.place(module)
 	pathID := t.newPathID(p, module.Path)
 	t.defineSymbols(p, pathID, module.File)
@@ -91,7 +91,7 @@ func (t *Trace) defineMapping(p *Process, module *Module) (base uint64) {
 }
 
 // place returns where a module starts in the trace: at its own address, if that is free.
-func (o *offlineMaps) place(module *Module) (base uint64) {
+func (o *offlineMaps) place(module *frames.Module) (base uint64) {
 	overlaps := func(r addressRange) bool { return r.start < module.End && module.Start < r.end }
 	if module.Start == 0 || slices.ContainsFunc(o.taken, overlaps) {
 		base = o.spare

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"nativehook/internal/formats/pb/field"
+	"nativehook/internal/frames"
+	"nativehook/internal/stacks"
 	"nativehook/stats"
 )
 
@@ -16,7 +18,7 @@ const hasStack nodeIDs = 1 << 31
 func (n nodeIDs) id() uint32 { return uint32(n &^ hasStack) }
 
 // readyStack returns the id of a stack that an event has used before, or 0.
-func (w *processIDs) readyStack(stack stats.StackID) uint32 {
+func (w *processIDs) readyStack(stack stacks.ID) uint32 {
 	if int(stack) < len(w.nodes) && w.nodes[stack]&hasStack != 0 {
 		return w.nodes[stack].id()
 	}
@@ -26,14 +28,14 @@ func (w *processIDs) readyStack(stack stats.StackID) uint32 {
 // A stackList is the frame list of a StackMap. Stacks that are defined in turn share most of
 // their outer frames, so it is kept, and changed at its inner end.
 type stackList struct {
-	root   stats.StackID
-	nodes  []listedNode    // outermost first, so their ids ascend
-	room   []byte          // the list is at its end
-	inward []stats.StackID // scratch
+	root   stacks.ID
+	nodes  []listedNode // outermost first, so their ids ascend
+	room   []byte       // the list is at its end
+	inward []stacks.ID  // scratch
 }
 
 type listedNode struct {
-	stack stats.StackID
+	stack stacks.ID
 	bytes int // of the list, from this frame outwards
 }
 
@@ -45,13 +47,13 @@ func (l *stackList) bytes() []byte {
 }
 
 // cutTo keeps what the list shares with a stack, and returns that stack's other nodes, innermost first.
-func (l *stackList) cutTo(table *stats.Stacks, stack stats.StackID) []stats.StackID {
+func (l *stackList) cutTo(table *stacks.Table, stack stacks.ID) []stacks.ID {
 	others, shared := l.inward[:0], len(l.nodes)
 	for ; ; _, stack = table.Node(stack) {
 		for shared > 0 && l.nodes[shared-1].stack > stack {
 			shared--
 		}
-		if stack < stats.Roots {
+		if stack < stacks.Roots {
 			l.root = stack
 			break
 		}
@@ -64,7 +66,7 @@ func (l *stackList) cutTo(table *stats.Stacks, stack stats.StackID) []stats.Stac
 	return others
 }
 
-func (l *stackList) push(stack stats.StackID, frame uint64) {
+func (l *stackList) push(stack stacks.ID, frame uint64) {
 	var encoded [binary.MaxVarintLen64]byte
 	length := binary.PutUvarint(encoded[:], frame)
 	bytes := len(l.bytes()) + length
@@ -76,8 +78,8 @@ func (l *stackList) push(stack stats.StackID, frame uint64) {
 }
 
 // listStack defines a stack in our prefix tree, and with it all its frames, and makes it the process's latest.
-func (t *Trace) listStack(p *Process, stack stats.StackID) *nodeIDs {
-	w, table := p.written, &p.Heap.Stacks
+func (t *Trace) listStack(p *Process, stack stacks.ID) *nodeIDs {
+	w, table := p.written, p.Code.Stacks
 	innermost := entry(&w.nodes, stack) // callers have lower ids, so they have room too
 	for _, node := range slices.Backward(w.latest.cutTo(table, stack)) {
 		frame, caller := table.Node(node)
@@ -136,8 +138,8 @@ func (t *Trace) defineSites(p *Process, last stats.SiteID) {
 		root := w.latest.root
 		t.ids.sites++
 		*entry(&w.sites, id-1) = t.ids.sites
-		t.newSites.add(uint64(w.id), uint64(node), uint64(site.Type), uint64(root&^ExpandedRoot))
-		t.newSites.addTo(field.SitesExpanded, uint64(root/ExpandedRoot))
+		t.newSites.add(uint64(w.id), uint64(node), uint64(site.Type), uint64(root&^frames.ExpandedRoot))
+		t.newSites.addTo(field.SitesExpanded, uint64(root/frames.ExpandedRoot))
 		t.newSites.addString(field.SitesTag, site.Tag)
 		if !t.WantsChanges() {
 			t.defineStack(p, t.ids.sites, site.Size)

@@ -7,9 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"nativehook/elf"
 	"nativehook/internal/event"
-	"nativehook/internal/frames"
 	"nativehook/internal/text/printable"
 	"nativehook/stats"
 )
@@ -67,13 +65,13 @@ func (t *Text) Change(p *Process, c *stats.Change) {
 	}
 	// The buffer keeps its first error for Interval and Close.
 	_, _ = t.out.Write(append(strconv.AppendUint(append(t.eventLine(kind, p, c.Thread.ShownTID, c.Time, addr), ';'), size, 10), '\n'))
-	t.frames, _ = p.Heap.Stacks.Frames(c.Stack, t.frames[:0])
+	t.frames, _ = p.Code.Stacks.Frames(c.Stack, t.frames[:0])
 	for i, id := range t.frames {
 		sp := uint64(0)
-		if i < len(p.SPs) {
-			sp = p.SPs[i]
+		if i < len(p.Code.SPs) {
+			sp = p.Code.SPs[i]
 		}
-		b := appendHex(append(appendHex(t.out.AvailableBuffer(), p.Frames[id].PC), ';'), sp)
+		b := appendHex(append(appendHex(t.out.AvailableBuffer(), p.Code.Frames[id].PC), ';'), sp)
 		_, _ = t.out.Write(append(b, t.tail(p, id)...))
 	}
 }
@@ -84,8 +82,8 @@ func (t *Text) tail(p *Process, id uint32) string {
 	}
 	tail := entry(t.tails[p], id)
 	if *tail == "" {
-		d := frames.NameOf(&p.Frames[id])
-		*tail = fmt.Sprintf(";%s;%s;%#x;%d\n", textField(elf.Demangle(d.Function)), textField(d.Path), d.Start, d.FromStart)
+		d := p.Code.Frames[id].Name()
+		*tail = fmt.Sprintf(";%s;%s;%#x;%d\n", textField(d.Function()), textField(d.Path), d.Start, d.FromStart)
 	}
 	return *tail
 }

@@ -30,10 +30,9 @@ type Output interface {
 
 // A Process is what an Output is shown of one address space. It changes none of it.
 type Process struct {
-	Info   *pb.Process
-	Heap   *stats.Heap
-	Frames []frames.Frame // by the ids in Heap.Stacks
-	SPs    []uint64       // of the current event's frames, innermost first, when its stack was a snapshot
+	Info *pb.Process
+	Heap *stats.Heap
+	Code *frames.Table
 
 	written *processIDs
 }

@@ -11,6 +11,7 @@ import (
 
 	"nativehook/internal/event"
 	"nativehook/internal/linux/pages"
+	"nativehook/internal/stacks"
 	"nativehook/stats"
 )
 
@@ -130,7 +131,7 @@ func BenchmarkCensus(b *testing.B) {
 	_ = unix.Madvise(memory[:pageSize], unix.MADV_DONTNEED) // so that the page tables have to be read
 	p := ownProcess(b)
 	for i := range uint64(blocks) {
-		p.Heap.Apply(&event.Event{Kind: event.Malloc, TID: 1, Addr: base + i*stride, Size: 1000}, stats.StackID(i%stats.Roots))
+		p.Heap.Apply(&event.Event{Kind: event.Malloc, TID: 1, Addr: base + i*stride, Size: 1000}, stacks.ID(i%stacks.Roots))
 	}
 	for b.Loop() {
 		if c, err := new(Taker).Take(p); err != nil || c.Bytes[Heap] < blocks*999 {

@@ -27,7 +27,7 @@ type Op struct {
 	FramesAt    uint32 // where the new frames start in Run.Frames
 
 	// Set for an allocation when its stack has been looked up.
-	Stack uint32 // a stats.StackID
+	Stack uint32 // a stacks.ID
 	Site  uint32 // a stats.SiteID, or 0 if the site depends on more than the stack
 }
 

@@ -63,7 +63,7 @@ func (r *Resolver) frameAt(at unwind.Location, pc uint64, exact bool) uint32 {
 // step from that address, so it ends no stack: outside every known mapping it is kept bare.
 func (r *Resolver) Learn(number uint32, returnAddress uint64) {
 	at, _ := r.space.Locate(unwind.Frame{PC: returnAddress}.Site())
-	r.heap.Stacks.Alias(number, r.frameAt(at, returnAddress, false))
+	r.table.Stacks.Alias(number, r.frameAt(at, returnAddress, false))
 }
 
 // Rule returns the frame id and the unwind rule with which a client can walk past a return address.
@@ -79,7 +79,7 @@ func (r *Resolver) Rule(returnAddress uint64) (uint32, unwind.Rule) {
 	if id <= unmappedFrame {
 		return id, rule
 	}
-	frame := &r.table.frames[id]
+	frame := &r.table.Frames[id]
 	switch rule.Kind {
 	case unwind.RuleStop:
 		frame.End = uint8(rule.End)

@@ -2,7 +2,7 @@ package frames
 
 import (
 	"nativehook/internal/event"
-	"nativehook/stats"
+	"nativehook/internal/stacks"
 	"nativehook/unwind"
 )
 
@@ -11,10 +11,10 @@ import (
 // mostOwnFrames is more than our client ever has at the inner end of a stack.
 const mostOwnFrames = 8
 
-func (r *Resolver) fromCopy(ev *event.Event) stats.StackID {
+func (r *Resolver) fromCopy(ev *event.Event) stacks.ID {
 	r.catchUpWithPerfMap()
 	if seen := r.findRepeat(ev); seen != nil {
-		r.sps = append(r.sps, seen.sps...)
+		r.table.SPs = append(r.table.SPs, seen.sps...)
 		return seen.stack
 	}
 	frames, result := r.unwindCopy(ev)
@@ -37,13 +37,13 @@ func (r *Resolver) fromCopy(ev *event.Event) stats.StackID {
 	for _, frame := range frames {
 		if id := r.frameID(frame.PC, frame.Exact); id > unmappedFrame {
 			if frame.NoTable {
-				r.table.frames[id].NoTable = true
+				r.table.Frames[id].NoTable = true
 			}
 			r.ids = append(r.ids, id)
-			r.sps = append(r.sps, frame.SP)
+			r.table.SPs = append(r.table.SPs, frame.SP)
 		}
 	}
-	root := stats.StackID(end)
+	root := stacks.ID(end)
 	if guessed > 0 {
 		root |= ExpandedRoot
 	}
@@ -105,15 +105,15 @@ func (r *Resolver) listReturnAddresses(frames []unwind.Frame, result unwind.Resu
 }
 
 // checkWalk compares a client's walk with the full unwinder's view of the same stack.
-func (r *Resolver) checkWalk(walked stats.StackID, ev *event.Event) {
+func (r *Resolver) checkWalk(walked stacks.ID, ev *event.Event) {
 	unwound := r.fromCopy(ev)
-	r.sps = r.sps[:0] // they are not the walk's
+	r.table.SPs = r.table.SPs[:0] // they are not the walk's
 	if unwound == walked {
 		r.Health.Checked++
 		return
 	}
-	_, root := r.heap.Stacks.Frames(unwound, r.ids[:0])
-	copyWasCut := root == stats.StackID(unwind.MemoryInvalid)
+	_, root := r.table.Stacks.Frames(unwound, r.ids[:0])
+	copyWasCut := root == stacks.ID(unwind.MemoryInvalid)
 	if !copyWasCut {
 		r.Health.Checked++
 		r.Health.Mismatched++

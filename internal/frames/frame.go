@@ -11,7 +11,7 @@ import (
 	"path"
 
 	"nativehook/elf"
-	"nativehook/stats"
+	"nativehook/internal/stacks"
 	"nativehook/unwind"
 )
 
@@ -38,32 +38,35 @@ type Frame struct {
 
 // ExpandedRoot is added to the root of a stack that was completed from an earlier one.
 // The rest of a root says why unwinding ended.
-const ExpandedRoot stats.StackID = 16
+const ExpandedRoot stacks.ID = 16
 
 // A Name is what a frame is called.
 type Name struct {
-	// Function is still mangled. Outside every symbol it is "file+0xADDRESS".
-	Function string
-	Path     string
-	Known    bool // the frame lies in a symbol
+	// Symbol is still mangled. Outside every symbol it is "file+0xADDRESS".
+	Symbol string
+	Path   string
+	Known  bool // the frame lies in a symbol
 	// Start is the symbol's address in its file, or the pc where there is no symbol.
 	Start, FromStart uint64
 	// PastEnd says that the frame is the return address of a call that ends its function.
 	PastEnd bool
 }
 
-// NameOf looks a frame up. It reads the module's symbols, so the caller keeps the result.
-func NameOf(f *Frame) Name {
+// Function returns the name for a reader.
+func (n *Name) Function() string { return elf.Demangle(n.Symbol) }
+
+// Name looks the frame up. It reads the module's symbols, so the caller keeps the result.
+func (f *Frame) Name() Name {
 	name := Name{Path: "[unknown]", Start: f.PC}
 	if f.Module != nil {
 		name.Path = f.Module.Path
 	}
 	symbol, known := f.symbol()
 	if !known {
-		name.Function = fmt.Sprintf("%s+%#x", path.Base(name.Path), f.Address)
+		name.Symbol = fmt.Sprintf("%s+%#x", path.Base(name.Path), f.Address)
 		return name
 	}
-	name.Function, name.Known = symbol.Name, true
+	name.Symbol, name.Known = symbol.Name, true
 	name.Start = symbol.Address
 	name.FromStart = f.Address - symbol.Address
 	name.PastEnd = name.FromStart >= max(1, symbol.Size)

@@ -186,7 +186,7 @@ func named(frame Frame, function perfmap.Function) Frame {
 func (r *Resolver) nameLateFrames() {
 	g := &r.generated
 	for key, id := range g.unnamed {
-		frame := &r.table.frames[id]
+		frame := &r.table.Frames[id]
 		entry, isNamed := r.entryAt(unwind.Frame{PC: frame.PC, Exact: frame.Exact}.Site())
 		if isNamed && entry.FixedFrame(frame.PC).Bytes != 0 { // its rule was a wrong guess
 			r.forgetCode(entry.Start, entry.End)
@@ -215,8 +215,9 @@ func (r *Resolver) HasPerfMap() bool {
 	return slices.ContainsFunc(r.generated.maps, func(m *perfMap) bool { return m.Len() > 0 })
 }
 
-// Close closes the perf maps.
+// Close closes the perf maps, and gives back the table of stacks.
 func (r *Resolver) Close() {
+	r.table.Stacks.Close()
 	for _, m := range r.generated.maps {
 		_ = m.file.Close() // a nil file is fine
 	}

@@ -6,32 +6,32 @@ import (
 
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/linux/libraries"
-	"nativehook/stats"
+	"nativehook/internal/stacks"
 	"nativehook/unwind"
 )
 
 // A narrower applies target_so_name and response_library_mode, once for each stack.
 type narrower struct {
-	table         *table
+	table         *Table
 	targetLibrary string // only calls from within a library whose path holds this are wanted
 	oneFrame      bool   // a stack is cut to the frame that answers for it
-	results       map[stats.StackID]narrowed
+	results       map[stacks.ID]narrowed
 }
 
 type narrowed struct {
-	stack  stats.StackID
+	stack  stacks.ID
 	wanted bool
 }
 
 // newNarrower returns nil if the config asks for neither.
-func newNarrower(table *table, config *pb.NativeHookConfig) *narrower {
+func newNarrower(table *Table, config *pb.NativeHookConfig) *narrower {
 	if config.TargetSoName == "" && !config.ResponseLibraryMode {
 		return nil
 	}
-	return &narrower{table, config.TargetSoName, config.ResponseLibraryMode, map[stats.StackID]narrowed{}}
+	return &narrower{table, config.TargetSoName, config.ResponseLibraryMode, map[stacks.ID]narrowed{}}
 }
 
-func (n *narrower) narrow(stack stats.StackID) (stats.StackID, bool) {
+func (n *narrower) narrow(stack stacks.ID) (stacks.ID, bool) {
 	result, known := n.results[stack]
 	if !known {
 		result = n.decide(stack)
@@ -40,14 +40,14 @@ func (n *narrower) narrow(stack stats.StackID) (stats.StackID, bool) {
 	return result.stack, result.wanted
 }
 
-func (n *narrower) decide(stack stats.StackID) narrowed {
-	ids, _ := n.table.stacks.Frames(stack, nil)
+func (n *narrower) decide(stack stacks.ID) narrowed {
+	ids, _ := n.table.Stacks.Frames(stack, nil)
 	inTarget := func(id uint32) bool { return strings.Contains(n.table.libraryOf(id), n.targetLibrary) }
 	if n.targetLibrary != "" && !slices.ContainsFunc(ids, inTarget) {
 		return narrowed{wanted: false}
 	}
 	if n.oneFrame && len(ids) > 0 {
-		stack = n.table.stacks.Intern(stats.StackID(unwind.Complete), []uint32{n.answeringFrame(ids)})
+		stack = n.table.Stacks.Intern(stacks.ID(unwind.Complete), []uint32{n.answeringFrame(ids)})
 	}
 	return narrowed{stack: stack, wanted: true}
 }

@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 
 	"nativehook/internal/event"
-	"nativehook/stats"
+	"nativehook/internal/stacks"
 	"nativehook/unwind"
 )
 
@@ -24,7 +24,7 @@ type repeat struct {
 	isUsable bool
 	sp       uint64
 	trail    unwind.Trail
-	stack    stats.StackID
+	stack    stacks.ID
 	sps      []uint64
 }
 
@@ -49,7 +49,7 @@ func (r *Resolver) findRepeat(ev *event.Event) *repeat {
 }
 
 // considerRepeat may keep the stack that has just been unwound.
-func (r *Resolver) considerRepeat(ev *event.Event, end unwind.End, stack stats.StackID) {
+func (r *Resolver) considerRepeat(ev *event.Event, end unwind.End, stack stacks.ID) {
 	// A walker sends a copy only for its rules, and a guess depends on earlier stacks.
 	canRepeat := r.options.Client.Walker == nil && r.expander == nil
 	if !canRepeat || len(r.unwound) == 0 || len(r.unwound) > deepestRepeat || rand.N(repeatOdds) != 0 {
@@ -62,6 +62,6 @@ func (r *Resolver) considerRepeat(ev *event.Event, end unwind.End, stack stats.S
 	way := &r.repeats[repeatSet(sp)][rand.N(repeatWays)]
 	way.sp = sp
 	way.stack = stack
-	way.sps = append(way.sps[:0], r.sps...)
+	way.sps = append(way.sps[:0], r.table.SPs...)
 	way.isUsable = r.space.Retrace(&way.trail, ev.Regs, ev.Memory, r.unwound, end)
 }

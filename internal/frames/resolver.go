@@ -8,7 +8,7 @@ import (
 	"nativehook/elf"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
-	"nativehook/stats"
+	"nativehook/internal/stacks"
 	"nativehook/unwind"
 )
 
@@ -25,15 +25,14 @@ type Options struct {
 	PerfMaps func() PerfMaps      // asked once, when generated code is met; it may be nil
 }
 
-// A Resolver turns each form of stack into its id in a heap's table of stacks.
+// A Resolver turns each form of stack into its id in a Table.
 type Resolver struct {
 	// Health counts the stacks that were copied, and those that were checked.
 	Health struct{ Copied, Checked, Mismatched uint64 }
 
 	options Options
 	depth   int
-	heap    *stats.Heap
-	table   table
+	table   *Table
 
 	space    *unwind.Space
 	recent   [1 << recentBits]recentFrame
@@ -51,18 +50,17 @@ type Resolver struct {
 	// Of the latest stack.
 	unwound         []unwind.Frame
 	ids             []uint32
-	sps             []uint64
 	returnAddresses []uint64
 	fetched         byte // see fetchCopy
 }
 
 // NewResolver returns a Resolver that knows of no mapping yet.
-func NewResolver(heap *stats.Heap, options Options) *Resolver {
-	r := &Resolver{options: options, depth: int(options.Config.MaxStackDepth), heap: heap, table: newTable(&heap.Stacks)}
+func NewResolver(options Options) *Resolver {
+	r := &Resolver{options: options, depth: int(options.Config.MaxStackDepth), table: newTable()}
 	r.space = unwind.NewSpace(options.Arch, r.openBinary)
 	r.space.CrossGeneratedCode(r.fixedFrame)
-	r.scripts = newScripts(&r.table, options.Config)
-	r.narrower = newNarrower(&r.table, options.Config)
+	r.scripts = newScripts(r.table, options.Config)
+	r.narrower = newNarrower(r.table, options.Config)
 	if options.Expand {
 		r.expander = unwind.NewExpander(1, r.depth+mostOwnFrames)
 	}
@@ -79,8 +77,8 @@ func (r *Resolver) openBinary(m unwind.Mapping) *elf.File {
 
 func (r *Resolver) notef(format string, args ...any) { r.options.Note(fmt.Sprintf(format, args...)) }
 
-// Frames returns the table of frames so far, by id.
-func (r *Resolver) Frames() []Frame { return r.table.frames }
+// Table returns the frames and stacks so far.
+func (r *Resolver) Table() *Table { return r.table }
 
 // Space returns the process's code as it is mapped now.
 func (r *Resolver) Space() *unwind.Space { return r.space }
@@ -88,19 +86,13 @@ func (r *Resolver) Space() *unwind.Space { return r.space }
 // TakesRuns reports whether the stacks of an event.Run can go to the heap as they are.
 func (r *Resolver) TakesRuns() bool { return r.narrower == nil }
 
-// ReleasePages gives back memory. Call it when the frames so far have been named.
-func (r *Resolver) ReleasePages() { r.table.releasePages() }
-
-// StackPointers returns those of the latest stack's frames, innermost first, if it was a copy.
-func (r *Resolver) StackPointers() []uint64 { return r.sps }
-
 // ReturnAddresses returns those that were met in the latest stack, if a Walker sent it as a copy.
 func (r *Resolver) ReturnAddresses() []uint64 { return r.returnAddresses }
 
 // Resolve returns the id of an event's stack, which is 0 if it has none. wanted is false
 // for a call that the config leaves out.
-func (r *Resolver) Resolve(ev *event.Event) (stack stats.StackID, wanted bool) {
-	r.sps, r.returnAddresses = r.sps[:0], r.returnAddresses[:0]
+func (r *Resolver) Resolve(ev *event.Event) (stack stacks.ID, wanted bool) {
+	r.table.SPs, r.returnAddresses = r.table.SPs[:0], r.returnAddresses[:0]
 	switch ev.Stack {
 	case event.NoStack:
 		return 0, true
@@ -116,38 +108,38 @@ func (r *Resolver) Resolve(ev *event.Event) (stack stats.StackID, wanted bool) {
 		stack = r.fromAddresses(ev)
 	}
 	if r.narrower != nil {
-		r.sps = r.sps[:0]
+		r.table.SPs = r.table.SPs[:0]
 		return r.narrower.narrow(stack)
 	}
 	return stack, true
 }
 
 // fromDelta takes a stack that the client has walked by our rules.
-func (r *Resolver) fromDelta(ev *event.Event) stats.StackID {
-	var root stats.StackID
+func (r *Resolver) fromDelta(ev *event.Event) stacks.ID {
+	var root stacks.ID
 	if ev.Kept == 0 {
 		outermost := ev.Frames[0]
 		if ev.Cut {
-			root = stats.StackID(unwind.MaxFramesExceeded)
-		} else if outermost < uint32(len(r.table.frames)) {
-			root = stats.StackID(r.table.frames[outermost].End)
+			root = stacks.ID(unwind.MaxFramesExceeded)
+		} else if outermost < uint32(len(r.table.Frames)) {
+			root = stacks.ID(r.table.Frames[outermost].End)
 		}
 		if outermost == unmappedFrame { // it only says why the stack ends
 			ev.Frames[0] = hiddenFrame
 			if !ev.Cut && len(ev.Frames) > 1 && r.hasNoTable(ev.Frames[1]) { // it was no frame pointer after all
-				root = stats.StackID(unwind.UnwindInfo)
+				root = stacks.ID(unwind.UnwindInfo)
 			}
 		}
 	}
-	return r.heap.ApplyDelta(r.heap.Thread(ev.TID), root, ev.Kept, ev.Frames)
+	return r.table.Stacks.ApplyDelta(ev.TID, root, ev.Kept, ev.Frames)
 }
 
 func (r *Resolver) hasNoTable(id uint32) bool {
-	return id < uint32(len(r.table.frames)) && r.table.frames[id].NoTable
+	return id < uint32(len(r.table.Frames)) && r.table.Frames[id].NoTable
 }
 
 // fromAddresses joins the return addresses of a frame-pointer walk with the ArkTS frames beyond them.
-func (r *Resolver) fromAddresses(ev *event.Event) stats.StackID {
+func (r *Resolver) fromAddresses(ev *event.Event) stacks.ID {
 	end := unwind.Complete
 	if ev.Cut {
 		end = unwind.MaxFramesExceeded
@@ -167,11 +159,11 @@ func (r *Resolver) fromAddresses(ev *event.Event) stats.StackID {
 		ids = append(ids, id)
 	}
 	r.ids = r.scripts.appendOuter(ids, ev)
-	return r.intern(stats.StackID(end))
+	return r.intern(stacks.ID(end))
 }
 
 // intern returns the id of the frames in r.ids, which are innermost first, and leaves them reversed.
-func (r *Resolver) intern(root stats.StackID) stats.StackID {
+func (r *Resolver) intern(root stacks.ID) stacks.ID {
 	slices.Reverse(r.ids)
-	return r.heap.Stacks.Intern(root, r.ids)
+	return r.table.Stacks.Intern(root, r.ids)
 }

@@ -14,7 +14,7 @@ const maxChains = 1 << 16
 
 // scripts holds the ArkTS stacks that the stock client sends as text. A nil one holds none.
 type scripts struct {
-	table     *table
+	table     *Table
 	depth     int
 	showsNapi bool
 	frames    map[scriptPlace]uint32
@@ -27,7 +27,7 @@ type scripts struct {
 type scriptPlace struct{ function, position string }
 
 // newScripts returns nil if the config asks for no ArkTS frames.
-func newScripts(table *table, config *pb.NativeHookConfig) *scripts {
+func newScripts(table *Table, config *pb.NativeHookConfig) *scripts {
 	if config.JsStackReport == 0 {
 		return nil
 	}

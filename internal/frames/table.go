@@ -2,7 +2,7 @@ package frames
 
 import (
 	"nativehook/elf"
-	"nativehook/stats"
+	"nativehook/internal/stacks"
 	"nativehook/unwind"
 )
 
@@ -12,10 +12,13 @@ const (
 	unmappedFrame = 1 // in no mapping, which ends a stack
 )
 
-// A table numbers the frames of one process.
-type table struct {
-	frames  []Frame
-	stacks  *stats.Stacks      // which has to know the valid ids
+// A Table numbers the frames and the stacks of one process. Only its Resolver changes it.
+type Table struct {
+	Frames []Frame // by the ids in Stacks
+	Stacks *stacks.Table
+	// SPs are the stack pointers of the current event's frames, innermost first, if its stack was a copy.
+	SPs []uint64
+
 	modules map[Module]*module // kept for good, so that a library loaded again has the same ids
 
 	framesSinceRelease map[*elf.File]int
@@ -36,21 +39,21 @@ func keyOf(pc uint64, exact bool) frameKey {
 	return frameKey(pc<<2 | 1)
 }
 
-func newTable(stacks *stats.Stacks) table {
-	t := table{stacks: stacks, modules: map[Module]*module{}, framesSinceRelease: map[*elf.File]int{}}
+func newTable() *Table {
+	t := &Table{Stacks: stacks.NewTable(), modules: map[Module]*module{}, framesSinceRelease: map[*elf.File]int{}}
 	t.add(Frame{})                              // hiddenFrame
 	t.add(Frame{End: uint8(unwind.InvalidMap)}) // unmappedFrame
 	return t
 }
 
-func (t *table) add(frame Frame) uint32 {
-	t.frames = append(t.frames, frame)
-	t.stacks.FrameLimit = uint32(len(t.frames))
-	return t.stacks.FrameLimit - 1
+func (t *Table) add(frame Frame) uint32 {
+	t.Frames = append(t.Frames, frame)
+	t.Stacks.FrameLimit = uint32(len(t.Frames))
+	return t.Stacks.FrameLimit - 1
 }
 
 // idAt returns the id of a pc that has been located, and adds the frame if it is new.
-func (t *table) idAt(at unwind.Location, pc uint64, exact bool) uint32 {
+func (t *Table) idAt(at unwind.Location, pc uint64, exact bool) uint32 {
 	module, key := t.moduleAt(at), keyOf(pc, exact)
 	if id, known := module.frames[key]; known {
 		return id
@@ -71,7 +74,7 @@ func (t *table) idAt(at unwind.Location, pc uint64, exact bool) uint32 {
 	return id
 }
 
-func (t *table) moduleAt(at unwind.Location) *module {
+func (t *Table) moduleAt(at unwind.Location) *module {
 	key := Module{Path: at.Path, File: at.File, Start: at.Start, End: at.End, Offset: at.Offset}
 	if at.File != nil {
 		key.Path = at.File.Name()
@@ -85,16 +88,16 @@ func (t *table) moduleAt(at unwind.Location) *module {
 }
 
 // libraryOf returns the path of a frame's module, or "".
-func (t *table) libraryOf(id uint32) string {
-	if module := t.frames[id].Module; module != nil {
+func (t *Table) libraryOf(id uint32) string {
+	if module := t.Frames[id].Module; module != nil {
 		return module.Path
 	}
 	return ""
 }
 
-// releasePages gives back the pages of the binaries that have had many new frames. Each new
+// ReleasePages gives back the pages of the binaries that have had many new frames. Each new
 // frame reads a few, for its unwind rule and its name, and seldom needs them again.
-func (t *table) releasePages() {
+func (t *Table) ReleasePages() {
 	const framesBetweenReleases = 128
 	for file, count := range t.framesSinceRelease {
 		if count >= framesBetweenReleases {

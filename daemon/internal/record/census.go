@@ -13,6 +13,7 @@ import (
 	"nativehook/internal/event"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/procfs"
+	"nativehook/internal/stacks"
 	"nativehook/stats"
 	"nativehook/writer"
 )
@@ -198,11 +199,11 @@ var allocatorLibrary = regexp.MustCompile(`/lib(jemalloc|tcmalloc|mimalloc)[^/]*
 // mapperOf returns the frame that called mmap.
 func (l *Loop) mapperOf(site stats.SiteID) (frame uint32, isAllocator bool) {
 	stack := l.heap.Site(site).Stack
-	if stack < stats.Roots {
+	if stack < stacks.Roots {
 		return 0, false
 	}
-	frame, _ = l.heap.Stacks.Node(stack)
-	module := l.frames.Frames()[frame].Module
+	frame, _ = l.shown.Code.Stacks.Node(stack)
+	module := l.shown.Code.Frames[frame].Module
 	return frame, module != nil && allocatorLibrary.MatchString(module.Path)
 }
 

@@ -23,10 +23,7 @@ func (l *Loop) handle(ev *event.Event) {
 		l.publishRules(l.frames.ReturnAddresses())
 	}
 
-	l.shown.Frames = l.frames.Frames()
-	l.shown.SPs = l.frames.StackPointers()
 	l.heap.Apply(ev, stack)
-	l.shown.SPs = nil
 
 	if ev.Kind != event.Malloc && ev.Kind != event.Free {
 		l.handleRare(ev)
@@ -37,6 +34,8 @@ func (l *Loop) handle(ev *event.Event) {
 // handleRun takes many plain mallocs and frees at once. Their frames have ids already.
 func (l *Loop) handleRun(run *event.Run) {
 	l.events += uint64(len(run.Ops))
+	l.heap.ExpectRun(run)
+	l.shown.Code.Stacks.ResolveRun(run, l.heap.SiteOf)
 	l.heap.ApplyRun(run)
 	l.endPartIfFull()
 }
@@ -54,7 +53,10 @@ func (l *Loop) handleRare(ev *event.Event) {
 		l.frames.Learn(uint32(ev.Size), ev.Addr)
 	case event.ScriptStack:
 		l.frames.DefineScriptStack(ev.Chain, ev.Text)
+	case event.Remember:
+		l.shown.Code.Stacks.Remember(ev.TID, ev.Addr)
 	case event.ThreadStart:
+		l.shown.Code.Stacks.ForgetThread(ev.TID)
 		l.threads.translate(l.heap.Thread(ev.TID))
 		l.noteClientMemory(ev)
 	case event.Exiting:
@@ -70,7 +72,6 @@ func (l *Loop) handleRare(ev *event.Event) {
 			l.out.NameMapping(&l.shown, ev)
 		}
 	}
-	l.shown.Frames = l.frames.Frames()
 }
 
 // changeMaps takes in the whole of /proc/PID/maps.

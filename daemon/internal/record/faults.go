@@ -60,7 +60,7 @@ func (l *Loop) endEarly(err error) {
 func (l *Loop) checkMemory() error {
 	const frameBytes = 200 // with its entries in the tables of its module and of the writer
 	limit := cmp.Or(l.options.Config.MaxMemoryBytes, defaultMemoryLimit())
-	if l.heap.MemoryBytes()+uint64(len(l.frames.Frames()))*frameBytes <= limit {
+	if l.heap.MemoryBytes()+uint64(len(l.shown.Code.Frames))*frameBytes <= limit {
 		return nil
 	}
 	return fmt.Errorf("it is %w: its stacks and blocks take more than %s of our memory; raise max_memory, or use --sample",

@@ -84,7 +84,7 @@ func (l *Loop) endPartIfFull() {
 	}
 }
 
-func (l *Loop) hasUnwrittenFrames() bool { return len(l.frames.Frames()) > l.intervals.writtenFrames }
+func (l *Loop) hasUnwrittenFrames() bool { return len(l.shown.Code.Frames) > l.intervals.writtenFrames }
 
 func (l *Loop) writeInterval(last bool) { l.endInterval(l.status(last)) }
 
@@ -117,12 +117,11 @@ func (l *Loop) endInterval(status writer.Status) {
 	for _, note := range l.notes.takeUnwritten() {
 		l.out.Note(note)
 	}
-	l.shown.Frames = l.frames.Frames()
 	if err := l.out.Interval(&l.shown, status); err != nil {
 		l.outputError = err
 	}
-	l.heap.EndInterval(status.Time)
+	l.heap.EndInterval()
 	l.censuses.forgetWritten()
-	l.frames.ReleasePages()
-	l.intervals.writtenFrames = len(l.shown.Frames)
+	l.shown.Code.ReleasePages()
+	l.intervals.writtenFrames = len(l.shown.Code.Frames)
 }

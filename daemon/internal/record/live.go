@@ -49,7 +49,6 @@ func (l *Loop) preview(survivors bool) (*pb.Preview, error) {
 	for _, note := range l.notes.takeUnwritten() {
 		l.out.Note(note)
 	}
-	l.shown.Frames = l.frames.Frames()
 	return l.out.Trace.Preview(&l.shown, status)
 }
 

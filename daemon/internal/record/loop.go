@@ -113,7 +113,7 @@ func New(target Target, options *Options) *Loop {
 
 	l := &Loop{options: options, target: target, began: time.Now(), client: target.Client, traits: target.Client.Traits()}
 	l.heap = stats.NewHeap(target.Counting)
-	l.frames = frames.NewResolver(l.heap, frames.Options{
+	l.frames = frames.NewResolver(frames.Options{
 		PID:      target.PID,
 		Arch:     target.Arch,
 		Client:   l.traits,
@@ -124,7 +124,7 @@ func New(target Target, options *Options) *Loop {
 		Note:     l.note,
 		PerfMaps: l.perfMaps,
 	})
-	l.shown = writer.Process{Info: target.Info, Heap: l.heap, Frames: l.frames.Frames()}
+	l.shown = writer.Process{Info: target.Info, Heap: l.heap, Code: l.frames.Table()}
 	l.allocators = options.Allocators.NewPlanner()
 	l.threads = newThreadIDs(target.PID)
 	l.takeSnapshot(false)
@@ -191,7 +191,7 @@ func (l *Loop) drain() error {
 	}
 	l.forgetEndedThreads()
 	l.measureDrift()
-	if l.heap.Stacks.Invalid > 0 {
+	if l.shown.Code.Stacks.Invalid > 0 {
 		return errors.New("a stack has a frame that was never published")
 	}
 	return l.checkMemory()

@@ -72,7 +72,7 @@ func benchmarkStock(b *testing.B, mode string, copiesDiffer bool) {
 			data[i*len(pair)+topByteOfPC] = byte(i)
 		}
 	}
-	if frames, _ := p.heap.Stacks.Frames(p.heap.Site(1).Stack, nil); len(frames) != 22 {
+	if frames, _ := p.shown.Code.Stacks.Frames(p.heap.Site(1).Stack, nil); len(frames) != 22 {
 		b.Fatalf("the stack has %d frames", len(frames))
 	}
 	b.ReportAllocs()

@@ -88,6 +88,7 @@ func (l *Loop) forgetEndedThreads() {
 	}
 	for _, thread := range l.sweep.gone {
 		l.heap.EndThread(thread)
+		l.shown.Code.Stacks.ForgetThread(thread.TID)
 	}
 	l.sweep.gone = nil
 }

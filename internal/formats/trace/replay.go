@@ -7,6 +7,7 @@ import (
 
 	"nativehook/internal/event"
 	"nativehook/internal/profile"
+	"nativehook/internal/stacks"
 	"nativehook/stats"
 	"nativehook/unwind"
 )
@@ -17,17 +18,36 @@ type replay struct {
 	names     *stream
 	whole     *profile.Process      // for one of our own files: the process over the whole recording
 	ends      map[uint32]unwind.End // likewise, by node: why its unwinding ended
+	stacks    usedStacks
 	traced    tracedBlocks
 	nameIDs   map[uint32]uint32 // by tid
 	named     [2]uint32         // the tid and name id that were last put there
 	now, next time.Duration     // of the latest event, and the end of the current interval
-	clock     int64
-	event     event.Event // reused
+	event     event.Event       // reused
+}
+
+// usedStacks numbers the profile's stacks for one process's heap, which keeps a word for each number.
+type usedStacks struct {
+	ids   map[uint32]stacks.ID
+	nodes []uint32
+}
+
+func (s *usedStacks) idOf(node uint32) stacks.ID {
+	if node == 0 { // as most releases have
+		return 0
+	}
+	id, isUsed := s.ids[node]
+	if !isUsed {
+		id = stacks.ID(len(s.nodes))
+		s.ids[node] = id
+		s.nodes = append(s.nodes, node)
+	}
+	return id
 }
 
 func (f *stockFile) startReplay(process *stockProcess) {
 	options := stats.Options{SampleInterval: uint64(f.config.GetSampleInterval()), SampledMappings: true, LateFrees: f.whole == nil}
-	r := &replay{names: f.stream, nameIDs: map[uint32]uint32{}, ends: map[uint32]unwind.End{}, now: f.From}
+	r := &replay{stacks: usedStacks{ids: map[uint32]stacks.ID{0: 0}, nodes: []uint32{0}}, names: f.stream, nameIDs: map[uint32]uint32{}, ends: map[uint32]unwind.End{}, now: f.From}
 	if f.whole != nil {
 		for _, whole := range f.whole.profile.Processes {
 			if whole.PID == process.PID {
@@ -61,12 +81,7 @@ func (ev *stockEvent) apply() {
 		// Intervals widen with age, as the timeline's cells do.
 		p.next = ev.elapsed + max((ev.elapsed-p.From)/256, time.Microsecond)
 	}
-	p.now, p.clock = max(p.now, ev.elapsed), ev.Time
-	// The profile has the tree already, so to the heap a whole stack is one frame.
-	var path [2]stats.StackID
-	if ev.node != 0 {
-		p.heap.Stacks.Extend(path[:1], []uint32{ev.node})
-	}
+	p.now = max(p.now, ev.elapsed)
 	e := &p.event
 	e.Kind = ev.Kind
 	e.TID = ev.TID
@@ -74,7 +89,7 @@ func (ev *stockEvent) apply() {
 	e.Addr = ev.Addr
 	e.Size = ev.Size
 	e.Text = ev.Text
-	p.heap.Apply(e, path[1])
+	p.heap.Apply(e, p.stacks.idOf(ev.node))
 }
 
 func countersRow(c stats.Counters) row {
@@ -94,9 +109,7 @@ func (p *stockProcess) endInterval() {
 	for len(p.accounts) < p.heap.SiteCount() {
 		site := p.heap.Site(stats.SiteID(len(p.accounts) + 1))
 		key := profile.SiteKey{Type: profile.Type(site.Type), Tag: site.Tag}
-		if site.Stack >= stats.Roots {
-			key.Node, _ = p.heap.Stacks.Node(site.Stack)
-		}
+		key.Node = p.stacks.nodes[site.Stack]
 		key.End = p.ends[key.Node]
 		p.open(key)
 	}
@@ -106,7 +119,7 @@ func (p *stockProcess) endInterval() {
 		p.setSite(uint32(id-1), totals)
 	}
 	p.commit(p.residentBytes())
-	p.heap.EndInterval(p.clock)
+	p.heap.EndInterval()
 }
 
 func (p *stockProcess) residentBytes() int64 {

@@ -1,7 +1,7 @@
 #include "textflag.h"
 
-// func prefetch(a, b, c, d unsafe.Pointer)
-TEXT ·prefetch(SB), NOSPLIT, $0-32
+// func Prefetch(a, b, c, d unsafe.Pointer)
+TEXT ·Prefetch(SB), NOSPLIT, $0-32
 	MOVQ a+0(FP), AX
 	PREFETCHT0 (AX)
 	MOVQ b+8(FP), AX

@@ -1,4 +1,4 @@
-package stats
+package stacks
 
 import (
 	"fmt"
@@ -16,12 +16,12 @@ func TestEveryWayToAStackFindsItsOneID(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 3))
 		alphabet := rapid.SampledFrom([]uint32{2, 5, 1000}).Draw(t, "alphabet")
-		h := NewHeap(Options{})
+		h := NewTable()
 		defer h.Close()
-		ids := map[string]StackID{}
-		check := func(id, root StackID, frames []uint32) {
+		ids := map[string]ID{}
+		check := func(id, root ID, frames []uint32) {
 			frames = slices.DeleteFunc(slices.Clone(frames), func(frame uint32) bool { return frame == 0 })
-			got, gotRoot := h.Stacks.Frames(id, nil)
+			got, gotRoot := h.Frames(id, nil)
 			slices.Reverse(got)
 			key := fmt.Sprint(root, frames)
 			if earlier, seen := ids[key]; seen && earlier != id || gotRoot != root || !slices.Equal(got, frames) {
@@ -29,7 +29,7 @@ func TestEveryWayToAStackFindsItsOneID(t *testing.T) {
 			}
 			ids[key] = id
 		}
-		var roots [2]StackID
+		var roots [2]ID
 		var stacks [2][]uint32
 		change := func(thread, kept int) []uint32 {
 			stacks[thread] = stacks[thread][:kept]
@@ -40,8 +40,8 @@ func TestEveryWayToAStackFindsItsOneID(t *testing.T) {
 		}
 		for range 10 {
 			for thread := range stacks {
-				roots[thread] = StackID(random.IntN(Roots))
-				check(h.ApplyDelta(h.Thread(uint32(thread)), roots[thread], 0, change(thread, 0)), roots[thread], stacks[thread])
+				roots[thread] = ID(random.IntN(Roots))
+				check(h.ApplyDelta(uint32(thread), roots[thread], 0, change(thread, 0)), roots[thread], stacks[thread])
 			}
 			var run event.Run
 			var whole [][]uint32
@@ -52,25 +52,44 @@ func TestEveryWayToAStackFindsItsOneID(t *testing.T) {
 				run.Ops = append(run.Ops, event.Op{TID: uint32(thread), Kept: uint16(kept), Fresh: uint16(len(fresh)), FramesAt: uint32(len(run.Frames))})
 				run.Frames, whole = append(run.Frames, fresh...), append(whole, slices.Clone(stacks[thread]))
 			}
-			h.ApplyRun(indexed(run))
+			h.ResolveRun(indexed(run), successor)
 			for i, op := range run.Ops {
-				check(StackID(op.Stack), roots[op.TID], whole[i])
-				check(h.Stacks.Intern(roots[0], whole[i]), roots[0], whole[i])
-				check(h.Stacks.Extend([]StackID{roots[1]}, whole[i])[len(whole[i])], roots[1], whole[i])
+				check(ID(op.Stack), roots[op.TID], whole[i])
+				check(h.Intern(roots[0], whole[i]), roots[0], whole[i])
+				check(h.Extend([]ID{roots[1]}, whole[i])[len(whole[i])], roots[1], whole[i])
 			}
 		}
 	})
 }
 
 func TestDeltasAfterALostOneAreBrokenUntilAWholeStack(t *testing.T) {
-	h := NewHeap(Options{})
+	h := NewTable()
 	defer h.Close()
-	thread := h.Thread(1)
+	const thread = 1
 	whole := h.ApplyDelta(thread, 0, 0, []uint32{7, 8})
 	run := event.Run{Frames: []uint32{8}, Ops: []event.Op{{TID: 1, Kept: 1, Fresh: 1}, {TID: 1, Kept: 3, Fresh: 1}, {TID: 1, Kept: 1, Fresh: 1}}}
-	h.ApplyRun(indexed(run))
-	got := []StackID{StackID(run.Ops[0].Stack), StackID(run.Ops[1].Stack), StackID(run.Ops[2].Stack), h.ApplyDelta(thread, 0, 0, []uint32{7, 8})}
-	if want := []StackID{whole, BrokenStack, BrokenStack, whole}; !slices.Equal(got, want) {
+	h.ResolveRun(indexed(run), successor)
+	got := []ID{ID(run.Ops[0].Stack), ID(run.Ops[1].Stack), ID(run.Ops[2].Stack), h.ApplyDelta(thread, 0, 0, []uint32{7, 8})}
+	if want := []ID{whole, Broken, Broken, whole}; !slices.Equal(got, want) {
 		t.Errorf("the stacks are %v, want %v", got, want)
 	}
+}
+
+func TestEqualStacksShareAnID(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		h := NewTable()
+		defer h.Close()
+		stacks := h
+		for _, frames := range rapid.SliceOfN(rapid.SliceOf(rapid.Uint32Range(0, 5)), 50, 200).Draw(t, "stacks") {
+			path := stacks.Extend([]ID{3}, frames)
+			id, split := path[len(frames)], len(frames)/2
+			again := stacks.Extend(path[:split+1], frames[split:])
+			got, root := stacks.Frames(id, nil)
+			slices.Reverse(got)
+			want := slices.DeleteFunc(slices.Clone(frames), func(f uint32) bool { return f == 0 })
+			if again[len(frames)] != id || root != 3 || !slices.Equal(got, want) {
+				t.Fatalf("%v came back as %v under root %d", frames, got, root)
+			}
+		}
+	})
 }

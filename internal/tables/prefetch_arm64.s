@@ -1,7 +1,7 @@
 #include "textflag.h"
 
-// func prefetch(a, b, c, d unsafe.Pointer)
-TEXT ·prefetch(SB), NOSPLIT, $0-32
+// func Prefetch(a, b, c, d unsafe.Pointer)
+TEXT ·Prefetch(SB), NOSPLIT, $0-32
 	MOVD a+0(FP), R0
 	PRFM (R0), PSTL1KEEP
 	MOVD b+8(FP), R0

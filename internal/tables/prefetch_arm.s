@@ -1,7 +1,7 @@
 #include "textflag.h"
 
-// func prefetch(a, b, c, d unsafe.Pointer)
-TEXT ·prefetch(SB), NOSPLIT, $0-16
+// func Prefetch(a, b, c, d unsafe.Pointer)
+TEXT ·Prefetch(SB), NOSPLIT, $0-16
 	MOVW a+0(FP), R0
 	PLD (R0)
 	MOVW b+4(FP), R0

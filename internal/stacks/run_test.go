@@ -1,4 +1,4 @@
-package stats
+package stacks
 
 import (
 	"math/rand/v2"
@@ -26,17 +26,17 @@ func TestRunsGiveEachAllocationItsFrames(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 3))
 		choices, switching := rapid.Uint32Range(1, 4).Draw(t, "choices"), rapid.IntRange(1, 50).Draw(t, "switching")
-		h := NewHeap(Options{})
+		h := NewTable()
 		defer h.Close()
 		var stacks [3][]uint32 // each thread's previous one, outermost first; nil once it is lost
 		var remembered [3][5][]uint32
 		for range 10 {
 			for tid, stack := range stacks {
 				number := random.IntN(4)
-				h.Apply(&ev{Kind: event.Remember, TID: uint32(tid), Addr: uint64(number)}, 0)
+				h.Remember(uint32(tid), uint64(number))
 				if remembered[tid][number] = stack; stack == nil {
 					stacks[tid] = []uint32{9}
-					h.ApplyDelta(h.Thread(uint32(tid)), 0, 0, stacks[tid])
+					h.ApplyDelta(uint32(tid), 0, 0, stacks[tid])
 				}
 			}
 			var run event.Run
@@ -64,16 +64,18 @@ func TestRunsGiveEachAllocationItsFrames(t *testing.T) {
 				run.Ops, want = append(run.Ops, op), append(want, stack)
 			}
 			run.Frames = slices.Clip(run.Frames)
-			h.resolveStacks(indexed(run))
+			h.ResolveRun(indexed(run), successor)
 			for i, op := range run.Ops {
 				if op.Kept == 0 {
 					continue
 				}
-				got, root := h.Stacks.Frames(StackID(op.Stack), nil)
-				if slices.Reverse(got); !slices.Equal(got, want[i]) || (root == BrokenStack) != (want[i] == nil) || h.Site(SiteID(op.Site)).Stack != StackID(op.Stack) {
+				got, root := h.Frames(ID(op.Stack), nil)
+				if slices.Reverse(got); !slices.Equal(got, want[i]) || (root == Broken) != (want[i] == nil) || op.Site != op.Stack+1 {
 					t.Fatalf("op %d, %+v, has frames %v after root %d, want %v", i, op, got, root, want[i])
 				}
 			}
 		}
 	})
 }
+
+func successor(op *event.Op) uint32 { return op.Stack + 1 }

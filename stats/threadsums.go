@@ -15,7 +15,7 @@ const (
 	otherNames         = "other names"
 )
 
-func (t *Thread) isLater() bool { return t.ID >= threadsWithOwnRows }
+func (t *Thread) isSummed() bool { return t.ID >= threadsWithOwnRows }
 
 func (table *threadTable) withOwnRows() []*Thread {
 	return table.all[:min(len(table.all), threadsWithOwnRows)]
@@ -59,13 +59,13 @@ func (table *threadTable) release(t *Thread) {
 	table.freeIDs = append(table.freeIDs, t.ID)
 }
 
-type laterSum struct {
+type threadSum struct {
 	thread *Thread
 	Counters
 }
 
-// laterSums adds the later threads that still run to those that have ended.
-func (table *threadTable) laterSums(peak uint64) []laterSum {
+// threadSums adds the later threads that still run to those that have ended.
+func (table *threadTable) threadSums(peak uint64) []threadSum {
 	totals := map[*Thread]*Counters{}
 	add := func(sum, t *Thread) {
 		if totals[sum] == nil {
@@ -75,16 +75,16 @@ func (table *threadTable) laterSums(peak uint64) []laterSum {
 		totals[sum].addAll(t.Counters)
 	}
 	for _, t := range table.byTID {
-		if t.isLater() && t.Allocations > 0 {
+		if t.isSummed() && t.Allocations > 0 {
 			add(table.sumFor(t.Name), t)
 		}
 	}
 	for _, sum := range table.sums {
 		add(sum, sum)
 	}
-	var sums []laterSum
+	var sums []threadSum
 	for _, sum := range slices.SortedFunc(maps.Keys(totals), func(a, b *Thread) int { return cmp.Compare(a.ID, b.ID) }) {
-		sums = append(sums, laterSum{sum, *totals[sum]})
+		sums = append(sums, threadSum{sum, *totals[sum]})
 	}
 	return sums
 }

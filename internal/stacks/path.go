@@ -1,21 +1,21 @@
-package stats
+package stacks
 
 import (
 	"math/bits"
 	"math/rand/v2"
-)
+	"unsafe"
 
-// golden spreads a key over the top bits of a word.
-const golden = 0x9e3779b97f4a7c15
+	"nativehook/internal/tables"
+)
 
 // A path is a stack that changes at its inner end. Following each change through the tree
 // would miss the cache at every branch, so a stack is looked up whole, by its fingerprint,
 // and the tree is entered only for one that is new.
 type path struct {
-	sums   []uint64  // the root's, and then with each frame; empty when the stack is unknown
-	frames []uint32  // outermost first
-	nodes  []StackID // the root, and the nodes of as many frames as are known
-	stack  StackID
+	sums   []uint64 // the root's, and then with each frame; empty when the stack is unknown
+	frames []uint32 // outermost first
+	nodes  []ID     // the root, and the nodes of as many frames as are known
+	stack  ID
 }
 
 // wholeStacks finds a stack by its fingerprint: the sum of its frames, each times a random
@@ -30,25 +30,30 @@ type wholeStacks struct {
 
 type wholeStack struct {
 	fingerprint uint64 // 0 is empty
-	stack       StackID
-	site        SiteID // a copy of its node's, which spares a cache miss
+	labeled
+}
+
+// labeled is a stack with a copy of what a Labeler gave for it, which spares a cache miss.
+type labeled struct {
+	stack ID
+	label uint32
 }
 
 func newWholeStacks() (w wholeStacks) {
 	w.keys = []uint64{rand.Uint64()}
-	w.resize(minSlots)
+	w.resize(1 << 10)
 	return w
 }
 
-func (s *Stacks) restart(p *path, root StackID) {
+func (s *Table) restart(p *path, root ID) {
 	p.sums = append(p.sums[:0], s.whole.keys[0]*uint64(root+1))
 	p.frames, p.nodes = p.frames[:0], append(p.nodes[:0], root)
 }
 
 // move keeps so many of the path's frames, adds these, and returns the stack.
-func (s *Stacks) move(p *path, kept int, frames []uint32) StackID {
+func (s *Table) move(p *path, kept int, frames []uint32) ID {
 	fingerprint := s.whole.fingerprint(p, kept, frames)
-	p.stack = BrokenStack
+	p.stack = Broken
 	if fingerprint != 0 {
 		p.frames = append(p.frames[:kept], frames...)
 		p.nodes = p.nodes[:min(len(p.nodes), kept+1)]
@@ -90,7 +95,7 @@ func (w *wholeStacks) fingerprint(p *path, kept int, frames []uint32) uint64 {
 		sums[kept+1+i] = sum
 	}
 	p.sums, sum = sums[:end], sums[end-1]
-	return (sum^sum>>32)*golden | 1
+	return (sum^sum>>32)*tables.Golden | 1
 }
 
 func (w *wholeStacks) deepen(p *path, depth int) {
@@ -101,9 +106,9 @@ func (w *wholeStacks) deepen(p *path, depth int) {
 }
 
 // learn adds the stack that has the path's frames.
-func (s *Stacks) learn(p *path, fingerprint uint64) *wholeStack {
+func (s *Table) learn(p *path, fingerprint uint64) *wholeStack {
 	p.nodes = s.Extend(p.nodes, p.frames[len(p.nodes)-1:])
-	return s.whole.add(wholeStack{fingerprint: fingerprint, stack: p.nodes[len(p.nodes)-1]})
+	return s.whole.add(wholeStack{fingerprint: fingerprint, labeled: labeled{stack: p.nodes[len(p.nodes)-1]}})
 }
 
 func (w *wholeStacks) home(fingerprint uint64) int { return int(fingerprint >> (w.shift & 63)) }
@@ -128,7 +133,7 @@ func (w *wholeStacks) add(stack wholeStack) *wholeStack {
 
 func (w *wholeStacks) resize(count int) {
 	old := w.slots
-	w.slots = newTable[wholeStack](count)
+	w.slots = tables.New[wholeStack](count)
 	w.shift = uint8(64 - bits.TrailingZeros(uint(count)))
 	// A sparse table makes the first probe nearly always right; a large one saves memory instead.
 	w.room = count / 4
@@ -140,5 +145,10 @@ func (w *wholeStacks) resize(count int) {
 			w.add(stack)
 		}
 	}
-	discard(&old)
+	tables.Discard(&old)
+}
+
+func (w *wholeStacks) fetch(ops *[4]walked) {
+	at := func(i int) unsafe.Pointer { return unsafe.Pointer(&w.slots[w.home(ops[i].fingerprint)]) }
+	tables.Prefetch(at(0), at(1), at(2), at(3))
 }

@@ -1,7 +1,0 @@
-//go:build !amd64 && !arm64 && !arm
-
-package stats
-
-import "unsafe"
-
-func prefetch(_, _, _, _ unsafe.Pointer) {}
