@@ -10,7 +10,7 @@ linters:
     depguard:
       rules:
         binaries:
-          files: ["**/elf/**", "**/unwind/**", "**/internal/event/**", "**/internal/text/**", "**/internal/linux/**", "!$test"]
+          files: ["**/elf/**", "**/unwind/**", "**/internal/event/**", "**/internal/text/**", "**/internal/linux/**", "**/internal/mapped/**", "!$test"]
           deny:
             - {pkg: nativehook/hook, desc: &basics "this package is below the pipeline"}
             - {pkg: nativehook/internal/frames, desc: *basics}
@@ -51,6 +51,22 @@ linters:
             - {pkg: nativehook/hook, desc: &reading "a report is made from files alone"}
             - {pkg: nativehook/writer, desc: *reading}
             - {pkg: nativehook/daemon, desc: *reading}
+        portable:
+          files:
+            - "**/internal/{cli,debuginfod,formats,live,mapped,profile,report,text}/**"
+            - "**/{configs,elf,stats,unwind}/*.go"
+            - "!**/*_linux.go"
+            - "!$test"
+          list-mode: lax
+          allow: [nativehook/internal/linux/libraries, nativehook/internal/linux/runtimes] # these only know names of files
+          deny:
+            - {pkg: golang.org/x/sys/unix, desc: &portable "the reading half builds on any system; use a file that ends in _linux.go"}
+            - {pkg: nativehook/internal/linux, desc: *portable}
+            - {pkg: nativehook/internal/openharmony, desc: *portable}
+            - {pkg: nativehook/internal/frames, desc: *portable}
+            - {pkg: nativehook/hook, desc: *portable}
+            - {pkg: nativehook/writer, desc: *portable}
+            - {pkg: nativehook/daemon, desc: *portable}
         profile:
           files: ["**/internal/formats/**", "**/internal/profile/**", "!$test"]
           deny:

@@ -16,6 +16,7 @@ import (
 	"nativehook/internal/allocators"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/text/bytesize"
+	"nativehook/internal/text/words"
 )
 
 var (
@@ -76,29 +77,11 @@ func (e unknownKeyError) Error() string {
 	folded = folded[:min(len(folded), longestCompared)]
 	nearest, least := "", math.MaxInt
 	for _, key := range e.known {
-		if distance := editDistance(folded, fold(key)); distance < least {
+		if distance := words.Distance(folded, fold(key)); distance < least {
 			nearest, least = key, distance
 		}
 	}
 	return fmt.Sprintf("unknown key %.64q (the nearest is %q)", e.written, nearest)
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
 
 // assign replaces the value of a known key. On an error c is unchanged.

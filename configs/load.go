@@ -11,8 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"nativehook/internal/text/decode"
 )
 
 const maxFileBytes = 256 << 10
@@ -99,10 +98,7 @@ func (l *loader) load(data []byte) error {
 	if len(data) > maxFileBytes {
 		return fmt.Errorf("a config file holds at most %d KiB", maxFileBytes>>10)
 	}
-	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
-	if err != nil {
-		return err
-	}
+	text := strings.ToValidUTF8(decode.Text(data), "\ufffd") // TOML refuses other bytes, even in a comment
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	command, text := splitHereDocument(unquoteHDCShell(text))
 	parse := parseTextproto

@@ -17,7 +17,7 @@ import (
 	"os"
 	"sync"
 
-	"nativehook/internal/linux/mapped"
+	"nativehook/internal/mapped"
 )
 
 // Options say where and how further files are found. A File keeps its options,

@@ -7,7 +7,7 @@ import (
 	"sort"
 	"sync"
 
-	"nativehook/internal/linux/mapped"
+	"nativehook/internal/mapped"
 	"nativehook/internal/text/names"
 )
 

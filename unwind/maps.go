@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"nativehook/internal/text/decode"
 )
 
 // A Mapping is a range of addresses and the file behind it.
@@ -33,7 +35,7 @@ func (m Mapping) HasFile() bool {
 // ParseMaps reads the text of /proc/PID/maps.
 func ParseMaps(text []byte) ([]Mapping, error) {
 	var mappings []Mapping
-	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+	for i, line := range strings.Split(decode.Text(text), "\n") {
 		if strings.TrimSpace(line) == "" {
 			continue
 		}

@@ -1,6 +1,6 @@
 package unwind
 
-import "nativehook/internal/linux/mapped"
+import "nativehook/internal/mapped"
 
 // A RuleKind says what a walk that tracks only sp and the frame pointers can do at a pc.
 type RuleKind uint8

@@ -1,6 +1,6 @@
 package unwind
 
-import "nativehook/internal/linux/mapped"
+import "nativehook/internal/mapped"
 
 // A walker is the state of a walk that tracks every register.
 type walker struct {

@@ -12,7 +12,7 @@ import (
 	"nativehook/internal/allocators/prologue"
 	"nativehook/internal/event"
 	"nativehook/internal/linux/libraries"
-	"nativehook/internal/linux/mapped"
+	"nativehook/internal/mapped"
 	"nativehook/unwind"
 )
 

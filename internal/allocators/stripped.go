@@ -4,8 +4,8 @@ import (
 	"bytes"
 
 	"nativehook/elf"
-	"nativehook/internal/linux/mapped"
 	"nativehook/internal/linux/runtimes"
+	"nativehook/internal/mapped"
 )
 
 // This file recognises an allocator in a stripped executable, so that its unseen blocks are not taken for none.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -11,36 +10,68 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"nativehook/internal/formats/arkpgo"
-	"nativehook/internal/linux/mapped"
+	"nativehook/internal/mapped"
 )
 
-var _ = register(command{
-	name:    "ap",
-	rank:    90,
-	summary: "dump, merge and match Ark PGO profiles",
-	usage: `dump FILE [--format text|json] [-o FILE]
-       nativehook ap merge -o FILE FILE... [--format binary|text]
-       nativehook ap match FILE RECORD ID [--checksum N]
+func apCommand() *cobra.Command {
+	o := &apOptions{threshold: 2}
+	ap := &cobra.Command{
+		Use:     "ap",
+		Short:   "Dump, merge and match Ark PGO profiles",
+		Long:    "Reads Ark PGO profiles, which may be binary or text.",
+		Example: "  nativehook ap dump modules.ap",
+	}
+	ap.PersistentFlags().Func("threshold", "leave out methods that were called fewer than `N` times, unless hot (default 2)", func(text string) (err error) {
+		o.threshold, err = parseUint32(text)
+		return err
+	})
+	return withVerbs(ap, o.dumpCommand(), o.mergeCommand(), o.matchCommand())
+}
 
-Input is binary or text, so merge also converts: it writes text to a file whose
-name ends in .txt. match prints yes and exits 0, or prints no and exits 1.`,
-	setup: func(flags *flag.FlagSet) func([]string) error {
-		o := &apOptions{threshold: 2}
-		flags.StringVar(&o.output, "o", "", "write to `FILE`")
-		flags.StringVar(&o.format, "format", "", "the output `FORMAT`: text or json for dump, binary or text for merge")
-		flags.Func("threshold", "leave out methods that were called fewer than `N` times, unless hot (default 2)", func(text string) (err error) {
-			o.threshold, err = parseUint32(text)
-			return err
-		})
-		flags.Func("checksum", "match only if the profile is for the .abc file with checksum `N`", func(text string) error {
-			checksum, err := parseUint32(text)
-			o.checksum = &checksum
-			return err
-		})
-		return o.run
-	},
-})
+func (o *apOptions) dumpCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "dump FILE",
+		Short:   "Print a profile",
+		Example: "  nativehook ap dump modules.ap --format json",
+		Args:    operandsBetween(1, 1),
+		RunE:    action(func(paths []string) error { return o.dump(paths[0]) }),
+	}
+	command.Flags().StringVarP(&o.output, "output", "o", "", "write to `FILE`, not to stdout")
+	choiceFlag(command, &o.format, "format", "the output `FORMAT`", "text", "json")
+	return command
+}
+
+func (o *apOptions) mergeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "merge -o FILE FILE...",
+		Short:   "Merge profiles, or convert one between binary and text",
+		Example: "  nativehook ap merge -o all.ap first.ap second.ap\n  nativehook ap merge -o modules.txt modules.ap",
+		Args:    operandsBetween(1, -1),
+		RunE:    action(o.merge),
+	}
+	command.Flags().StringVarP(&o.output, "output", "o", "", "write to `FILE`, as text if its name ends in .txt")
+	choiceFlag(command, &o.format, "format", "the output `FORMAT`", "binary", "text")
+	return command
+}
+
+func (o *apOptions) matchCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "match FILE RECORD ID",
+		Short:   "Print yes and exit 0 if a profile has a method, or print no and exit 1",
+		Example: "  nativehook ap match modules.ap main 5",
+		Args:    operandsBetween(3, 3),
+		RunE:    action(func(operands []string) error { return o.match(operands[0], operands[1], operands[2]) }),
+	}
+	command.Flags().Func("checksum", "match only if the profile is for the .abc file with checksum `N`", func(text string) error {
+		checksum, err := parseUint32(text)
+		o.checksum = &checksum
+		return err
+	})
+	return command
+}
 
 type apOptions struct {
 	output, format string
@@ -62,24 +93,6 @@ func parseUint32(text string) (uint32, error) {
 	return uint32(number), nil
 }
 
-func (o *apOptions) run(operands []string) error {
-	verb := ""
-	if len(operands) > 0 {
-		verb, operands = operands[0], operands[1:]
-	}
-	switch {
-	case verb != "match" && o.checksum != nil:
-		return usagef("--checksum is for ap match")
-	case verb == "dump" && len(operands) == 1:
-		return o.dump(operands[0])
-	case verb == "merge" && len(operands) > 0 && o.output != "":
-		return o.merge(operands)
-	case verb == "match" && len(operands) == 3 && o.output == "" && o.format == "":
-		return o.match(operands[0], operands[1], operands[2])
-	}
-	return usagef("expected ap dump FILE, ap merge -o FILE FILE..., or ap match FILE RECORD ID; see nativehook ap --help")
-}
-
 func readArkProfile(path string) (*arkpgo.Profile, error) {
 	data, err := mapped.ReadFile(path, arkpgo.MaxFileSize)
 	if err != nil {
@@ -93,9 +106,6 @@ func readArkProfile(path string) (*arkpgo.Profile, error) {
 }
 
 func (o *apOptions) dump(path string) error {
-	if !slices.Contains([]string{"", "text", "json"}, o.format) {
-		return usagef("--format is %q, but ap dump writes text or json", o.format)
-	}
 	p, err := readArkProfile(path)
 	if err != nil {
 		return err
@@ -115,8 +125,8 @@ func (o *apOptions) dump(path string) error {
 }
 
 func (o *apOptions) merge(paths []string) error {
-	if !slices.Contains([]string{"", "binary", "text"}, o.format) {
-		return usagef("--format is %q, but ap merge writes binary or text", o.format)
+	if o.output == "" {
+		return usagef("expected nativehook ap merge -o FILE FILE..., but got no -o")
 	}
 	var profiles []*arkpgo.Profile
 	for _, path := range paths {

@@ -2,31 +2,29 @@ package cli
 
 import (
 	"cmp"
-	"flag"
 	"os"
+
+	"github.com/spf13/cobra"
 
 	"nativehook/internal/report"
 	"nativehook/internal/text/bytesize"
 )
 
-var _ = register(command{
-	name:    "check",
-	rank:    30,
-	summary: "fail a CI job when a trace is over a leak or peak budget",
-	usage: `FILE... --max-leaked SIZE | --max-peak SIZE | --max-lost SIZE | --max-growth SIZE | --max-resident SIZE [OPTION]...
-
-Exits 1 and prints the stacks to blame if a budget is exceeded. It also exits 1 if the
+func checkCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "check FILE... --max-MEASURE LIMIT",
+		Short: "Fail a CI job when a trace is over a budget",
+		Long: `Exits 1 and prints the stacks to blame if a budget is exceeded. It also exits 1 if the
 trace may lack memory: a process was not recorded, events were lost, or the file is cut.
 With --base, a budget limits the rise over that recording. A SIZE is like 0, 4096, 64K
 or 1.5MiB.`,
-	setup: setupCheck,
-})
-
-func setupCheck(flags *flag.FlagSet) func([]string) error {
-	o := new(reading)
+		Example: `  nativehook check app.htrace --max-leaked 64K --max-peak 200M
+  nativehook check new.htrace --base old.htrace --max-lost 0 --format junit`,
+	}
+	o, flags := new(reading), command.Flags()
 	o.declare(flags)
-	o.declareForTraces(flags)
-	flags.StringVar(&o.Gate.Format, "format", "", "the verdict's `FORMAT`: text, json or junit")
+	o.declareForTraces(command)
+	choiceFlag(command, &o.Gate.Format, "format", "the verdict's `FORMAT`", "text", "json", "junit")
 	flags.BoolVar(&o.Gate.PerProcess, "per-process", false, "hold each process to the budgets, and not their sum")
 	flags.BoolVar(&o.Gate.AllowIncomplete, "allow-incomplete", false, "pass a trace that is cut, has lost events, saw no allocation or lacks processes")
 	regexpFlag(flags, &o.Gate.AllowUnrecorded, "allow-unrecorded", "pass the processes that were not recorded if their command matches `REGEXP`")
@@ -44,7 +42,7 @@ func setupCheck(flags *flag.FlagSet) func([]string) error {
 			return err
 		})
 	}
-	return func(paths []string) error {
+	command.RunE = action(func(paths []string) error {
 		switch {
 		case budgets == nil:
 			return usagef("check needs a budget: --max-leaked, --max-peak, --max-lost, --max-growth or --max-resident")
@@ -60,5 +58,6 @@ func setupCheck(flags *flag.FlagSet) func([]string) error {
 			}
 			return err
 		})
-	}
+	})
+	return command
 }

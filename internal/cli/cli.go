@@ -1,66 +1,83 @@
 // Package cli is the command line: a file for each command, which parses its
-// options and calls the package that does the work.
+// options and calls the package that does the work. The commands that record are in
+// the files whose names end in _linux.go; the others build on any system.
 //
 // Data goes to stdout and messages to stderr. Exit 0 is success, 1 failure, and
 // 2 a usage or config error.
 package cli
 
 import (
-	"cmp"
 	"errors"
-	"flag"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
+
+	"github.com/spf13/cobra"
 )
 
 // version is set by scripts/release.
 var version = "0.1.0-dev"
 
-// A command is one verb of the command line.
-type command struct {
-	name    string
-	rank    int    // its place in the help
-	summary string // one line
-	usage   string // what follows the name, then optional paragraphs of help
-	// setup declares the options and returns the function that runs with them.
-	setup func(*flag.FlagSet) func(operands []string) error
+// The headings of the overview.
+const (
+	recordingGroup = "recording"
+	readingGroup   = "reading"
+	otherGroup     = "other"
+)
+
+func init() { cobra.EnableCommandSorting = false } // the most used commands come first
+
+// NewCommand returns the tree of all commands.
+func NewCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:     "nativehook",
+		Short:   "A native heap profiler for OpenHarmony and Linux",
+		Long:    "nativehook is a native heap profiler for OpenHarmony and Linux.",
+		Example: "  nativehook record -o app.htrace -- ./app --flag\n  nativehook report app.htrace",
+
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+		DisableAutoGenTag:          true,
+		SuggestionsMinimumDistance: mostTypos,
+	}
+	root.AddGroup(
+		&cobra.Group{ID: recordingGroup, Title: "Recording, on Linux and OpenHarmony:"},
+		&cobra.Group{ID: readingGroup, Title: "Reading, on any system:"},
+		&cobra.Group{ID: otherGroup, Title: "Other commands:"},
+	)
+	addToGroup(root, recordingGroup, recordingCommands()...)
+	addToGroup(root, readingGroup, reportCommand(), checkCommand(), topCommand(), markCommand(), configCommand(), perfCommand(), unwindCommand(), apCommand())
+	addToGroup(root, otherGroup, versionCommand())
+	root.SetHelpCommandGroupID(otherGroup)
+	root.SetCompletionCommandGroupID(otherGroup)
+	root.SetFlagErrorFunc(explainOptionError)
+	return root
 }
 
-var commands []command
-
-// register lets each command live wholly in its own file.
-func register(c command) bool {
-	commands = append(commands, c)
-	slices.SortFunc(commands, func(a, b command) int { return cmp.Compare(a.rank, b.rank) })
-	return true
+func addToGroup(parent *cobra.Command, group string, commands ...*cobra.Command) {
+	for _, command := range commands {
+		command.GroupID = group
+		parent.AddCommand(command)
+	}
 }
 
-// usageError marks a fault in the options or in a config, which exits 2.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// exitStatus ends the process with that status and no further message.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  nativehook --version",
+		RunE: action(func([]string) error {
+			_, err := fmt.Printf("nativehook %s %s/%s\n", version, runtime.GOOS, runtime.GOARCH)
+			return err
+		}),
+	}
+}
 
 // Main runs the command line in argv and returns the exit status.
 func Main(argv []string) int {
-	var err error
-	switch name := filepath.Base(argv[0]); {
-	case name == "native_daemon" && len(argv) == 1:
-		err = runPlugin()
-	case name == "native_daemon_client":
-		err = runDaemonClient(argv[1:])
-	default:
-		err = dispatch(argv[1:])
+	isStock, err := runStockCommandLine(argv)
+	if !isStock {
+		err = execute(NewCommand(), argv[1:])
 	}
 	var status exitStatus
 	switch {
@@ -76,74 +93,51 @@ func Main(argv []string) int {
 	return 1
 }
 
-func dispatch(args []string) error {
+func execute(root *cobra.Command, args []string) error {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
 	if len(args) == 0 {
-		printOverview(os.Stderr)
-		return exitStatus(2)
+		root.SetOut(root.ErrOrStderr())
+		return errors.Join(root.Help(), exitStatus(2))
 	}
-	switch args[0] {
-	case "help", "-h", "-help", "--help":
-		if len(args) > 1 {
-			return dispatch([]string{args[1], "--help"})
-		}
-		printOverview(os.Stdout)
-		return nil
-	case "sa": // the stock daemon's word
-		return dispatch(append([]string{"serve"}, args[1:]...))
-	case "version", "-version", "--version":
-		fmt.Printf("nativehook %s %s/%s\n", version, runtime.GOOS, runtime.GOARCH)
-		return nil
+	if args[0] == "--version" || args[0] == "-version" {
+		args = slices.Concat([]string{"version"}, args[1:])
 	}
-	if findStockFlag(args[0]) != nil {
-		return runStandalone(args)
+	command, _, err := root.Find(args)
+	if err != nil && args[0] != cobra.ShellCompRequestCmd && args[0] != cobra.ShellCompNoDescRequestCmd {
+		return unknownCommand(root, args[0])
 	}
-	i := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] })
-	if i < 0 {
-		return usagef("unknown command %q; see nativehook --help", args[0])
+	root.SetArgs(withLongOptionsSpelledOut(command, args))
+	err = root.Execute()
+	if failure := new(actionError); errors.As(err, failure) {
+		return failure.error
+	} else if err != nil {
+		return usageError{err}
 	}
-	return commands[i].run(args[1:])
-}
-
-func (c command) run(args []string) error {
-	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	action := c.setup(flags)
-	operands, err := parseInterleaved(flags, args)
-	if errors.Is(err, flag.ErrHelp) {
-		c.printHelp(os.Stdout, flags)
-		return nil
-	}
-	if err != nil {
-		return usagef("%v; see nativehook %s --help", err, c.name)
-	}
-	return action(operands)
-}
-
-// parseInterleaved accepts options before and after operands. All that follows
-// "--" is an operand.
-func parseInterleaved(flags *flag.FlagSet, args []string) ([]string, error) {
-	var operands, literal []string
-	if i := slices.Index(args, "--"); i >= 0 {
-		args, literal = args[:i], args[i+1:]
-	}
-	for {
-		if err := flags.Parse(args); err != nil {
-			return nil, err
-		}
-		if flags.NArg() == 0 {
-			return append(operands, literal...), nil
-		}
-		operands = append(operands, flags.Arg(0))
-		args = flags.Args()[1:]
-	}
-}
-
-// listFlag collects the values of an option that may be repeated.
-type listFlag []string
-
-func (l *listFlag) String() string { return "" }
-
-func (l *listFlag) Set(value string) error {
-	*l = append(*l, value)
 	return nil
 }
+
+// An actionError comes from a command's work. Any other error of cobra's is about the command line.
+type actionError struct{ error }
+
+// action makes run the work of a command.
+func action(run func(operands []string) error) func(*cobra.Command, []string) error {
+	return func(_ *cobra.Command, operands []string) error {
+		if err := run(operands); err != nil {
+			return actionError{err}
+		}
+		return nil
+	}
+}
+
+// usageError marks a fault in the options or in a config, which exits 2.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// exitStatus ends the process with that status and no further message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }

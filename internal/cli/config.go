@@ -2,36 +2,32 @@ package cli
 
 import (
 	"cmp"
-	"flag"
 	"os"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"nativehook/configs"
 )
 
-var _ = register(command{
-	name:    "config",
-	rank:    50,
-	summary: "check a config, and print the settings that record would use",
-	usage: "[FILE | PRESET] [OPTION]...\n\nFILE is TOML, JSON, textproto or a whole hiprofiler_cmd request. The presets are " +
-		strings.Join(configs.Presets(), ", ") + ".\nImplied, clamped and ineffective settings are reported on stderr.",
-	setup: setupConfig,
-})
-
-func setupConfig(flags *flag.FlagSet) func([]string) error {
-	var assignments listFlag
-	flags.Var(&assignments, "set", "override one `KEY=VALUE`; may be repeated")
+func configCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "config [FILE | PRESET]",
+		Short: "Check a config, and print the settings that record would use",
+		Long: "FILE is TOML, JSON, textproto or a whole hiprofiler_cmd request. The presets are " +
+			strings.Join(configs.Presets(), ", ") + ".\nImplied, clamped and ineffective settings are reported on stderr.",
+		Example: "  nativehook config leaks --dialect 5.0.0\n  nativehook config app.toml --format request",
+		Args:    operandsBetween(0, 1),
+	}
+	flags := command.Flags()
+	var assignments []string
+	flags.StringArrayVar(&assignments, "set", nil, "override one `KEY=VALUE`; may be repeated")
 	format := flags.String("format", "toml", "`FORMAT` of the output: toml, textproto, json, or request for hiprofiler_cmd")
 	dialect := flags.String("dialect", configs.Newest.String(), "resolve for this OpenHarmony `RELEASE`")
 	arch := flags.String("arch", "arm64", "resolve for this `ARCH`: arm64, arm or amd64")
-	client := flags.String("client", "stock", "resolve for this `CLIENT`: stock, or native for a Linux program")
-	return func(operands []string) error {
-		if len(operands) > 1 {
-			return usagef("config takes one file, not %d", len(operands))
-		}
-		if *client != "stock" && *client != "native" {
-			return usagef("--client is stock or native, not %q", *client)
-		}
+	client := "stock"
+	choiceFlag(command, &client, "client", "resolve for OpenHarmony's `CLIENT`, or for ours in a Linux program", "stock", "native")
+	command.RunE = action(func(operands []string) error {
 		release, err := configs.ParseRelease(*dialect)
 		if err != nil {
 			return usageError{err}
@@ -45,7 +41,7 @@ func setupConfig(flags *flag.FlagSet) func([]string) error {
 		if !fromFile {
 			config.PreferExactTotals()
 		}
-		config, err = config.ResolveForRecording(configs.Target{Release: release, Arch: *arch, Native: *client == "native"}, fromFile)
+		config, err = config.ResolveForRecording(configs.Target{Release: release, Arch: *arch, Native: client == "native"}, fromFile)
 		if err != nil {
 			return usagef("%s: %w", cmp.Or(path, "--set"), err)
 		}
@@ -58,7 +54,8 @@ func setupConfig(flags *flag.FlagSet) func([]string) error {
 		}
 		_, err = os.Stdout.Write(text)
 		return err
-	}
+	})
+	return command
 }
 
 // configWithOverrides loads a file or preset, if one is named, and applies the values of --set.

@@ -5,7 +5,6 @@ import (
 	"os"
 	"sync"
 
-	"nativehook/internal/openharmony/hilog"
 	"nativehook/internal/profile"
 	"nativehook/internal/text/printable"
 )
@@ -18,8 +17,8 @@ func noteLine(message string) { writeMessage(printable.Line(message)) }
 
 func notef(format string, args ...any) { noteLine(fmt.Sprintf(format, args...)) }
 
-// newMergingWarner is noteLine for a recording, in which every process of a large tree may get the same warning.
-func newMergingWarner() func(message string) {
+// newMergingWarner wraps say for a recording, in which every process of a large tree may get the same warning.
+func newMergingWarner(say func(message string)) func(message string) {
 	const mostAlike, mostKinds = 2, 1000
 	var mutex sync.Mutex
 	said := map[string]int{}
@@ -32,18 +31,9 @@ func newMergingWarner() func(message string) {
 			said[gist]++
 		}
 		if earlier < mostAlike {
-			noteLine(message)
+			say(message)
 		} else if earlier == mostAlike {
-			noteLine(message + " (further processes with this note are not listed here)")
+			say(message + " (further processes with this note are not listed here)")
 		}
-	}
-}
-
-// useHilogUnderInit sends messages to the system's log when stderr is /dev/null, as init leaves it.
-func useHilogUnderInit() {
-	stderr, _ := os.Stderr.Stat()
-	null, _ := os.Stat(os.DevNull)
-	if os.SameFile(stderr, null) {
-		writeMessage = func(line string) { _ = hilog.Send(hilog.Socket, line) } // there is nowhere else to say it
 	}
 }

@@ -8,9 +8,7 @@ import (
 
 func TestAWarningAboutManyProcessesIsNotRepeated(t *testing.T) {
 	var lines []string
-	defer func(usual func(string)) { writeMessage = usual }(writeMessage)
-	writeMessage = func(line string) { lines = append(lines, line) }
-	warn := newMergingWarner()
+	warn := newMergingWarner(func(line string) { lines = append(lines, line) })
 	for pid := range 200 {
 		warn(fmt.Sprintf("process %d (cc1) maps memory itself", pid))
 	}

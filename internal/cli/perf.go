@@ -1,10 +1,11 @@
 package cli
 
 import (
-	"flag"
 	"io"
 	"runtime/debug"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"nativehook/internal/formats/perfdata"
 	"nativehook/internal/profile"
@@ -12,29 +13,26 @@ import (
 
 const maxFramesLimit = 1 << 16
 
-var _ = register(command{
-	name:    "perf",
-	rank:    80,
-	summary: "report on a perf.data from Linux perf, hiperf or simpleperf",
-	usage: `FILE [OPTION]...
-
-Unwinds the samples that carry registers and a stack, on any machine, and takes the
-call chains of the others as they were recorded.
-
-  nativehook perf perf.data --symbols out/lib.unstripped
+func perfCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "perf FILE",
+		Short: "Report on a perf.data from Linux perf, hiperf or simpleperf",
+		Long: `Unwinds the samples that carry registers and a stack, on any machine, and takes the
+call chains of the others as they were recorded.`,
+		Example: `  nativehook perf perf.data --symbols out/lib.unstripped
   nativehook perf perf.data --group function --by count
   nativehook perf perf.data --expand -o cpu.html`,
-	setup: func(flags *flag.FlagSet) func([]string) error {
-		o := &perfOptions{reportOptions: newReportOptions(flags, "count or period")}
-		flags.StringVar(&o.read.Event, "event", "", "report on the event with this `NAME` or number, not the first")
-		flags.StringVar(&o.read.Kallsyms, "kallsyms", "", "name kernel functions from `FILE`, a copy of the device's /proc/kallsyms")
-		flags.IntVar(&o.read.MaxFrames, "max-frames", 512, "unwind at most `N` frames")
-		flags.BoolVar(&o.expand, "expand", false, "complete cut stacks from the thread's recent ones, which is a guess")
-		flags.IntVar(&o.read.Overlap, "overlap", 0, "expand stacks, where `N` frames in a row match (default with --expand: 1)")
-		flags.StringVar(&o.dedupTo, "dedup-to", "", "write no report, but a copy of a hiperf recording with unique stack tables to `FILE`")
-		return o.runPerf
-	},
-})
+	}
+	o, flags := &perfOptions{reportOptions: newReportOptions(command, "count", "period")}, command.Flags()
+	flags.StringVar(&o.read.Event, "event", "", "report on the event with this `NAME` or number, not the first")
+	flags.StringVar(&o.read.Kallsyms, "kallsyms", "", "name kernel functions from `FILE`, a copy of the device's /proc/kallsyms")
+	flags.IntVar(&o.read.MaxFrames, "max-frames", 512, "unwind at most `N` frames")
+	flags.BoolVar(&o.expand, "expand", false, "complete cut stacks from the thread's recent ones, which is a guess")
+	flags.IntVar(&o.read.Overlap, "overlap", 0, "expand stacks, where `N` frames in a row match (default with --expand: 1)")
+	flags.StringVar(&o.dedupTo, "dedup-to", "", "write no report, but a copy of a hiperf recording with unique stack tables to `FILE`")
+	command.RunE = action(o.runPerf)
+	return command
+}
 
 type perfOptions struct {
 	*reportOptions

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"math"
@@ -13,21 +12,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"nativehook/elf"
 	"nativehook/internal/debuginfod"
 	"nativehook/internal/formats/trace"
 	"nativehook/internal/profile"
 	"nativehook/internal/report"
+	"nativehook/internal/text/decode"
 )
 
 // reading holds the options of every command that reports on a recording.
 type reading struct {
 	report.Options
-	symbolDirs, bases, suppressions listFlag
+	symbolDirs, bases, suppressions []string
 	pid                             int
 	noLines, noSource               bool
 	from, to                        moment
@@ -40,7 +40,7 @@ type reading struct {
 type profileLoader func(paths []string) (*profile.Profile, error)
 
 // declare adds the options that choose and name stacks.
-func (o *reading) declare(flags *flag.FlagSet) {
+func (o *reading) declare(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Top, "top", 0, "show only the first `N` entries")
 	flags.IntVar(&o.Depth, "depth", 0, "show `N` frames of each stack in text")
 	flags.IntVar(&o.pid, "pid", 0, "keep only the process with this `PID`")
@@ -48,16 +48,17 @@ func (o *reading) declare(flags *flag.FlagSet) {
 	flags.BoolVar(&o.noSource, "no-source", false, "do not show the text of source lines")
 	flags.BoolVar(&o.FullNames, "full-names", false, "show whole names, with their template arguments and parameters")
 	regexpFlag(flags, &o.Wrappers, "wrappers", "blame the callers of functions that match `REGEXP`, as for malloc and operator new")
-	flags.Var(&o.symbolDirs, "symbols", "look for unstripped and debug files under `DIR`; may be repeated")
-	flags.Var(&o.bases, "base", "subtract the recording in `FILE`; may be repeated for one that has several files")
+	flags.StringArrayVar(&o.symbolDirs, "symbols", nil, "look for unstripped and debug files under `DIR`; may be repeated")
+	flags.StringArrayVar(&o.bases, "base", nil, "subtract the recording in `FILE`; may be repeated for one that has several files")
 	regexpFlag(flags, &o.Focus, "focus", "keep only stacks with a function, source file or library that matches `REGEXP`")
 	regexpFlag(flags, &o.Ignore, "ignore", "drop stacks with a function, source file or library that matches `REGEXP`")
 }
 
 // declareForTraces adds the options that only a heap trace has.
-func (o *reading) declareForTraces(flags *flag.FlagSet) {
-	flags.StringVar(&o.Memory, "memory", "", "which `KIND` of memory: heap, mappings, anonymous, file or traced")
-	flags.Var(&o.suppressions, "suppressions", "do not count as leaked what a leak:PATTERN line of `FILE` matches; may be repeated")
+func (o *reading) declareForTraces(command *cobra.Command) {
+	flags := command.Flags()
+	choiceFlag(command, &o.Memory, "memory", "which `KIND` of memory", "heap", "mappings", "anonymous", "file", "traced")
+	flags.StringArrayVar(&o.suppressions, "suppressions", nil, "do not count as leaked what a leak:PATTERN line of `FILE` matches; may be repeated")
 	timeFlag(flags, &o.from, "from", "start at a mark, or this `TIME` into the recording, such as 30s")
 	timeFlag(flags, &o.to, "to", "end at a mark, or this `TIME` into the recording")
 }
@@ -72,7 +73,7 @@ func (o *reading) fitTo(output *os.File) {
 }
 
 // regexpFlag declares an option whose repeats are alternatives.
-func regexpFlag(flags *flag.FlagSet, into **regexp.Regexp, name, usage string) {
+func regexpFlag(flags *pflag.FlagSet, into **regexp.Regexp, name, usage string) {
 	flags.Func(name, usage, func(pattern string) error {
 		compiled, err := regexp.Compile(pattern)
 		if err == nil && *into != nil {
@@ -89,7 +90,7 @@ type moment struct {
 	mark string
 }
 
-func timeFlag(flags *flag.FlagSet, into *moment, name, usage string) {
+func timeFlag(flags *pflag.FlagSet, into *moment, name, usage string) {
 	flags.Func(name, usage, func(text string) (err error) {
 		*into = moment{}
 		if text != "" && !strings.ContainsAny(text[:1], "0123456789.+-") {
@@ -225,13 +226,13 @@ func loadSuppressions(path string) (*regexp.Regexp, error) {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), limit+1))
+	text, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
 		return nil, err
 	} else if len(text) > limit {
 		return nil, fmt.Errorf("the file is larger than %d KiB", limit>>10)
 	}
-	return profile.ParseSuppressions(string(text))
+	return profile.ParseSuppressions(decode.Text(text))
 }
 
 // loadTraces is the profileLoader for .htrace files.

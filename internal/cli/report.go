@@ -2,36 +2,33 @@ package cli
 
 import (
 	"cmp"
-	"flag"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"nativehook/internal/report"
 )
 
-var _ = register(command{
-	name:    "report",
-	rank:    20,
-	summary: "say what leaks, what holds the peak and what grows",
-	usage: `FILE... [OPTION]...
-
-Reads traces of nativehook and of OpenHarmony's own daemon, also while they are being
-written. Several files are the processes, or the rotated parts, of one recording.
-
-  nativehook report app.htrace
+func reportCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "report FILE...",
+		Short: "Say what leaks, what holds the peak and what grows",
+		Long: `Reads traces of nativehook and of OpenHarmony's own daemon, also while they are being
+written. Several files are the processes, or the rotated parts, of one recording.`,
+		Example: `  nativehook report app.htrace
   nativehook report app.htrace --by temporary --group function
   nativehook report app.htrace -o app.html
   nativehook report new.htrace --base old.htrace`,
-	setup: func(flags *flag.FlagSet) func([]string) error {
-		o := newReportOptions(flags, "leaked, peak, allocated, count, temporary, growth, lost, resident or pinned")
-		o.declareForTraces(flags)
-		return func(paths []string) error { return o.run(paths, o.loadTraces) }
-	},
-})
+	}
+	o := newReportOptions(command, "leaked", "peak", "allocated", "count", "temporary", "growth", "lost", "resident", "pinned")
+	o.declareForTraces(command)
+	command.RunE = action(func(paths []string) error { return o.run(paths, o.loadTraces) })
+	return command
+}
 
 // reportOptions are shared by report and the commands that report on other recordings.
 type reportOptions struct {
@@ -39,13 +36,14 @@ type reportOptions struct {
 	output string
 }
 
-func newReportOptions(flags *flag.FlagSet, measures string) *reportOptions {
-	o := new(reportOptions)
+func newReportOptions(command *cobra.Command, measures ...string) *reportOptions {
+	o, flags := new(reportOptions), command.Flags()
 	o.declare(flags)
-	flags.StringVar(&o.By, "by", "", "rank by this `MEASURE`: "+measures)
-	flags.StringVar(&o.Group, "group", "", "sum by `KEY`: stack, function, line, innermost, library, process, thread or tag")
-	flags.StringVar(&o.Format, "format", "", "`FORMAT`: text, json, folded, pprof or html (default: by -o's extension, or text)")
-	flags.StringVar(&o.output, "o", "", "write to `FILE`, not to stdout")
+	flags.StringVar(&o.By, "by", "", "rank by this `MEASURE`: "+strings.Join(measures, ", "))
+	offer(command, "by", measures...)
+	choiceFlag(command, &o.Group, "group", "sum by `KEY`", "stack", "function", "line", "innermost", "library", "process", "thread", "tag")
+	choiceFlag(command, &o.Format, "format", "write this `FORMAT`, and not that of -o's extension", "text", "json", "folded", "pprof", "html")
+	flags.StringVarP(&o.output, "output", "o", "", "write to `FILE`, not to stdout")
 	return o
 }
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"nativehook/internal/mapped"
 )
 
 // links find a node's callees and site without hashing. Most nodes have few callees and
@@ -81,7 +81,7 @@ func Reserve[T any](s []T, room int) []T {
 	grown := make([]T, len(s)+room)
 	if size := uintptr(len(grown)) * unsafe.Sizeof(grown[0]); size > 2*hugePage {
 		start := unsafe.Pointer(&grown[0])
-		_ = unix.Madvise(unsafe.Slice((*byte)(start), size)[-uintptr(start)%hugePage:], unix.MADV_HUGEPAGE) // only a hint
+		mapped.PreferHugePages(unsafe.Slice((*byte)(start), size)[-uintptr(start)%hugePage:])
 	}
 	return grown[:copy(grown, s)]
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"nativehook/internal/linux/mapped"
+	"nativehook/internal/mapped"
 	"nativehook/internal/text/layout"
 )
 

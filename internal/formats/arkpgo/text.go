@@ -8,9 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"nativehook/internal/text/decode"
 )
 
 const (
@@ -23,14 +21,11 @@ const (
 var methodStart = regexp.MustCompile(`, +(\d+)/ *(\d+)/((?i)HOTNESS_MODE|CALL_MODE)/`)
 
 func parseText(data []byte) (*Profile, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	p := &Profile{}
 	number := 0
 	filled := 0
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(decode.Text(data)) {
 		number++
 		line = strings.TrimRight(line, " \t\r\n")
 		if line == "" {

@@ -11,7 +11,7 @@ import (
 	"nativehook/elf"
 	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/perfmap"
-	"nativehook/internal/linux/mapped"
+	"nativehook/internal/mapped"
 	"nativehook/internal/profile"
 	"nativehook/unwind"
 )

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"nativehook/elf"
 	"nativehook/unwind"
 )
@@ -43,8 +41,8 @@ type binaryKey struct {
 }
 
 func newBinaries(f *file, finder *elf.Finder, opts elf.Options) *binaries {
-	var host unix.Utsname
-	sameKernel := unix.Uname(&host) == nil && f.text(featureRelease) == unix.ByteSliceToString(host.Release[:])
+	hostRelease, err := os.ReadFile("/proc/sys/kernel/osrelease") // only Linux has it
+	sameKernel := err == nil && f.text(featureRelease) == strings.TrimSpace(string(hostRelease))
 	return &binaries{
 		opts: opts, finder: finder, embedded: f.debugFiles(), kernel: f.kernelArch(),
 		sameKernel: sameKernel, found: map[binaryKey]*elf.File{},

@@ -16,7 +16,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"nativehook/internal/formats/fields"
-	"nativehook/internal/linux/mapped"
+	"nativehook/internal/mapped"
 )
 
 var le = binary.LittleEndian

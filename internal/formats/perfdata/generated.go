@@ -2,12 +2,10 @@ package perfdata
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"nativehook/internal/formats/perfmap"
+	"nativehook/internal/mapped"
 	"nativehook/internal/profile"
 	"nativehook/unwind"
 )
@@ -34,7 +32,7 @@ func (a *analysis) readPerfMap(pid int) *perfmap.Map {
 	}
 	m := new(perfmap.Map)
 	for _, path := range paths {
-		file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+		file, err := mapped.Open(path)
 		if err != nil {
 			continue
 		}

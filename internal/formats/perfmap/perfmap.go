@@ -11,10 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"strconv"
 	"strings"
-	"syscall"
+
+	"nativehook/internal/text/decode"
 
 	"github.com/google/btree"
 )
@@ -86,7 +86,7 @@ func (m *Map) Len() int {
 }
 
 func parseLine(line []byte) (entry Entry, ok bool) {
-	rest := strings.TrimSpace(strings.TrimPrefix(string(line), "\ufeff"))
+	rest := strings.TrimSpace(decode.Text(line))
 	var numbers [2]uint64
 	for i := range numbers {
 		var word string
@@ -130,10 +130,4 @@ func (m *Map) Find(address uint64) (entry Entry, found bool) {
 		})
 	}
 	return entry, found
-}
-
-// IsOwnedBy reports whether a map is a user's or root's. Anyone can make a file in /tmp.
-func IsOwnedBy(info fs.FileInfo, user uint32) bool {
-	owner := info.Sys().(*syscall.Stat_t).Uid
-	return owner == user || owner == 0
 }

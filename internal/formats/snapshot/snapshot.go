@@ -3,7 +3,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +12,8 @@ import (
 	"strings"
 
 	"nativehook/elf"
-	"nativehook/internal/linux/mapped"
+	"nativehook/internal/mapped"
+	"nativehook/internal/text/decode"
 	"nativehook/unwind"
 )
 
@@ -77,7 +77,7 @@ func Load(dir string, opts elf.Options) (*Snapshot, error) {
 
 func (s *Snapshot) setRegisters(text []byte, open func(unwind.Mapping) *elf.File) error {
 	var saved registerFile
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &saved); err != nil {
+	if err := json.Unmarshal([]byte(decode.Text(text)), &saved); err != nil {
 		return err
 	}
 	arch := unwind.ArchByName(strings.ToLower(saved.Arch))

@@ -7,9 +7,9 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"nativehook/internal/live"
@@ -44,6 +44,7 @@ func Run(client *live.Client, in, out *os.File) error {
 		return err
 	}
 	defer func() { _ = term.Restore(int(in.Fd()), saved) }() // a terminal that has gone needs nothing
+	enableControlSequences(out)
 	fmt.Fprint(out, enterScreen)
 	defer fmt.Fprint(out, leaveScreen)
 	follow(client, s, readKeys(in), out)
@@ -103,7 +104,10 @@ func poll(client *live.Client, marks <-chan struct{}, answers chan<- answer) {
 
 func follow(client *live.Client, s *screen, keys <-chan byte, out *os.File) {
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGWINCH, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	resized := make(chan os.Signal, 1)
+	notifyOfResize(resized)
+	defer signal.Stop(resized)
 	defer signal.Stop(signals)
 	marks, answers := make(chan struct{}, 1), make(chan answer)
 	go poll(client, marks, answers)
@@ -113,10 +117,9 @@ func follow(client *live.Client, s *screen, keys <-chan byte, out *os.File) {
 		select {
 		case a := <-answers:
 			s.take(a)
-		case received := <-signals:
-			if received != unix.SIGWINCH {
-				return
-			}
+		case <-resized:
+		case <-signals:
+			return
 		case key := <-keys:
 			if key == 'q' || key == controlC || key == controlD {
 				return

@@ -151,7 +151,7 @@ func acceptPlugin(t *testing.T, listener *net.UnixListener) *profilerd {
 
 func testPlugin(t *testing.T, d *stockDevice) {
 	plugin := d.command(t, testkit.Binary(t))
-	expectResult(t, d.command(t, testkit.Binary(t)), 2, "Commands:")
+	expectResult(t, d.command(t, testkit.Binary(t)), 2, "Other commands:")
 	socket := filepath.Join(d.dir, "profilerd")
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
 	if err != nil {

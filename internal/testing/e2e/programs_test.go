@@ -147,3 +147,13 @@ func TestRecordingWithoutRoot(t *testing.T) {
 		t.Errorf("%+v, %.4f complete", report.Totals, report.completeShare())
 	}
 }
+
+func TestQuietSaysNothingOfARecordingWithNoFault(t *testing.T) {
+	t.Parallel()
+	testkit.Need(t, "python3")
+	// Without the option, there are remarks on Python's own heap and on its frames.
+	r := newRecorder(t, []string{"--quiet"}, "python3", "-c", "pass")
+	if result := testkit.Capture(t, r.Cmd); result.Status != 0 || result.Stderr != "" {
+		t.Errorf("%+v", result)
+	}
+}

@@ -1,4 +1,4 @@
-// Package words writes counts of things in English.
+// Package words writes counts of things in English, and compares spellings.
 package words
 
 import (
@@ -29,4 +29,23 @@ func inflect(n int64, thing string) string {
 		return thing + "es"
 	}
 	return thing + "s"
+}
+
+// Distance counts the bytes that must be added, removed or replaced to turn one word into another.
+func Distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
 }

@@ -53,7 +53,7 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 	case len(processes) == 0:
 		notef("no process connected, so nothing was recorded: the client library was not loaded, or could not reach us")
 	case sum.Heap.Allocations == 0:
-		notef("no allocation was seen: the program may allocate nothing, have an allocator that needs --allocator, or be filtered out by the config")
+		o.remark("no allocation was seen: the program may allocate nothing, have an allocator that needs --allocator, or be filtered out by the config")
 	}
 	if o.quiet {
 		if sum.Lost > 0 {

@@ -58,7 +58,7 @@ func findStockFlag(name string) *stockFlag {
 // runStandalone records as the stock daemon does when it is run with flags. Scripts read
 // its messages, so those go to stdout in its words.
 func runStandalone(args []string) error {
-	o := &recordOptions{announce: announceAsStock, assignments: listFlag{
+	o := &recordOptions{announce: announceAsStock, assignments: []string{
 		"save_file=true", "file_name=/data/local/tmp/data.txt", "blocked=false", "statistics_interval=0", "fp_unwind=false", "memtrace_enable=false",
 	}}
 	given := map[string]bool{}

@@ -3,13 +3,14 @@ package cli
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"nativehook/daemon"
 	"nativehook/internal/formats/trace"
@@ -24,7 +25,7 @@ type listening struct {
 	server  *live.Server // nil without the option
 }
 
-func (l *listening) declare(flags *flag.FlagSet) {
+func (l *listening) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&l.address, "listen", "", "serve the live page, reports and pprof at `ADDRESS`: HOST:PORT, :PORT for loopback, or unix:PATH")
 }
 
@@ -111,10 +112,9 @@ func (l *liveReporter) report(ctx context.Context, parameters url.Values, adjust
 }
 
 func parseParameters(parameters url.Values) (*reading, error) {
-	flags := flag.NewFlagSet("", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	o := newReportOptions(flags, "")
-	o.declareForTraces(flags)
+	command := new(cobra.Command)
+	o := newReportOptions(command)
+	o.declareForTraces(command)
 	for name, values := range parameters {
 		if !slices.Contains(liveParameters, name) {
 			return nil, fmt.Errorf("the parameters are %v, and not %q", liveParameters, name)
@@ -123,7 +123,7 @@ func parseParameters(parameters url.Values) (*reading, error) {
 			if name == "full-names" && value == "" {
 				value = "true"
 			}
-			if err := flags.Set(name, value); err != nil {
+			if err := command.Flag(name).Value.Set(value); err != nil {
 				return nil, fmt.Errorf("%s=%s: %w", name, value, err)
 			}
 		}

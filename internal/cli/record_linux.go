@@ -2,13 +2,14 @@ package cli
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"nativehook/configs"
 	"nativehook/daemon"
@@ -17,52 +18,58 @@ import (
 	"nativehook/internal/text/bytesize"
 )
 
-var _ = register(command{
-	name:    "record",
-	rank:    10,
-	summary: "record the heap of a program or a running process",
-	usage: `[OPTION]... (-- PROGRAM [ARG]... | -p PID | -n NAME | --startup NAME)
-
-  nativehook record -o app.htrace -- ./app --flag
+func recordCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "record [flags] (-- PROGRAM [ARG]... | -p PID | -n NAME | --startup NAME)",
+		Short: "Record the heap of a program or a running process",
+		Long:  "Records a heap. A PROGRAM keeps its input, output, signals and exit status, and its children are recorded too.",
+		Example: `  nativehook record -o app.htrace -- ./app --flag
   nativehook record --leak-check -- ./app
   nativehook record --sample 512K --duration 10m -p 1234
-  nativehook record -c leaks --startup com.example.app
+  nativehook record -c leaks --startup com.example.app`,
+	}
+	o, flags := newRecordOptions(command), command.Flags()
+	flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
+	flags.BoolVar(&o.leakCheck, "leak-check", false, "at the end, tell lost blocks from those still reachable")
+	flags.StringArrayVar(&o.allocators, "allocator", nil, "record the program's own `ALLOC:FREE` functions as pools, such as 'take(_, size):drop(_, ptr)'; may be repeated")
+	flags.BoolVar(&o.scriptFrames, "script-frames", false, "show the Python, JavaScript and Java functions of PROGRAM in its stacks")
+	flags.BoolVar(&o.checkWalks, "check-walks", false, "compare every in-process stack walk with the full unwinder (slow)")
+	flags.BoolVar(&o.noWait, "no-wait", false, "stop when PROGRAM exits, even if its children run on")
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "say nothing unless there is an error, or the trace lacks events or processes")
+	o.listening.declare(flags)
+	command.RunE = action(o.record)
+	return command
+}
 
-A PROGRAM keeps its input, output, signals and exit status, and its children are recorded too.`,
-	setup: func(flags *flag.FlagSet) func([]string) error {
-		o := newRecordOptions(flags)
-		flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
-		flags.BoolVar(&o.leakCheck, "leak-check", false, "at the end, tell lost blocks from those still reachable")
-		flags.Var(&o.allocators, "allocator", "record the program's own `ALLOC:FREE` functions as pools, such as 'take(_, size):drop(_, ptr)'; may be repeated")
-		flags.BoolVar(&o.scriptFrames, "script-frames", false, "show the Python, JavaScript and Java functions of PROGRAM in its stacks")
-		flags.BoolVar(&o.checkWalks, "check-walks", false, "compare every in-process stack walk with the full unwinder (slow)")
-		flags.BoolVar(&o.noWait, "no-wait", false, "stop when PROGRAM exits, even if its children run on")
-		flags.BoolVar(&o.quiet, "quiet", false, "show warnings and errors only: no status line or summary")
-		o.listening.declare(flags)
-		return func(program []string) error {
-			done, err := o.listening.bind()
-			if err != nil {
-				return err
-			}
-			defer done()
-			if len(program) == 0 && o.scriptFrames {
-				return usagef("--script-frames sets variables for a program that record starts; a running one shows its frames if it writes a perf map")
-			}
-			if len(program) == 0 {
-				return o.recordRunning()
-			}
-			if len(o.pids) > 0 || o.name != "" || o.startup != "" || o.client == "stock" {
-				return usagef("give either a program to run, or -p, -n or --startup")
-			}
-			return o.recordProgram(program)
-		}
-	},
-})
+func (o *recordOptions) record(program []string) error {
+	done, err := o.listening.bind()
+	if err != nil {
+		return err
+	}
+	defer done()
+	if len(program) == 0 && o.scriptFrames {
+		return usagef("--script-frames sets variables for a program that record starts; a running one shows its frames if it writes a perf map")
+	}
+	if len(program) == 0 {
+		return o.recordRunning()
+	}
+	if len(o.pids) > 0 || o.name != "" || o.startup != "" || o.client == "stock" {
+		return usagef("give either a program to run, or -p, -n or --startup")
+	}
+	return o.recordProgram(program)
+}
+
+// remark is for what is good to know, and no sign of a fault. --quiet leaves it out.
+func (o *recordOptions) remark(message string) {
+	if !o.quiet {
+		noteLine(message)
+	}
+}
 
 // recordOptions are shared by the commands that start a recording.
 type recordOptions struct {
 	configPath, output, format string
-	assignments, allocators    listFlag
+	assignments, allocators    []string
 	events, expand             bool
 	duration                   time.Duration
 
@@ -78,34 +85,23 @@ type recordOptions struct {
 	announce func(config *configs.Config, pids []int, awaited string) // if set, says that recording has begun
 }
 
-func newRecordOptions(flags *flag.FlagSet) *recordOptions {
-	o := new(recordOptions)
-	flags.StringVar(&o.configPath, "c", "", "`CONFIG` file (TOML, textproto or a hiprofiler_cmd request), or a preset: "+strings.Join(configs.Presets(), ", "))
-	flags.Var(&o.assignments, "set", "override one `KEY=VALUE` of the config; may be repeated")
-	flags.StringVar(&o.output, "o", "", "write to `FILE` (default: named after the target)")
-	choiceFlag(flags, &o.format, "format", "`FORMAT` of the file", "htrace", "htrace-zlib", "text", "textproto")
+func newRecordOptions(command *cobra.Command) *recordOptions {
+	o, flags := new(recordOptions), command.Flags()
+	flags.StringVarP(&o.configPath, "config", "c", "", "`CONFIG` file (TOML, textproto or a hiprofiler_cmd request), or a preset: "+strings.Join(configs.Presets(), ", "))
+	flags.StringArrayVar(&o.assignments, "set", nil, "override one `KEY=VALUE` of the config; may be repeated")
+	flags.StringVarP(&o.output, "output", "o", "", "write to `FILE` (default: named after the target)")
+	choiceFlag(command, &o.format, "format", "`FORMAT` of the file", "htrace", "htrace-zlib", "text", "textproto")
 	flags.BoolVar(&o.events, "events", false, "keep every event, not totals for each interval")
 	flags.BoolVar(&o.expand, "expand", false, "complete cut stacks from the thread's earlier ones; they are marked as guesses")
 	flags.DurationVar(&o.duration, "duration", 0, "stop after this `TIME`, such as 30s")
 	flags.Func("sample", "record one block in about every `SIZE` bytes, such as 512K, and estimate the totals", o.setSampling)
-	flags.Func("p", "record the running process `PID`; may be repeated, or a list with commas", o.addPIDs)
-	flags.StringVar(&o.name, "n", "", "record the running process called `NAME`")
+	flags.FuncP("pid", "p", "record the running process `PID`; may be repeated, or a list with commas", o.addPIDs)
+	flags.StringVarP(&o.name, "name", "n", "", "record the running process called `NAME`")
 	flags.BoolVar(&o.all, "all", false, "with -n, record every process of that name, and not only the lowest pid")
 	flags.StringVar(&o.startup, "startup", "", "wait for the process called `NAME` to start (OpenHarmony)")
-	choiceFlag(flags, &o.client, "client", "`CLIENT` by which -p and -n attach", "stock", "native")
+	choiceFlag(command, &o.client, "client", "`CLIENT` by which -p and -n attach", "stock", "native")
 	flags.StringVar(&o.dialect, "dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
 	return o
-}
-
-// choiceFlag declares an option that takes one of a few words, in any letter case.
-func choiceFlag(flags *flag.FlagSet, value *string, name, usage string, choices ...string) {
-	flags.Func(name, usage+": "+strings.Join(choices, ", "), func(text string) error {
-		*value = strings.ToLower(text)
-		if !slices.Contains(choices, *value) {
-			return fmt.Errorf("the choices are %s", strings.Join(choices, ", "))
-		}
-		return nil
-	})
 }
 
 func (o *recordOptions) setSampling(text string) error {
@@ -140,7 +136,7 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 	hook := config.Hook
 	options := daemon.Options{
 		Config: config, Format: o.format, Expand: o.expand, CheckWalks: o.checkWalks, LeakCheck: o.leakCheck,
-		Version: version, Warn: newMergingWarner(),
+		Version: version, Warn: newMergingWarner(o.remark),
 	}
 	config.Output = cmp.Or(o.output, config.Output)
 	config.Duration = cmp.Or(o.duration, config.Duration)
@@ -204,7 +200,7 @@ func (o *recordOptions) openSession(options daemon.Options, target string) (*dae
 		return nil, err
 	}
 	for _, note := range options.Config.Notes {
-		notef("%s", note)
+		o.remark(note)
 	}
 	options.Config.Output = cmp.Or(options.Config.Output, daemon.DefaultOutput(target, os.Getpid(), options.Format))
 	daemon.KeepHeapSmallLater()

@@ -3,12 +3,13 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"nativehook/daemon"
 	"nativehook/hook/client"
@@ -18,19 +19,21 @@ import (
 	"nativehook/internal/text/printable"
 )
 
-var _ = register(command{
-	name:    "doctor",
-	rank:    70,
-	summary: "say whether this system, a process or a program can be recorded, and if not, why",
-	usage:   "[-p PID | -n NAME | -- PROGRAM]\n\nIt exits 1 if a check fails. On Linux, -p and -n stop one thread for a moment.",
-	setup: func(flags *flag.FlagSet) func([]string) error {
-		o := new(recordOptions)
-		flags.Func("p", "check the running process `PID`", o.addPIDs)
-		flags.StringVar(&o.name, "n", "", "check the running process called `NAME`")
-		flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
-		return o.diagnose
-	},
-})
+func doctorCommand() *cobra.Command {
+	o := new(recordOptions)
+	command := &cobra.Command{
+		Use:     "doctor [flags] [-p PID | -n NAME | -- PROGRAM]",
+		Short:   "Say whether this system, a process or a program can be recorded, and if not, why",
+		Long:    "Prints a line for each check, and exits 1 if one fails. On Linux, -p and -n stop one thread for a moment.",
+		Example: "  nativehook doctor\n  nativehook doctor -p 1234\n  nativehook doctor -- ./app",
+		RunE:    action(o.diagnose),
+	}
+	flags := command.Flags()
+	flags.FuncP("pid", "p", "check the running process `PID`", o.addPIDs)
+	flags.StringVarP(&o.name, "name", "n", "", "check the running process called `NAME`")
+	flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
+	return command
+}
 
 // A checkup prints a line for each finding.
 type checkup struct{ failed bool }

@@ -29,7 +29,7 @@ func (o *recordOptions) recordProgram(argv []string) error {
 		return usagef("--socket and --dialect are for the stock client, which is reached with -p, -n or --startup")
 	}
 	if hook := options.Config.Hook; hook.Pid != 0 || len(hook.ExpandPids) != 0 || hook.ProcessName != "" {
-		notef("the config's pid, expand_pids and process_name have no effect: the program to run is the target")
+		o.remark("the config's pid, expand_pids and process_name have no effect: the program to run is the target")
 		hook.Pid = 0
 		hook.ExpandPids = nil
 		hook.ProcessName = ""
@@ -97,7 +97,7 @@ func (r *programRun) supervise(received <-chan os.Signal) {
 				r.finish()
 			}
 		case <-linger:
-			notef("the program has exited; recording its children until they do too (Ctrl-C or --no-wait stops sooner)")
+			r.options.remark("the program has exited; recording its children until they do too (Ctrl-C or --no-wait stops sooner)")
 		case <-allExited:
 			r.finish()
 		case <-stopping:
@@ -105,7 +105,7 @@ func (r *programRun) supervise(received <-chan os.Signal) {
 			if !r.finished {
 				r.finish()
 				if !r.exited {
-					notef("the recording has ended; the program runs on")
+					r.options.remark("the recording has ended; the program runs on")
 				}
 			}
 		case signal := <-received:

@@ -1,32 +1,29 @@
 package cli
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 
+	"github.com/spf13/cobra"
+
 	"nativehook/daemon"
 	"nativehook/hook/client"
 )
 
-var _ = register(command{
-	name:    "demo",
-	rank:    5,
-	summary: "record a built-in leaky program and explain the result",
-	usage:   "[-o FILE]",
-	setup: func(flags *flag.FlagSet) func([]string) error {
-		o := &recordOptions{quiet: true}
-		flags.StringVar(&o.output, "o", "", "keep the trace in `FILE`")
-		return func(operands []string) error {
-			if len(operands) > 0 {
-				return usagef("demo takes no operands")
-			}
-			return o.demo()
-		}
-	},
-})
+func demoCommand() *cobra.Command {
+	o := &recordOptions{quiet: true}
+	command := &cobra.Command{
+		Use:     "demo",
+		Short:   "Record a built-in leaky program and explain the result",
+		Example: "  nativehook demo -o demo.htrace",
+		Args:    operandsBetween(0, 0),
+		RunE:    action(func([]string) error { return o.demo() }),
+	}
+	command.Flags().StringVarP(&o.output, "output", "o", "", "keep the trace in `FILE`")
+	return command
+}
 
 const demoIntroduction = `Recording a small server that handles 400 requests. It has one fault of each kind:
 open_session leaks 4 KiB a request, export_report holds 8 MiB for a moment, and

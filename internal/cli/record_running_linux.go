@@ -118,9 +118,9 @@ func (o *recordOptions) follow(options daemon.Options, server *daemon.HookSocket
 	case o.announce != nil:
 		o.announce(options.Config, pids, awaited)
 	case awaited != "":
-		notef("waiting for %s to start", awaited)
-	case server == nil && !o.quiet:
-		notef("attached; recording until Ctrl-C, or until the process exits")
+		o.remark("waiting for " + awaited + " to start")
+	case server == nil:
+		o.remark("attached; recording until Ctrl-C, or until the process exits")
 	}
 
 	hideStatus := o.showStatus(session, false)
@@ -134,8 +134,8 @@ func (o *recordOptions) follow(options daemon.Options, server *daemon.HookSocket
 	if err != nil && sumOf(session.Summaries()).Events == 0 {
 		return err // which says why there is nothing to sum up
 	}
-	if server != nil && !options.Config.Hook.Blocked && !o.quiet {
-		notef("blocked is false, so the client drops events without counting them whenever its ring is full")
+	if server != nil && !options.Config.Hook.Blocked {
+		o.remark("blocked is false, so the client drops events without counting them whenever its ring is full")
 	}
 	o.summarize(session, options.Format)
 	return err

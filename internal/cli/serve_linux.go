@@ -2,51 +2,51 @@ package cli
 
 import (
 	"context"
-	"flag"
 	"os"
 	"os/signal"
 	"slices"
 	"sync"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"nativehook/configs"
 	"nativehook/daemon"
 	"nativehook/internal/openharmony/device"
+	"nativehook/internal/openharmony/hilog"
 )
 
-var _ = register(command{
-	name:    "serve",
-	rank:    60,
-	summary: "run as a service that records for ctl, and for a directory of configs",
-	usage: `[OPTION]...
-
-SIGHUP reads the config directory again. SIGTERM and SIGINT finish every file, and exit.`,
-	setup: func(flags *flag.FlagSet) func([]string) error {
-		options := daemon.ServiceOptions{Version: version, Log: noteLine}
-		flags.StringVar(&options.Socket, "socket", "", "`PATH` of the control socket")
-		flags.StringVar(&options.HookSocket, "hook-socket", "", "`PATH` of the stock client's hook socket")
-		dialect := flags.String("dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
-		var listening listening
-		listening.declare(flags)
-		var dirs listFlag
-		flags.Var(&dirs, "config-dir", "record each app that a config in `DIR` names, whenever it runs; may be repeated, and a later one wins")
-		return func(operands []string) error {
-			useHilogUnderInit()
-			if len(operands) > 0 {
-				return usagef("serve takes no operand, but got %q", operands[0])
+func serveCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "serve",
+		Aliases: []string{"sa"}, // the stock daemon's word
+		Short:   "Run as a service that records for ctl, and for a directory of configs",
+		Long:    "Runs until SIGTERM or SIGINT, which finish every file. SIGHUP reads the config directory again.",
+		Example: "  nativehook serve --config-dir /etc/nativehook/apps",
+		Args:    operandsBetween(0, 0),
+	}
+	flags := command.Flags()
+	options := daemon.ServiceOptions{Version: version, Log: noteLine}
+	flags.StringVar(&options.Socket, "socket", "", "`PATH` of the control socket")
+	flags.StringVar(&options.HookSocket, "hook-socket", "", "`PATH` of the stock client's hook socket")
+	dialect := flags.String("dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
+	var listening listening
+	listening.declare(flags)
+	var dirs []string
+	flags.StringArrayVar(&dirs, "config-dir", nil, "record each app that a config in `DIR` names, whenever it runs; may be repeated, and a later one wins")
+	command.RunE = action(func([]string) error {
+		useHilogUnderInit()
+		options.Stock = options.HookSocket != "" || *dialect != "" || device.This.IsOpenHarmony()
+		options.Release = sync.OnceValues(func() (configs.Release, error) { return stockRelease(*dialect) })
+		if *dialect != "" {
+			if _, err := options.Release(); err != nil {
+				return err
 			}
-			options.Stock = options.HookSocket != "" || *dialect != "" || device.This.IsOpenHarmony()
-			options.Release = sync.OnceValues(func() (configs.Release, error) { return stockRelease(*dialect) })
-			if *dialect != "" {
-				if _, err := options.Release(); err != nil {
-					return err
-				}
-			}
-			return serve(options, &listening, slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }))
 		}
-	},
-})
+		return serve(options, &listening, slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }))
+	})
+	return command
+}
 
 func serve(options daemon.ServiceOptions, listening *listening, dirs []string) error {
 	done, err := listening.bind()
@@ -113,4 +113,13 @@ func runPlugin() error {
 			return options
 		},
 	})
+}
+
+// useHilogUnderInit sends messages to the system's log when stderr is /dev/null, as init leaves it.
+func useHilogUnderInit() {
+	stderr, _ := os.Stderr.Stat()
+	null, _ := os.Stat(os.DevNull)
+	if os.SameFile(stderr, null) {
+		writeMessage = func(line string) { _ = hilog.Send(hilog.Socket, line) } // there is nowhere else to say it
+	}
 }

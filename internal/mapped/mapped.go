@@ -8,9 +8,9 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/edsrzf/mmap-go"
-	"golang.org/x/sys/unix"
 )
 
 // ErrTruncated reports a read of mapped memory that its file no longer backs.
@@ -18,7 +18,7 @@ var ErrTruncated = errors.New("the file was truncated while it was being read")
 
 // Open opens a file for reading. Unlike os.Open, it does not wait on a FIFO.
 func Open(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 }
 
 // Size returns the size of f, which has to be a regular file.
@@ -36,7 +36,7 @@ func Size(f *os.File) (int64, error) {
 // A Region is a read-only view of part of a file. It outlives the descriptor.
 type Region struct {
 	Bytes []byte
-	pages mmap.MMap // Bytes, from the start of its first page
+	pages mmap.MMap // Bytes, from an aligned offset
 }
 
 // Map maps size bytes of f from offset, which need not be aligned.
@@ -44,7 +44,8 @@ func Map(f *os.File, offset, size int64) (Region, error) {
 	if size == 0 {
 		return Region{}, nil
 	}
-	slack := offset % int64(os.Getpagesize())
+	const alignment = 64 << 10 // what Windows asks for, and a multiple of every page size
+	slack := offset % max(alignment, int64(os.Getpagesize()))
 	if size > math.MaxInt-slack {
 		return Region{}, fmt.Errorf("%d bytes do not fit in this machine's address space", size)
 	}
@@ -58,7 +59,7 @@ func Map(f *os.File, offset, size int64) (Region, error) {
 // Release takes the pages read so far out of the resident set. They stay readable.
 func (r Region) Release() {
 	if r.pages != nil {
-		_ = unix.Madvise(r.pages, unix.MADV_DONTNEED) // advice only
+		release(r.pages)
 	}
 }
 
