@@ -157,8 +157,8 @@ func (f *File) ArchiveOffset() uint64 { return f.base }
 // BuildID returns the GNU build id, or nil.
 func (f *File) BuildID() []byte { return f.buildID }
 
-// Is64 reports whether addresses have 64 bits.
-func (f *File) Is64() bool { return f.is64 }
+// is64bit reports whether addresses have 64 bits.
+func (f *File) is64bit() bool { return f.is64 }
 
 // Machine returns the instruction set.
 func (f *File) Machine() goelf.Machine { return f.machine }

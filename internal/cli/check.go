@@ -24,7 +24,7 @@ or 1.5MiB.`,
 	o, flags := new(reading), command.Flags()
 	o.declare(flags)
 	o.declareForTraces(command)
-	choiceFlag(command, &o.Gate.Format, "format", "the verdict's `FORMAT`", "text", "json", "junit")
+	choiceFlag(command, &o.Gate.Format, "format", "the verdict's `FORMAT`", report.VerdictFormats...)
 	flags.BoolVar(&o.Gate.PerProcess, "per-process", false, "hold each process to the budgets, and not their sum")
 	flags.BoolVar(&o.Gate.AllowIncomplete, "allow-incomplete", false, "pass a trace that is cut, has lost events, saw no allocation or lacks processes")
 	regexpFlag(flags, &o.Gate.AllowUnrecorded, "allow-unrecorded", "pass the processes that were not recorded if their command matches `REGEXP`")

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,20 +41,13 @@ func newReportOptions(command *cobra.Command, measures ...string) *reportOptions
 	flags.StringVar(&o.By, "by", "", "rank by this `MEASURE`: "+strings.Join(measures, ", "))
 	offer(command, "by", measures...)
 	choiceFlag(command, &o.Group, "group", "sum by `KEY`", "stack", "function", "line", "innermost", "library", "process", "thread", "tag")
-	choiceFlag(command, &o.Format, "format", "write this `FORMAT`, and not that of -o's extension", "text", "json", "folded", "pprof", "html")
+	choiceFlag(command, &o.Format, "format", "write this `FORMAT`, and not that of -o's extension", report.Formats...)
 	flags.StringVarP(&o.output, "output", "o", "", "write to `FILE`, not to stdout")
 	return o
 }
 
-var formatsByExtension = map[string]string{".html": "html", ".htm": "html", ".json": "json", ".folded": "folded", ".pprof": "pprof", ".gz": "pprof"}
-
 // run writes the report on what load makes of paths. The output is opened only when all else has worked.
 func (o *reportOptions) run(paths []string, load profileLoader) error {
-	o.Format = strings.ToLower(cmp.Or(o.Format, formatsByExtension[strings.ToLower(filepath.Ext(o.output))]))
-	toStdout := o.output == "" || o.output == "-"
-	if toStdout && (o.Format == "pprof" || o.Format == "html") && term.IsTerminal(int(os.Stdout.Fd())) {
-		return usagef("%s is not for a terminal; give -o FILE", o.Format)
-	}
 	if existing, err := os.Stat(o.output); err == nil {
 		for _, path := range slices.Concat(paths, o.bases, o.suppressions) {
 			if input, err := os.Stat(path); err == nil && os.SameFile(input, existing) {
@@ -63,12 +55,22 @@ func (o *reportOptions) run(paths []string, load profileLoader) error {
 			}
 		}
 	}
+	if o.Format == "" {
+		var known bool
+		if o.Format, known = report.FormatOfFile(o.output); !known {
+			return usagef("-o %s: no report has the extension %s; use .txt, .json, .folded, .pprof or .html, or choose with --format", o.output, filepath.Ext(o.output))
+		}
+	}
+	toStdout := o.output == "" || o.output == "-"
+	if toStdout && (o.Format == report.Pprof || o.Format == report.HTML) && term.IsTerminal(int(os.Stdout.Fd())) {
+		return usagef("%s is not for a terminal; give -o FILE", o.Format)
+	}
 	if toStdout {
 		o.fitTo(os.Stdout)
 	}
 	return o.with(paths, load, func(r *report.Report) error {
 		err := writeOutput(o.output, sharedMode, r.Write)
-		if o.Format != "text" || !toStdout {
+		if o.Format != report.Text || !toStdout {
 			for _, note := range r.Notes {
 				notef("%s", note)
 			}

@@ -18,7 +18,7 @@ import (
 // pprof answers as Go's own routes do: with running totals and no duration, which is how scrapers
 // know them for that, or with ?seconds=N with the difference over that time.
 func (s *Server) pprof(defaultType string) route {
-	return func(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+	return func(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error) {
 		seconds, err := strconv.Atoi(cmp.Or(parameters.Get("seconds"), "0"))
 		if err != nil || seconds < 0 || seconds > maxSeconds {
 			return "", fmt.Errorf("%w: seconds is a whole number up to %d", ErrRefused, maxSeconds)
@@ -36,7 +36,7 @@ func (s *Server) pprof(defaultType string) route {
 		if !parameters.Has("by") {
 			result.DefaultSampleType = defaultType
 		}
-		return binaryType, report.WritePprof(answer, result)
+		return report.Pprof, report.WritePprof(answer, result)
 	}
 }
 

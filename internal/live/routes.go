@@ -19,17 +19,8 @@ import (
 	"nativehook/internal/report/page"
 )
 
-const (
-	jsonType   = "application/json"
-	textType   = "text/plain; charset=utf-8"
-	htmlType   = "text/html; charset=utf-8"
-	binaryType = "application/octet-stream"
-)
-
-var contentTypes = map[string]string{"json": jsonType, "html": htmlType, "pprof": binaryType}
-
-// A route writes an answer, and returns its type.
-type route func(ctx context.Context, parameters url.Values, answer io.Writer) (contentType string, err error)
+// A route writes an answer, and returns its format.
+type route func(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error)
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
@@ -50,10 +41,10 @@ func (s *Server) handler(answer route) http.Handler {
 		parameters.Del("token")
 		body := new(limitedBuffer)
 		leave, err := enter(r.Context(), s.held)
-		var contentType string
+		var format report.Format
 		if err == nil {
 			defer leave()
-			contentType, err = answer(r.Context(), parameters, body)
+			format, err = answer(r.Context(), parameters, body)
 		}
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(Patience)) // every connection of ours has deadlines
 		if err != nil {
@@ -61,7 +52,7 @@ func (s *Server) handler(answer route) http.Handler {
 			http.Error(w, err.Error(), statusOf(err))
 			return
 		}
-		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("Content-Type", format.ContentType())
 		w.Header().Set("Content-Length", strconv.Itoa(body.bytes.Len()))
 		_, _ = body.bytes.WriteTo(w) // a reader that has left has no use for it
 	})
@@ -117,9 +108,12 @@ func (s *Server) withReport(ctx context.Context, parameters url.Values, adjust f
 	return use(r)
 }
 
-func (s *Server) report(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
-	contentType := cmp.Or(contentTypes[strings.ToLower(parameters.Get("format"))], textType)
-	return contentType, s.withReport(ctx, parameters, nil, func(r *report.Report) error { return r.Write(answer) })
+func (s *Server) report(ctx context.Context, parameters url.Values, answer io.Writer) (format report.Format, err error) {
+	err = s.withReport(ctx, parameters, nil, func(r *report.Report) error {
+		format = r.Format()
+		return r.Write(answer)
+	})
+	return format, err
 }
 
 func (s *Server) withPageData(ctx context.Context, parameters url.Values, use func(*page.Data) error) error {
@@ -131,16 +125,16 @@ func (s *Server) withPageData(ctx context.Context, parameters url.Values, use fu
 	})
 }
 
-func (s *Server) page(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+func (s *Server) page(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error) {
 	err := s.withPageData(ctx, parameters, func(data *page.Data) error { return page.Write(answer, data) })
 	if errors.Is(err, ErrNoProcess) { // the page waits for one
-		return htmlType, writeEmptyPage(answer)
+		return report.HTML, writeEmptyPage(answer)
 	}
-	return htmlType, err
+	return report.HTML, err
 }
 
 func writeEmptyPage(answer io.Writer) error {
-	r, err := report.New(profile.New(), report.Options{Format: "html", Title: "Waiting"})
+	r, err := report.New(profile.New(), report.Options{Format: report.HTML, Title: "Waiting"})
 	if err != nil {
 		return err
 	}
@@ -149,18 +143,18 @@ func writeEmptyPage(answer io.Writer) error {
 	return page.Write(answer, data)
 }
 
-func (s *Server) pageData(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
-	return jsonType, s.withPageData(ctx, parameters, func(data *page.Data) error { return json.NewEncoder(answer).Encode(data) })
+func (s *Server) pageData(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error) {
+	return report.JSON, s.withPageData(ctx, parameters, func(data *page.Data) error { return json.NewEncoder(answer).Encode(data) })
 }
 
-func (s *Server) overview(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
-	return jsonType, s.withReport(ctx, parameters, (*profile.Profile).ReleaseEnded, func(r *report.Report) error {
+func (s *Server) overview(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error) {
+	return report.JSON, s.withReport(ctx, parameters, (*profile.Profile).ReleaseEnded, func(r *report.Report) error {
 		return json.NewEncoder(answer).Encode(r.Overview())
 	})
 }
 
 // mark answers with the name that was given, which differs from the wanted one if that was taken.
-func (s *Server) mark(ctx context.Context, parameters url.Values, answer io.Writer) (string, error) {
+func (s *Server) mark(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error) {
 	pid, err := strconv.ParseUint(cmp.Or(parameters.Get("pid"), "0"), 10, 31)
 	if err != nil {
 		return "", fmt.Errorf("%w: pid is not a process id", ErrRefused)
@@ -172,5 +166,5 @@ func (s *Server) mark(ctx context.Context, parameters url.Values, answer io.Writ
 		return "", err
 	}
 	_, err = fmt.Fprintln(answer, strings.Join(names, "\n"))
-	return textType, err
+	return report.Text, err
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/edsrzf/mmap-go"
 )
 
-// ErrTruncated reports a read of mapped memory that its file no longer backs.
-var ErrTruncated = errors.New("the file was truncated while it was being read")
+// errTruncated reports a read of mapped memory that its file no longer backs.
+var errTruncated = errors.New("the file was truncated while it was being read")
 
 // Open opens a file for reading. Unlike os.Open, it does not wait on a FIFO.
 func Open(path string) (*os.File, error) {
@@ -71,7 +71,7 @@ func (r *Region) Close() {
 	*r = Region{}
 }
 
-// Guard runs read, and returns ErrTruncated where a fault would have killed the
+// Guard runs read, and returns errTruncated where a fault would have killed the
 // process. Any other panic passes through.
 func Guard(read func()) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -79,7 +79,7 @@ func Guard(read func()) (err error) {
 		switch cause := recover().(type) {
 		case nil:
 		case interface{ Addr() uintptr }:
-			err = ErrTruncated
+			err = errTruncated
 		default:
 			panic(cause)
 		}

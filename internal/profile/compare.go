@@ -30,7 +30,7 @@ func (p *Profile) Subtract(base *Profile) {
 		if side == base {
 			combine = (*Counters).Subtract
 		}
-		frames := PerFrame(side, func(frame uint32) uint32 { return byName.Frame(side.identity(frame, p, base)) })
+		frames := perFrame(side, func(frame uint32) uint32 { return byName.Frame(side.identity(frame, p, base)) })
 		stacks := Inherit(side, func(caller, frame uint32) uint32 { return byName.Node(caller, frames[frame]) })
 		for _, site := range side.Sites {
 			key := match{stacks[site.Node], site.Type, site.Tag}

@@ -9,6 +9,8 @@ type Counters struct {
 	Temporaries                    int64
 	GrowthBytes                    int64 // see Profile.MeasureGrowth
 
+	Samples, Period int64 // CPU samples, which have no other counter, and the sum of their periods
+
 	// At the last census. See Class.
 	ResidentBytes, PinnedBytes int64
 
@@ -35,6 +37,8 @@ func (c *Counters) addTimes(sign int64, other Counters) {
 	c.PeakBytes += sign * other.PeakBytes
 	c.Temporaries += sign * other.Temporaries
 	c.GrowthBytes += sign * other.GrowthBytes
+	c.Samples += sign * other.Samples
+	c.Period += sign * other.Period
 	c.ResidentBytes += sign * other.ResidentBytes
 	c.PinnedBytes += sign * other.PinnedBytes
 	c.LostBytes += sign * other.LostBytes

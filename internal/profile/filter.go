@@ -66,7 +66,7 @@ func renumbered[T any](list []T, siteOf func(*T) *uint32, sites []uint32) []T {
 
 // Matches reports for every node whether pattern matches a function (by its whole or short name), source file or module in its stack.
 func (p *Profile) Matches(pattern *regexp.Regexp) []bool {
-	frames := PerFrame(p, func(frame uint32) bool {
+	frames := perFrame(p, func(frame uint32) bool {
 		module := p.Modules[p.Frames[frame].Module].Path
 		return module != "" && pattern.MatchString(module) || slices.ContainsFunc(p.Lines(frame), func(line Line) bool {
 			return pattern.MatchString(line.Function) || pattern.MatchString(line.Short) || line.Source != "" && pattern.MatchString(line.Source)

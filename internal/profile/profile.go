@@ -25,7 +25,7 @@ type Profile struct {
 	// Unrecorded lists the processes whose memory the numbers leave out, wholly or in part.
 	Unrecorded []Unrecorded
 
-	Sampled          bool          // CPU samples: Allocations counts them, and AllocatedBytes sums their periods
+	Sampled          bool          // it has CPU samples, and no memory
 	Estimated        bool          // the counters were scaled up from sampled allocations
 	Incomplete       bool          // a file was cut, or is still being written
 	Running          bool          // the recording goes on, and this is its present state
@@ -216,7 +216,7 @@ func (p *Profile) Frame(f Frame) uint32 { return intern(p.frames, &p.Frames, f) 
 // AddSample counts one CPU sample for a stack, whose Type it sets, and for its process.
 func (p *Profile) AddSample(key SiteKey, period int64) {
 	p.Sampled, key.Type = true, Sample
-	sample := Counters{Allocations: 1, AllocatedBytes: period}
+	sample := Counters{Samples: 1, Period: period}
 	site := p.Site(key)
 	p.Sites[site].Add(sample)
 	p.Processes[key.Process].Totals[Heap].Add(sample)
@@ -275,8 +275,8 @@ func Inherit[T any](p *Profile, derive func(caller T, frame uint32) T) []T {
 	return values
 }
 
-// PerFrame computes a value for every frame. Frame 0 has the zero value.
-func PerFrame[T any](p *Profile, derive func(frame uint32) T) []T {
+// perFrame computes a value for every frame. Frame 0 has the zero value.
+func perFrame[T any](p *Profile, derive func(frame uint32) T) []T {
 	values := make([]T, len(p.Frames))
 	for id := 1; id < len(p.Frames); id++ {
 		values[id] = derive(uint32(id))

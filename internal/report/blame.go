@@ -10,8 +10,22 @@ import (
 	"nativehook/internal/text/names"
 )
 
-// A stack's own frame is its innermost one outside the allocator, the language's standard library
-// and --wrappers. That is where a person would look, so it gets the blame.
+// blame finds each stack's own frame: its innermost one outside the allocator, the language's standard library
+// and --wrappers. That is where a person would look.
+type blame struct {
+	*profile.Profile
+	options    Options
+	calls      [][]call        // by frame; see callsAt
+	entries    map[uint32]bool // the frames in which programs begin
+	hasScripts bool
+}
+
+func newBlame(p *profile.Profile, options Options) *blame {
+	b := &blame{Profile: p, options: options, calls: make([][]call, len(p.Frames))}
+	b.entries = b.findEntryFrames()
+	b.hasScripts = b.findScripts()
+	return b
+}
 
 // A call is one function of a stack: a frame, or a call that was inlined at it.
 type call struct {
@@ -53,30 +67,30 @@ func inStandardNamespace(short string) bool {
 	return strings.Contains(short, ">::")
 }
 
-func (r *Report) isWrapper(line profile.Line) bool {
-	wrappers := r.options.Wrappers
+func (b *blame) isWrapper(line profile.Line) bool {
+	wrappers := b.options.Wrappers
 	return wrappers != nil && (wrappers.MatchString(line.Function) || wrappers.MatchString(line.Short))
 }
 
-func (r *Report) isLibrary(c call) bool {
+func (b *blame) isLibrary(c call) bool {
 	// A function of the user's can have a header's line, if its inlined calls are not known.
 	standardSource := rustSources.MatchString(c.Source) || c.inlined && standardHeaders.MatchString(c.Source)
 	return standardSource || inStandardNamespace(c.Short) || allocatorNames.MatchString(c.Short) || startNames.MatchString(c.Short) ||
-		cgoNames.MatchString(c.Short) || r.isWrapper(c.Line)
+		cgoNames.MatchString(c.Short) || b.isWrapper(c.Line)
 }
 
 func isRuntime(module profile.Module) bool {
 	return libraries.IsStandard(module.Path) || libraries.IsLoader(module.Path) || supportLibraries.MatchString(module.Name())
 }
 
-func (r *Report) moduleOf(frame uint32) profile.Module { return r.Modules[r.Frames[frame].Module] }
+func (b *blame) moduleOf(frame uint32) profile.Module { return b.Modules[b.Frames[frame].Module] }
 
 // findEntryFrames finds _start, which has no name in a stripped program, by what it calls.
-func (r *Report) findEntryFrames() map[uint32]bool {
+func (b *blame) findEntryFrames() map[uint32]bool {
 	entries := map[uint32]bool{}
-	for _, node := range r.Nodes {
-		caller := r.Nodes[node.Caller]
-		if node.Caller != 0 && caller.Caller == 0 && r.Frames[node.Frame].Function == "__libc_start_main" {
+	for _, node := range b.Nodes {
+		caller := b.Nodes[node.Caller]
+		if node.Caller != 0 && caller.Caller == 0 && b.Frames[node.Frame].Function == "__libc_start_main" {
 			entries[caller.Frame] = true
 		}
 	}
@@ -84,42 +98,42 @@ func (r *Report) findEntryFrames() map[uint32]bool {
 }
 
 // callsAt returns the calls at a frame, innermost first.
-func (r *Report) callsAt(frame uint32) []call {
-	if r.calls[frame] != nil {
-		return r.calls[frame]
+func (b *blame) callsAt(frame uint32) []call {
+	if b.calls[frame] != nil {
+		return b.calls[frame]
 	}
-	inRuntime := isRuntime(r.moduleOf(frame))
-	isScript := r.Frames[frame].Kind == profile.Script
+	inRuntime := isRuntime(b.moduleOf(frame))
+	isScript := b.Frames[frame].Kind == profile.Script
 	var lines []profile.Line
-	if name := r.Function(frame); inRuntime && name != "" && r.options.Depth == 0 {
+	if name := b.Function(frame); inRuntime && name != "" && b.options.Depth == 0 {
 		// Reading the C library's DWARF would take longer than all the rest.
 		lines = []profile.Line{{Function: name, Short: names.Short(name)}}
 	} else {
-		lines = r.Lines(frame)
+		lines = b.Lines(frame)
 	}
 	for i, line := range lines {
 		c := call{Line: line, frame: frame, inlined: i < len(lines)-1}
-		c.library = inRuntime || r.entries[frame] || r.isWrapper(line) || !isScript && r.isLibrary(c) || r.isScriptLibrary(c)
-		r.calls[frame] = append(r.calls[frame], c)
+		c.library = inRuntime || b.entries[frame] || b.isWrapper(line) || !isScript && b.isLibrary(c) || b.isScriptLibrary(c)
+		b.calls[frame] = append(b.calls[frame], c)
 	}
-	return r.calls[frame]
+	return b.calls[frame]
 }
 
 // twinsOf is Profile.Twins for the frames that can be to blame.
-func (r *Report) twinsOf(frame uint32) []string {
-	if isRuntime(r.moduleOf(frame)) { // it has aliases on purpose
+func (b *blame) twinsOf(frame uint32) []string {
+	if isRuntime(b.moduleOf(frame)) { // it has aliases on purpose
 		return nil
 	}
-	return slices.DeleteFunc(r.Twins(frame), inStandardNamespace)
+	return slices.DeleteFunc(b.Twins(frame), inStandardNamespace)
 }
 
 // callsOf returns the calls of a stack, innermost first.
-func (r *Report) callsOf(node uint32) (calls []call) {
-	for calleeHasNoTable := false; node != 0; node = r.Nodes[node].Caller {
-		frame, first := r.Nodes[node].Frame, len(calls)
-		calls = append(calls, r.callsAt(frame)...)
+func (b *blame) callsOf(node uint32) (calls []call) {
+	for calleeHasNoTable := false; node != 0; node = b.Nodes[node].Caller {
+		frame, first := b.Nodes[node].Frame, len(calls)
+		calls = append(calls, b.callsAt(frame)...)
 		calls[first].byFramePointer = calleeHasNoTable
-		calleeHasNoTable = r.Frames[frame].NoTable
+		calleeHasNoTable = b.Frames[frame].NoTable
 	}
 	return calls
 }
@@ -127,34 +141,49 @@ func (r *Report) callsOf(node uint32) (calls []call) {
 const noStack = "[no stack]"
 
 // innermostCall returns the call in which a stack ends.
-func (r *Report) innermostCall(node uint32) call {
+func (b *blame) innermostCall(node uint32) call {
 	if node == 0 {
 		return call{Line: profile.Line{Function: noStack, Short: noStack}}
 	}
-	return r.callsAt(r.Nodes[node].Frame)[0]
+	return b.callsAt(b.Nodes[node].Frame)[0]
 }
 
 // ownCall returns a stack's own frame, or if all of it is library code, its innermost script or call.
-func (r *Report) ownCall(node uint32) call {
-	for at := node; at != 0; at = r.Nodes[at].Caller {
-		for _, c := range r.callsAt(r.Nodes[at].Frame) {
+func (b *blame) ownCall(node uint32) call {
+	for at := node; at != 0; at = b.Nodes[at].Caller {
+		for _, c := range b.callsAt(b.Nodes[at].Frame) {
 			if !c.library {
 				return c
 			}
 		}
 	}
-	for at := node; at != 0; at = r.Nodes[at].Caller {
-		if frame := r.Nodes[at].Frame; r.Frames[frame].Kind == profile.Script { // the program may be an installed package
-			return r.callsAt(frame)[0]
+	for at := node; at != 0; at = b.Nodes[at].Caller {
+		if frame := b.Nodes[at].Frame; b.Frames[frame].Kind == profile.Script { // the program may be an installed package
+			return b.callsAt(frame)[0]
 		}
 	}
-	return r.innermostCall(node)
+	return b.innermostCall(node)
 }
 
 // nameOf returns the name to show for a call.
-func (r *Report) nameOf(c call) string {
-	if r.options.FullNames {
+func (b *blame) nameOf(c call) string {
+	if b.options.FullNames {
 		return c.Function
 	}
 	return c.Short
+}
+
+// libraryOf returns the module of a stack's own frame. CPU time is its innermost module's, as in perf.
+func (b *blame) libraryOf(node uint32) string {
+	if node == 0 {
+		return noStack
+	}
+	c := b.innermostCall(node)
+	if !b.Sampled || b.isWrapper(c.Line) {
+		c = b.ownCall(node)
+	}
+	if b.Frames[c.frame].Kind == profile.Script && c.Source != "" {
+		return c.Source
+	}
+	return b.moduleOf(c.frame).Name()
 }

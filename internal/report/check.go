@@ -23,7 +23,7 @@ type Budget struct {
 
 // CheckOptions say how Check judges, and how it gives its verdict.
 type CheckOptions struct {
-	Format          string         // text, json or junit
+	Format          Format         // one of VerdictFormats
 	PerProcess      bool           // hold each process to the budgets, and not their sum
 	AllowIncomplete bool           // pass whatever the trace lacks
 	AllowUnrecorded *regexp.Regexp // pass the unrecorded processes whose command matches
@@ -67,26 +67,29 @@ type gapResult struct {
 // Check holds the recording to the budgets, and writes a verdict with the stacks to blame.
 // A recording that may lack memory does not pass, unless the options allow that.
 func (r *Report) Check(w io.Writer, budgets []Budget) (passed bool, err error) {
-	v, err := r.judge(budgets)
+	v, err := judge{r}.decide(budgets)
 	if err != nil {
 		return false, err
 	}
 	out := bufio.NewWriter(w)
-	if err := verdictWriters[r.options.Gate.Format](r, out, v); err != nil {
+	if err := (verdictWriter{r}).write(out, v); err != nil {
 		return false, err
 	}
 	return v.Passed, out.Flush()
 }
 
-func (r *Report) judge(budgets []Budget) (*verdict, error) {
-	gate := r.options.Gate
-	if r.options.Focus != nil && !r.focusMatches() {
-		return nil, fmt.Errorf("--focus %s matches no %s stack, so there is nothing to check", r.options.Focus, r.memory)
+// A judge holds a report to budgets.
+type judge struct{ *Report }
+
+func (j judge) decide(budgets []Budget) (*verdict, error) {
+	gate := j.options.Gate
+	if j.options.Focus != nil && !j.focusMatches() {
+		return nil, fmt.Errorf("--focus %s matches no %s stack, so there is nothing to check", j.options.Focus, j.memory)
 	}
 	v := &verdict{Budgets: []budgetResult{}, Unrecorded: []unrecordedResult{}, Gaps: []gapResult{}}
 	for _, budget := range budgets {
 		if budget.Measure == byResident.name {
-			results, err := r.judgeResident(budget.Bytes)
+			results, err := j.judgeResident(budget.Bytes)
 			if err != nil {
 				return nil, fmt.Errorf("--max-resident: %w", err)
 			}
@@ -94,16 +97,16 @@ func (r *Report) judge(budgets []Budget) (*verdict, error) {
 			continue
 		}
 		m := heapMeasures[slices.IndexFunc(heapMeasures, func(m measure) bool { return m.name == budget.Measure })]
-		if why := r.lacks(m); why != "" {
+		if why := j.lacks(m); why != "" {
 			return nil, fmt.Errorf("--max-%s: %s", m.name, why)
 		}
-		v.Budgets = append(v.Budgets, r.judgeBudget(m, budget.Bytes)...)
+		v.Budgets = append(v.Budgets, j.judgeBudget(m, budget.Bytes)...)
 	}
-	for _, missed := range r.Unrecorded {
+	for _, missed := range j.Unrecorded {
 		matches := gate.AllowUnrecorded != nil && gate.AllowUnrecorded.MatchString(missed.Command)
 		v.Unrecorded = append(v.Unrecorded, unrecordedResult{missed, gate.AllowIncomplete || matches})
 	}
-	for _, reason := range r.gaps() {
+	for _, reason := range j.gaps() {
 		v.Gaps = append(v.Gaps, gapResult{reason, gate.AllowIncomplete})
 	}
 	v.Passed = !slices.ContainsFunc(v.Budgets, func(b budgetResult) bool { return !b.Passed }) &&
@@ -113,33 +116,33 @@ func (r *Report) judge(budgets []Budget) (*verdict, error) {
 }
 
 // focusMatches reports whether --focus matches any stack of the memory, even one with nothing to count.
-func (r *Report) focusMatches() bool {
-	focused := r.Matches(r.options.Focus)
-	return slices.ContainsFunc(r.Sites, func(site profile.Site) bool {
-		return focused[site.Node] && slices.Contains(memories[r.memory], site.Type)
+func (j judge) focusMatches() bool {
+	focused := j.Matches(j.options.Focus)
+	return slices.ContainsFunc(j.Sites, func(site profile.Site) bool {
+		return focused[site.Node] && slices.Contains(memories[j.memory], site.Type)
 	})
 }
 
 // judgeBudget gives one result, or with --per-process one for each process, the highest first.
-func (r *Report) judgeBudget(m measure, budget int64) (results []budgetResult) {
-	ledger, sites := r.ledger(), r.sitesOf(r.memory)
-	wholeLedger := !r.options.filtered() && r.memory == ledgerNames[ledger]
-	judge := func(totals profile.Counters, sites []uint32) budgetResult {
+func (j judge) judgeBudget(m measure, budget int64) (results []budgetResult) {
+	ledger, sites := j.ledger(), j.sitesOf(j.memory)
+	wholeLedger := !j.options.filtered() && j.memory == ledgerNames[ledger]
+	resultOf := func(totals profile.Counters, sites []uint32) budgetResult {
 		if !wholeLedger {
-			totals = r.total(sites, ledger)
+			totals = j.total(sites, ledger)
 		}
 		bytes := m.value(&totals)
-		return budgetResult{Passed: bytes <= budget, Measure: m.name, Memory: r.memory, Bytes: bytes, Budget: budget, by: m, sites: sites}
+		return budgetResult{Passed: bytes <= budget, Measure: m.name, Memory: j.memory, Bytes: bytes, Budget: budget, by: m, sites: sites}
 	}
-	if !r.options.Gate.PerProcess {
-		return []budgetResult{judge(r.totals[ledger], sites)}
+	if !j.options.Gate.PerProcess {
+		return []budgetResult{resultOf(j.totals[ledger], sites)}
 	}
-	byProcess := make([][]uint32, len(r.Processes))
+	byProcess := make([][]uint32, len(j.Processes))
 	for _, id := range sites {
-		byProcess[r.Sites[id].Process] = append(byProcess[r.Sites[id].Process], id)
+		byProcess[j.Sites[id].Process] = append(byProcess[j.Sites[id].Process], id)
 	}
-	for index, process := range r.Processes {
-		result := judge(process.Totals[ledger], byProcess[index])
+	for index, process := range j.Processes {
+		result := resultOf(process.Totals[ledger], byProcess[index])
 		result.PID, result.Process = process.PID, describe(process)
 		results = append(results, result)
 	}
@@ -148,24 +151,24 @@ func (r *Report) judgeBudget(m measure, budget int64) (results []budgetResult) {
 }
 
 // judgeResident judges the highest resident size: of the largest process, or with --per-process of each.
-func (r *Report) judgeResident(budget int64) (results []budgetResult, err error) {
-	if r.Largest() == nil {
-		return nil, errors.New(r.LacksShares())
+func (j judge) judgeResident(budget int64) (results []budgetResult, err error) {
+	if j.Largest() == nil {
+		return nil, errors.New(j.LacksShares())
 	}
-	if r.options.filtered() {
+	if j.options.filtered() {
 		return nil, errors.New("the resident size is a whole process's, so it excludes --focus and --ignore")
 	}
-	for _, process := range r.Processes {
+	for _, process := range j.Processes {
 		result := budgetResult{
 			Passed: process.HighestRSS <= budget, Measure: byResident.name, Memory: "highest", Bytes: process.HighestRSS, Budget: budget, owner: process,
 		}
-		if len(r.Processes) > 1 || r.options.Gate.PerProcess {
+		if len(j.Processes) > 1 || j.options.Gate.PerProcess {
 			result.PID, result.Process = process.PID, describe(process)
 		}
 		results = append(results, result)
 	}
 	slices.SortStableFunc(results, func(a, b budgetResult) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	if !r.options.Gate.PerProcess {
+	if !j.options.Gate.PerProcess {
 		results = results[:1]
 	}
 	return results, nil

@@ -9,15 +9,17 @@ import (
 	"nativehook/internal/profile"
 )
 
-// writeFolded writes "outermost;...;innermost value", once for each path of function names.
-func (r *Report) writeFolded(out *bufio.Writer) error {
+// A foldedWriter writes "outermost;...;innermost value", once for each path of function names.
+type foldedWriter struct{ *Report }
+
+func (f foldedWriter) writeTo(out *bufio.Writer) error {
 	var names []string
 	indexes := map[string]uint32{}
-	tree := r.newCallTree(func(frame uint32) (functions []uint32) {
+	tree := f.newCallTree(func(frame uint32) (functions []uint32) {
 		if frame == 0 {
 			return []uint32{number(indexes, &names, noStack)}
 		}
-		for _, line := range slices.Backward(r.Lines(frame)) {
+		for _, line := range slices.Backward(f.Lines(frame)) {
 			// The format has no escape for its separator, which Rust's array types contain.
 			functions = append(functions, number(indexes, &names, strings.ReplaceAll(line.Function, ";", ":")))
 		}
@@ -25,16 +27,16 @@ func (r *Report) writeFolded(out *bufio.Writer) error {
 	})
 	var order []uint32
 	values := map[uint32]int64{}
-	sites := r.keep(r.sitesOf(r.memory), func(site *profile.Site) bool { return r.by.value(&site.Counters) != 0 })
-	if len(sites) == 0 && len(r.Sites) > 0 {
-		r.Notef("the output is empty, since no stack has anything by %s; --by chooses another measure", r.by.name)
+	sites := f.keep(f.sitesOf(f.memory), func(site *profile.Site) bool { return f.by.value(&site.Counters) != 0 })
+	if len(sites) == 0 && len(f.Sites) > 0 {
+		f.Notef("the output is empty, since no stack has anything by %s; --by chooses another measure", f.by.name)
 	}
-	for _, id := range r.topSites(sites, r.by, r.options.Top) {
-		node := tree.add(&r.Sites[id])
+	for _, id := range f.topSites(sites, f.by, f.options.Top) {
+		node := tree.add(&f.Sites[id])
 		if _, seen := values[node]; !seen {
 			order = append(order, node)
 		}
-		values[node] += r.by.value(&r.Sites[id].Counters)
+		values[node] += f.by.value(&f.Sites[id].Counters)
 	}
 	var path []string
 	for _, innermost := range order {

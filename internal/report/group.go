@@ -19,7 +19,10 @@ func (g *group) shown() string { return cmp.Or(g.short, g.name) }
 
 var groupings = []string{"stack", "function", "line", "innermost", "library", "process", "thread", "tag"}
 
-func (r *Report) groups(sites []uint32) (groups []*group) {
+// A grouper sums stacks as --group says.
+type grouper struct{ *Report }
+
+func (r grouper) groups(sites []uint32) (groups []*group) {
 	switch r.options.Group {
 	case "thread":
 		return r.threadGroups()
@@ -31,7 +34,7 @@ func (r *Report) groups(sites []uint32) (groups []*group) {
 		return groups
 	}
 	// Text sums the overloads and instances that share a short name, since it could not tell them apart.
-	mergesNamesakes := r.options.Format == "text" && r.options.Group != "line"
+	mergesNamesakes := r.options.Format == Text && r.options.Group != "line"
 	byKey, members := map[string]*group{}, map[*group][]uint32{}
 	for _, id := range sites {
 		name, short := r.groupNames(&r.Sites[id])
@@ -54,44 +57,29 @@ func (r *Report) groups(sites []uint32) (groups []*group) {
 }
 
 // groupNames returns the whole and the shown name of a site's group.
-func (r *Report) groupNames(site *profile.Site) (name, short string) {
+func (r grouper) groupNames(site *profile.Site) (name, short string) {
 	switch r.options.Group {
 	case "tag":
 		name = cmp.Or(site.Tag, "[no tag]")
 		return name, name
 	case "library":
-		name = r.libraryOf(site.Node)
+		name = r.blame.libraryOf(site.Node)
 		return name, name
 	case "innermost":
-		c := r.innermostCall(site.Node)
-		return c.Function, r.nameOf(c)
+		c := r.blame.innermostCall(site.Node)
+		return c.Function, r.blame.nameOf(c)
 	}
-	own := r.ownCall(site.Node)
+	own := r.blame.ownCall(site.Node)
 	switch {
 	case r.options.Group == "function":
-		return own.Function, r.nameOf(own)
+		return own.Function, r.blame.nameOf(own)
 	case own.Source == "":
-		return own.Function, r.nameOf(own) + "  (no line known)"
+		return own.Function, r.blame.nameOf(own) + "  (no line known)"
 	}
-	return fmt.Sprintf("%s:%d", own.Source, own.Line.Line), fileAndLine(own) + "  " + r.nameOf(own)
+	return fmt.Sprintf("%s:%d", own.Source, own.Line.Line), fileAndLine(own) + "  " + r.blame.nameOf(own)
 }
 
-// libraryOf returns the module of a stack's own frame. CPU time is its innermost module's, as in perf.
-func (r *Report) libraryOf(node uint32) string {
-	if node == 0 {
-		return noStack
-	}
-	c := r.innermostCall(node)
-	if !r.Sampled || r.isWrapper(c.Line) {
-		c = r.ownCall(node)
-	}
-	if r.Frames[c.frame].Kind == profile.Script && c.Source != "" {
-		return c.Source
-	}
-	return r.moduleOf(c.frame).Name()
-}
-
-func (r *Report) threadGroups() (groups []*group) {
+func (r grouper) threadGroups() (groups []*group) {
 	for _, process := range r.Processes {
 		for _, thread := range process.Threads {
 			name := describeThread(thread)
@@ -108,6 +96,6 @@ func describeThread(thread profile.Thread) string {
 	return fmt.Sprintf("%s (tid %d)", cmp.Or(thread.Name, "[unnamed]"), thread.TID)
 }
 
-func (r *Report) topGroups(groups []*group, limit int) []*group {
+func (r grouper) topGroups(groups []*group, limit int) []*group {
 	return top(groups, limit, func(g *group) *profile.Counters { return &g.Counters }, r.by)
 }

@@ -14,41 +14,44 @@ import (
 	"nativehook/unwind"
 )
 
-// noteHealth turns whatever weakens the numbers into notes.
-func (r *Report) noteHealth() {
-	health := r.Health()
-	if health.LostEvents > 0 && r.Sampled {
-		r.Notef("%s lost while recording, so counts are low", words.Count(int64(health.LostEvents), "sample"))
+// A healthCheck turns whatever weakens the numbers into notes.
+type healthCheck struct{ *Report }
+
+func (h healthCheck) noteHealth() {
+	health := h.Health()
+	if health.LostEvents > 0 && h.Sampled {
+		h.Notef("%s lost while recording, so counts are low", words.Count(int64(health.LostEvents), "sample"))
 	} else if health.LostEvents > 0 {
-		r.Notef("%s lost, so totals may be low and freed blocks may look leaked; record with blocked = true or more smb_pages",
+		h.Notef("%s lost, so totals may be low and freed blocks may look leaked; record with blocked = true or more smb_pages",
 			words.Count(int64(health.LostEvents), "event"))
 	}
 	if health.DropsUncounted {
-		r.Notef("the client drops events when its ring is full and cannot count them; record with blocked = true to be sure of the totals")
+		h.Notef("the client drops events when its ring is full and cannot count them; record with blocked = true to be sure of the totals")
 	}
 	if health.LapsedFrees > 0 {
-		r.Notef("%s never arrived; each such block counts as freed when its address was reused", words.Count(int64(health.LapsedFrees), "free"))
+		h.Notef("%s never arrived; each such block counts as freed when its address was reused", words.Count(int64(health.LapsedFrees), "free"))
 	}
 	if health.MismatchedStacks > 0 {
-		r.Notef("%d of %d checked stacks differ between the client's walk and the full unwinder", health.MismatchedStacks, health.CheckedStacks)
+		h.Notef("%d of %d checked stacks differ between the client's walk and the full unwinder", health.MismatchedStacks, health.CheckedStacks)
 	}
 	switch {
-	case r.Compared:
-	case r.Sampled && len(r.Sites) == 0:
-		r.Notef("no sample was seen")
-	case len(r.Sites) == 0 || r.totals[profile.Heap].Allocations+r.totals[profile.Mappings].Allocations+r.totals[profile.Pools].Allocations == 0:
-		r.Notef("no allocation was seen: the program made none in this time, or it does not use the C library's malloc")
-	case !r.Sampled && r.totals[profile.Heap].Allocations == 0:
-		r.Notef("no heap allocation was seen, only mappings or traced memory")
+	case h.Compared:
+	case h.Sampled && len(h.Sites) == 0:
+		h.Notef("no sample was seen")
+	case h.Sampled:
+	case len(h.Sites) == 0 || h.totals[profile.Heap].Allocations+h.totals[profile.Mappings].Allocations+h.totals[profile.Pools].Allocations == 0:
+		h.Notef("no allocation was seen: the program made none in this time, or it does not use the C library's malloc")
+	case h.totals[profile.Heap].Allocations == 0:
+		h.Notef("no heap allocation was seen, only mappings or traced memory")
 	}
-	r.noteUnrecorded()
-	r.notePeak()
-	r.noteUncheckedProcesses()
-	r.noteShares()
-	r.noteCutStacks()
-	frames := r.usedFrames()
-	r.noteUnknownSymbols(frames)
-	r.noteFoldedCode(frames)
+	h.noteUnrecorded()
+	h.notePeak()
+	h.noteUncheckedProcesses()
+	h.noteShares()
+	h.noteCutStacks()
+	frames := h.usedFrames()
+	h.noteUnknownSymbols(frames)
+	h.noteFoldedCode(frames)
 }
 
 func describeUnrecorded(missed profile.Unrecorded) string {
@@ -58,35 +61,35 @@ func describeUnrecorded(missed profile.Unrecorded) string {
 	return strings.TrimSpace(fmt.Sprintf("%s (pid %d)", missed.Command, missed.PID))
 }
 
-func (r *Report) noteUnrecorded() {
-	if len(r.Unrecorded) == 0 {
+func (h healthCheck) noteUnrecorded() {
+	if len(h.Unrecorded) == 0 {
 		return
 	}
-	first := r.Unrecorded[0]
+	first := h.Unrecorded[0]
 	const longestCommand = 80
 	first.Command = layout.Elide(first.Command, longestCommand)
 	others := ""
-	if len(r.Unrecorded) > 1 {
-		others = fmt.Sprintf(" (and %s more)", words.Digits(int64(len(r.Unrecorded)-1)))
+	if len(h.Unrecorded) > 1 {
+		others = fmt.Sprintf(" (and %s more)", words.Digits(int64(len(h.Unrecorded)-1)))
 	}
-	r.Notef("the figures leave out what was not recorded: %s: %s%s", describeUnrecorded(first), first.Reason, others)
+	h.Notef("the figures leave out what was not recorded: %s: %s%s", describeUnrecorded(first), first.Reason, others)
 }
 
-func (r *Report) notePeak() {
-	peak := r.Peak(r.ledger())
+func (h healthCheck) notePeak() {
+	peak := h.Peak(h.ledger())
 	if peak.Bytes > peak.Least {
-		r.Notef("the peak of %s is an upper bound, since processes that ran in one interval may not have been at their highest together; "+
+		h.Notef("the peak of %s is an upper bound, since processes that ran in one interval may not have been at their highest together; "+
 			"it was at least %s", size(peak.Bytes), size(peak.Least))
 	}
 }
 
-func (r *Report) noteUncheckedProcesses() {
-	if !r.LeakChecked() {
+func (h healthCheck) noteUncheckedProcesses() {
+	if !h.LeakChecked() {
 		return
 	}
 	var unchecked []*profile.Process
 	var leaked int64
-	for _, process := range r.Processes {
+	for _, process := range h.Processes {
 		if own := process.Totals[profile.Heap].LeakedBytes; !process.LeakChecked && own > 0 {
 			unchecked = append(unchecked, process)
 			leaked += own
@@ -95,9 +98,9 @@ func (r *Report) noteUncheckedProcesses() {
 	switch len(unchecked) {
 	case 0:
 	case 1:
-		r.Notef("%s had no leak check, so its %s leaked count as neither lost nor reachable", describe(unchecked[0]), size(leaked))
+		h.Notef("%s had no leak check, so its %s leaked count as neither lost nor reachable", describe(unchecked[0]), size(leaked))
 	default:
-		r.Notef("%d processes had no leak check, so their %s leaked count as neither lost nor reachable", len(unchecked), size(leaked))
+		h.Notef("%d processes had no leak check, so their %s leaked count as neither lost nor reachable", len(unchecked), size(leaked))
 	}
 }
 
@@ -111,31 +114,31 @@ type cut struct {
 }
 
 // cuts returns the places where stacks ended early, the most used first.
-func (r *Report) cuts() []*cut {
+func (h healthCheck) cuts() []*cut {
 	type place struct {
 		end    unwind.End
 		module uint32
 	}
 	var outermost []uint32
 	cuts, found := []*cut{}, map[place]*cut{}
-	for i := range r.Sites {
-		site := &r.Sites[i]
+	for i := range h.Sites {
+		site := &h.Sites[i]
 		if site.End == unwind.Complete {
 			continue
 		}
 		if outermost == nil {
-			outermost = profile.Inherit(r.Profile, func(caller, frame uint32) uint32 { return cmp.Or(caller, frame) })
+			outermost = profile.Inherit(h.Profile, func(caller, frame uint32) uint32 { return cmp.Or(caller, frame) })
 		}
 		at := place{end: site.End}
 		if site.End != unwind.MaxFramesExceeded { // where the limit falls is chance
-			at.module = r.Frames[outermost[site.Node]].Module
+			at.module = h.Frames[outermost[site.Node]].Module
 		}
 		if found[at] == nil {
-			found[at] = &cut{End: at.end.String(), Module: r.Modules[at.module].Path, reason: at.end.Reason()}
+			found[at] = &cut{End: at.end.String(), Module: h.Modules[at.module].Path, reason: at.end.Reason()}
 			cuts = append(cuts, found[at])
 		}
 		found[at].Stacks++
-		found[at].Count += site.Allocations
+		found[at].Count += site.Allocations + site.Samples
 	}
 	slices.SortStableFunc(cuts, func(a, b *cut) int { return cmp.Compare(b.Count, a.Count) })
 	return cuts
@@ -143,83 +146,83 @@ func (r *Report) cuts() []*cut {
 
 const mostListed = 4
 
-func (r *Report) noteCutStacks() {
+func (h healthCheck) noteCutStacks() {
 	unit := "allocation"
-	if r.Sampled {
+	if h.Sampled {
 		unit = "sample"
 	}
 	var others, expanded int64
-	for i, c := range r.cuts() {
+	for i, c := range h.cuts() {
 		where := "early"
 		if c.Module != "" {
 			where = "in " + profile.Module{Path: c.Module}.Name()
 		}
 		if i < mostListed {
-			r.Notef("%s ended %s: %s (%s)", words.Count(c.Stacks, "stack"), where, c.reason, words.Count(c.Count, unit))
+			h.Notef("%s ended %s: %s (%s)", words.Count(c.Stacks, "stack"), where, c.reason, words.Count(c.Count, unit))
 		} else {
 			others += c.Stacks
 		}
 	}
 	if others > 0 {
-		r.Notef("%s ended early elsewhere; --format json lists them", words.Count(others, "stack"))
+		h.Notef("%s ended early elsewhere; --format json lists them", words.Count(others, "stack"))
 	}
-	for i := range r.Sites {
-		if r.Sites[i].Expanded {
+	for i := range h.Sites {
+		if h.Sites[i].Expanded {
 			expanded++
 		}
 	}
 	if expanded > 0 {
-		r.Notef("%s took outer frames from an earlier stack of the thread, which is a guess; they are marked as expanded", words.Count(expanded, "stack"))
+		h.Notef("%s took outer frames from an earlier stack of the thread, which is a guess; they are marked as expanded", words.Count(expanded, "stack"))
 	}
 }
 
 // usedFrames returns the frames that are in some site's stack, except _start, whose name nobody misses.
-func (r *Report) usedFrames() (used []uint32) {
-	nodes := make([]bool, len(r.Nodes))
-	frames := make([]bool, len(r.Frames))
-	for i := range r.Sites {
-		nodes[r.Sites[i].Node] = true
+func (h healthCheck) usedFrames() (used []uint32) {
+	nodes := make([]bool, len(h.Nodes))
+	frames := make([]bool, len(h.Frames))
+	for i := range h.Sites {
+		nodes[h.Sites[i].Node] = true
 	}
 	for id := len(nodes) - 1; id > 0; id-- {
 		if !nodes[id] {
 			continue
 		}
-		node := r.Nodes[id]
+		node := h.Nodes[id]
 		frames[node.Frame] = true
 		nodes[node.Caller] = true
 	}
 	for id, isUsed := range frames {
-		if isUsed && !r.entries[uint32(id)] {
+		if isUsed && !h.blame.entries[uint32(id)] {
 			used = append(used, uint32(id))
 		}
 	}
 	return used
 }
 
-func (r *Report) noteFoldedCode(frames []uint32) {
+func (h healthCheck) noteFoldedCode(frames []uint32) {
 	for _, frame := range frames {
-		if twins := r.twinsOf(frame); len(twins) > 0 {
-			r.Notef("some functions have identical code at one address, such as %s and %s in %s, so a stack may name one where "+
-				"the other was called; a build without code folding (--icf) tells them apart", names.Short(r.Function(frame)), twins[0], r.moduleOf(frame).Name())
+		if twins := h.blame.twinsOf(frame); len(twins) > 0 {
+			h.Notef("some functions have identical code at one address, such as %s and %s in %s, so a stack may name one where "+
+				"the other was called; a build without code folding (--icf) tells them apart", names.Short(h.Function(frame)), twins[0], h.blame.moduleOf(frame).Name())
 			return
 		}
 	}
 }
 
 // unknownSymbols counts, by module, the frames that have no name.
-func (r *Report) unknownSymbols(frames []uint32) (byModule map[string]int64, total int64) {
+func (h healthCheck) unknownSymbols(frames []uint32) (byModule map[string]int64, total int64) {
 	byModule = map[string]int64{}
 	for _, frame := range frames {
-		if r.Function(frame) == "" {
-			byModule[r.moduleOf(frame).Name()]++
+		if h.Function(frame) == "" {
+			byModule[h.blame.moduleOf(frame).Name()]++
 			total++
 		}
 	}
 	return byModule, total
 }
 
-func (r *Report) noteUnknownSymbols(frames []uint32) {
-	byModule, total := r.unknownSymbols(frames)
+func (h healthCheck) noteUnknownSymbols(frames []uint32) {
+	byModule, total := h.unknownSymbols(frames)
 	if total == 0 {
 		return
 	}
@@ -231,5 +234,28 @@ func (r *Report) noteUnknownSymbols(frames []uint32) {
 	if len(modules) > mostListed {
 		parts = append(parts, "...")
 	}
-	r.Notef("no symbol for %s (%s); --symbols DIR takes names from unstripped files", words.Count(total, "frame"), strings.Join(parts, ", "))
+	h.Notef("no symbol for %s (%s); --symbols DIR takes names from unstripped files", words.Count(total, "frame"), strings.Join(parts, ", "))
+}
+
+// noteShares says what --by resident and --by pinned cover.
+func (h healthCheck) noteShares() {
+	if !h.by.isOfCensus() {
+		return
+	}
+	if h.Estimated {
+		h.Notef("resident bytes are those of the sampled blocks alone, and are not scaled up")
+	}
+	var lacking int64
+	for _, process := range h.Processes {
+		c := process.Resident
+		if c == nil || c.Limited != "" || h.by.name == byPinned.name && c.Bytes[profile.EarlierHeap] > 0 {
+			lacking++
+		}
+	}
+	if lacking > 0 {
+		h.Notef("%s bytes are not known for %s", h.by.name, words.Count(lacking, "process"))
+	}
+	if len(h.Processes) > 1 {
+		h.Notef("each process counts as at its own last census, and a page that several share counts for each")
+	}
 }

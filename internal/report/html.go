@@ -32,10 +32,12 @@ type placeKey struct {
 	library            bool
 }
 
-func (r *Report) writeHTML(out *bufio.Writer) error { return page.Write(out, r.PageData()) }
-
 // PageData returns what the HTML page shows.
-func (r *Report) PageData() *page.Data {
+func (r *Report) PageData() *page.Data { return newPageBuilder(r).build() }
+
+func (b *pageBuilder) writeTo(out *bufio.Writer) error { return page.Write(out, b.build()) }
+
+func newPageBuilder(r *Report) *pageBuilder {
 	const mostColumns = 512
 	data := &page.Data{
 		Title: printable.Line(r.options.Title), Subject: printable.Line(r.subject()), Notes: []string{}, Unrecorded: []string{},
@@ -48,15 +50,20 @@ func (r *Report) PageData() *page.Data {
 		places: map[placeKey]uint32{}, names: map[string]uint32{}, tags: map[string]uint32{"": 0},
 	}
 	b.tree = r.newCallTree(b.placesAt)
+	return b
+}
+
+func (b *pageBuilder) build() *page.Data {
+	data := b.data
 	for _, at := range b.grid {
 		data.Times = append(data.Times, at.Seconds())
 	}
 	b.addMeasures()
 	b.addProcesses()
 	b.addMarks()
-	b.addView(r.memory)
+	b.addView(b.memory)
 	for _, memory := range []string{"heap", "mappings", "anonymous", "file", "traced"} {
-		if r.options.Memory == "" && memory != r.memory && b.isWorthAView(memory) {
+		if b.options.Memory == "" && memory != b.memory && b.isWorthAView(memory) {
 			b.addView(memory)
 		}
 	}
@@ -130,7 +137,7 @@ func (b *pageBuilder) placesAt(frame uint32) (places []uint32) {
 	if frame == 0 {
 		return []uint32{b.madeUpPlace(noStack)}
 	}
-	for _, c := range slices.Backward(b.callsAt(frame)) {
+	for _, c := range slices.Backward(b.blame.callsAt(frame)) {
 		places = append(places, b.place(c))
 	}
 	return places
@@ -142,9 +149,9 @@ func (b *pageBuilder) madeUpPlace(name string) uint32 {
 
 func (b *pageBuilder) place(c call) uint32 {
 	const longestWholeName = 500
-	key := placeKey{name: b.nameOf(c), file: c.Source, line: c.Line.Line, library: c.library}
+	key := placeKey{name: b.blame.nameOf(c), file: c.Source, line: c.Line.Line, library: c.library}
 	if b.Frames[c.frame].Module != 0 {
-		key.module = b.moduleOf(c.frame).Name()
+		key.module = b.blame.moduleOf(c.frame).Name()
 	}
 	if id, known := b.places[key]; known {
 		return id
@@ -180,10 +187,10 @@ func (b *pageBuilder) addSources(sites []uint32) {
 	}
 	for _, m := range b.measures {
 		for _, id := range b.topSites(sites, m, stacksWithSource) {
-			own := b.ownCall(b.Sites[id].Node)
+			own := b.blame.ownCall(b.Sites[id].Node)
 			place := b.place(own)
 			if b.data.Places[place].Source == "" {
-				b.data.Places[place].Source = printable.Line(b.sourceOf(own))
+				b.data.Places[place].Source = printable.Line(b.sources.sourceOf(own))
 			}
 		}
 	}

@@ -10,8 +10,9 @@ import (
 	"nativehook/internal/profile"
 )
 
-// The JSON is written piece by piece, with each frame encoded once: a million stacks
+// A jsonWriter writes piece by piece, with each frame encoded once: a million stacks
 // would not fit in memory as one value. A failed write shows when out is flushed.
+type jsonWriter struct{ *Report }
 
 type jsonFrame struct {
 	Function string   `json:"function"`
@@ -85,9 +86,9 @@ func encode(v any) []byte {
 	return encoded
 }
 
-func (r *Report) withCounters(o object, c *profile.Counters) object {
-	if r.Sampled {
-		o = o.number("samples", c.Allocations).number("period", c.AllocatedBytes)
+func (j jsonWriter) withCounters(o object, c *profile.Counters) object {
+	if j.Sampled {
+		o = o.number("samples", c.Samples).number("period", c.Period)
 	}
 	return o.number("allocations", c.Allocations).number("allocated_bytes", c.AllocatedBytes).
 		number("leaked_allocations", c.LeakedAllocations).number("leaked_bytes", c.LeakedBytes).number("peak_bytes", c.PeakBytes).
@@ -99,80 +100,80 @@ func withReachability(o object, c *profile.Counters) object {
 		number("indirectly_lost_bytes", c.IndirectlyLostBytes).number("reachable_bytes", c.ReachableBytes))
 }
 
-func (r *Report) withTotals(o object, totals [profile.Ledgers]profile.Counters, health profile.Health, leakChecked bool) object {
+func (j jsonWriter) withTotals(o object, totals [profile.Ledgers]profile.Counters, health profile.Health, leakChecked bool) object {
 	heap := totals[profile.Heap]
-	o = o.value("totals", r.withCounters(nil, &heap).number("lost_events", int64(health.LostEvents)))
-	o = o.value("mapping_totals", r.withCounters(nil, &totals[profile.Mappings]))
-	o = o.value("traced_totals", r.withCounters(nil, &totals[profile.Pools]))
+	o = o.value("totals", j.withCounters(nil, &heap).number("lost_events", int64(health.LostEvents)))
+	o = o.value("mapping_totals", j.withCounters(nil, &totals[profile.Mappings]))
+	o = o.value("traced_totals", j.withCounters(nil, &totals[profile.Pools]))
 	if leakChecked {
 		o = withReachability(o, &heap)
 	}
 	return o
 }
 
-func (r *Report) writeJSON(out *bufio.Writer) error {
-	_, unknown := r.unknownSymbols(r.usedFrames())
-	head := r.withTotals(nil, r.totals, r.Health(), r.LeakChecked())
-	if r.options.filtered() {
-		head = head.value("selected_totals", r.withCounters(nil, new(r.total(r.sitesOf(r.memory), r.ledger()))))
+func (j jsonWriter) writeTo(out *bufio.Writer) error {
+	_, unknown := j.health.unknownSymbols(j.health.usedFrames())
+	head := j.withTotals(nil, j.totals, j.Health(), j.LeakChecked())
+	if j.options.filtered() {
+		head = head.value("selected_totals", j.withCounters(nil, new(j.total(j.sitesOf(j.memory), j.ledger()))))
 	}
-	head = withResidence(head, r.Largest())
-	if r.Largest() != nil && !r.Compared {
-		head = head.number("peak_pss", r.PeakPSS())
+	head = withResidence(head, j.Largest())
+	if j.Largest() != nil && !j.Compared {
+		head = head.number("peak_pss", j.PeakPSS())
 	}
-	hasShares := r.LacksShares() == "" && r.options.Group != "thread"
+	hasShares := j.LacksShares() == "" && j.options.Group != "thread"
 	unavailable := map[string]string{}
-	for _, m := range r.measures {
-		if why := r.lacks(m); why != "" {
+	for _, m := range j.measures {
+		if why := j.lacks(m); why != "" {
 			unavailable[m.name] = why
 		}
 	}
-	head = head.value("duration_seconds", r.Duration().Seconds()).value("estimated", r.Estimated).value("incomplete", r.Incomplete).
-		value("compared", r.Compared).value("health", jsonHealth{r.Health(), r.cuts(), unknown}).
-		value("unavailable", unavailable).value("notes", append([]string{}, r.Notes...)).
-		value("unrecorded", append([]profile.Unrecorded{}, r.Unrecorded...)).value("timeline", jsonTimeline(r.timeline())).
-		value("marks", r.jsonMarks())
+	head = head.value("duration_seconds", j.Duration().Seconds()).value("estimated", j.Estimated).value("incomplete", j.Incomplete).
+		value("compared", j.Compared).value("health", jsonHealth{j.Health(), j.health.cuts(), unknown}).
+		value("unavailable", unavailable).value("notes", append([]string{}, j.Notes...)).
+		value("unrecorded", append([]profile.Unrecorded{}, j.Unrecorded...)).value("timeline", jsonTimeline(j.timeline())).
+		value("marks", j.jsonMarks())
 	_, _ = out.Write(head)
 
 	var threads, modules []object
-	for _, process := range r.Processes {
+	for _, process := range j.Processes {
 		for _, t := range process.Threads {
-			threads = append(threads, r.withCounters(object(nil).value("pid", process.PID).value("tid", t.TID).value("name", t.Name), &t.Counters))
+			threads = append(threads, j.withCounters(object(nil).value("pid", process.PID).value("tid", t.TID).value("name", t.Name), &t.Counters))
 		}
 	}
-	for _, m := range r.Modules[1:] {
+	for _, m := range j.Modules[1:] {
 		modules = append(modules, object(nil).value("path", m.Path).value("build_id", hex.EncodeToString([]byte(m.BuildID))))
 	}
 	itself := func(_, o object) object { return o }
-	writeList(out, "processes", r.Processes, r.withProcess)
+	writeList(out, "processes", j.Processes, j.withProcess)
 	writeList(out, "threads", threads, itself)
 	writeList(out, "modules", modules, itself)
-	if r.options.grouped() {
-		writeList(out, "groups", r.topGroups(r.groups(r.sitesOf(r.memory)), r.options.Top), func(o object, g *group) object {
+	if j.options.grouped() {
+		writeList(out, "groups", j.grouper.topGroups(j.grouper.groups(j.sitesOf(j.memory)), j.options.Top), func(o object, g *group) object {
 			o = o.value("name", g.name).value("short", g.shown())
 			if g.members > 0 {
 				o = o.number("processes", int64(g.members))
 			}
 			if hasShares {
-				o = withShares(o, &g.Counters, r.ledger())
+				o = withShares(o, &g.Counters, j.ledger())
 			}
-			return r.withCounters(o, &g.Counters)
+			return j.withCounters(o, &g.Counters)
 		})
 	}
-	frames := make([][]byte, len(r.Frames))
-	writeList(out, "stacks", r.jsonSites(), func(o object, id uint32) object { return r.withStack(o, &r.Sites[id], frames) })
+	frames := make([][]byte, len(j.Frames))
+	writeList(out, "stacks", j.jsonSites(), func(o object, id uint32) object { return j.withStack(o, &j.Sites[id], frames) })
 	_, err := out.WriteString("}\n")
 	return err
 }
 
 // jsonSites ranks each ledger by itself and puts the heap first, so that --top N gives heap stacks.
-func (r *Report) jsonSites() (sites []uint32) {
+func (j jsonWriter) jsonSites() (sites []uint32) {
 	for ledger := range profile.Ledgers {
-		own := r.keep(r.exportedSites(), func(site *profile.Site) bool { return site.Type.Ledger() == ledger })
-		sites = append(sites, r.topSites(own, r.by, r.options.Top)...)
+		own := j.keep(j.exportedSites(), func(site *profile.Site) bool { return site.Type.Ledger() == ledger })
+		sites = append(sites, j.topSites(own, j.by, j.options.Top)...)
 	}
-	if r.options.Top > 0 {
-		sites = sites[:min(len(sites), r.options.Top)]
+	if j.options.Top > 0 {
+		sites = sites[:min(len(sites), j.options.Top)]
 	}
 	return sites
 }
@@ -191,10 +192,10 @@ func writeList[T any](out *bufio.Writer, name string, items []T, build func(obje
 	_ = out.WriteByte(']')
 }
 
-func (r *Report) withProcess(o object, p *profile.Process) object {
+func (j jsonWriter) withProcess(o object, p *profile.Process) object {
 	o = o.value("pid", p.PID).value("name", p.Name).value("title", p.Title).value("command", append([]string{}, p.Command...)).
 		value("arch", p.Arch).value("client", p.Client).value("attached", p.Attached).value("allocator", p.Allocator)
-	o = r.withTotals(o, p.Totals, p.Health, p.LeakChecked)
+	o = j.withTotals(o, p.Totals, p.Health, p.LeakChecked)
 	o = withResidence(o, p)
 	return o.value("health", p.Health).value("size_histogram", append([]int64{}, p.Histogram...)).value("timeline", jsonTimeline(p.Timeline))
 }
@@ -207,20 +208,20 @@ func jsonTimeline(moments []profile.Moment) []jsonMoment {
 	return timeline
 }
 
-func (r *Report) withStack(o object, site *profile.Site, frames [][]byte) object {
-	process := r.Processes[site.Process]
+func (j jsonWriter) withStack(o object, site *profile.Site, frames [][]byte) object {
+	process := j.Processes[site.Process]
 	o = o.word("type", site.Type.String())
-	o = r.withCounters(o.number("pid", int64(process.PID)), &site.Counters)
+	o = j.withCounters(o.number("pid", int64(process.PID)), &site.Counters)
 	if process.Client != profile.StockDaemon && !site.EndUnknown {
 		o = o.word("end", site.End.String())
 	}
 	if site.Tag != "" {
 		o = o.value("tag", site.Tag)
 	}
-	if !r.Lacks.PeakBlocks && !r.Sampled {
+	if !j.Lacks.PeakBlocks && !j.Sampled {
 		o = o.number("peak_allocations", site.PeakAllocations)
 	}
-	if !r.Compared && site.GrowthWasFreed() {
+	if !j.Compared && site.GrowthWasFreed() {
 		o = o.value("growth_freed", true)
 	}
 	if process.Resident != nil && process.Resident.Limited == "" {
@@ -233,10 +234,10 @@ func (r *Report) withStack(o object, site *profile.Site, frames [][]byte) object
 		o = withReachability(o, &site.Counters)
 	}
 	o = append(o.key("frames"), '[')
-	for node := site.Node; node != 0; node = r.Nodes[node].Caller {
-		id := r.Nodes[node].Frame
+	for node := site.Node; node != 0; node = j.Nodes[node].Caller {
+		id := j.Nodes[node].Frame
 		if frames[id] == nil {
-			frames[id] = r.encodeFrame(id)
+			frames[id] = j.encodeFrame(id)
 		}
 		if node != site.Node {
 			o = append(o, ',')
@@ -247,17 +248,49 @@ func (r *Report) withStack(o object, site *profile.Site, frames [][]byte) object
 }
 
 // encodeFrame gives a frame and the calls inlined at it, with commas between.
-func (r *Report) encodeFrame(id uint32) []byte {
-	frame, lines := r.Frames[id], r.Lines(id)
+func (j jsonWriter) encodeFrame(id uint32) []byte {
+	frame, lines := j.Frames[id], j.Lines(id)
 	list := make([]jsonFrame, len(lines))
 	for i, line := range lines {
 		list[i] = jsonFrame{
-			Function: line.Function, Short: line.Short, Module: r.Modules[frame.Module].Path, Address: frame.Address,
+			Function: line.Function, Short: line.Short, Module: j.Modules[frame.Module].Path, Address: frame.Address,
 			Source: line.Source, Line: line.Line, Inlined: i < len(lines)-1, Script: frame.Kind == profile.Script,
 			NoTable: frame.NoTable && i == len(lines)-1,
 		}
 	}
-	list[len(list)-1].Twins = r.twinsOf(id)
+	list[len(list)-1].Twins = j.blame.twinsOf(id)
 	encoded := encode(list)
 	return encoded[1 : len(encoded)-1]
+}
+
+func censusJSON(c *profile.Census) object {
+	o := object(nil).number("total_bytes", c.Total)
+	for class, bytes := range c.Bytes {
+		o = o.number(classes[class].key, bytes)
+	}
+	o = o.number("pss", c.PSS).number("swap", c.Swap).value("seconds", c.Time.Seconds()).value("occasion", c.Occasion).
+		number("live_heap_bytes", c.LiveHeap).number("lazy_free_bytes", c.LazyFree).number("huge_tlb_bytes", c.HugeTLB).number("drift_bytes", c.Drift)
+	if c.Limited != "" {
+		o = o.value("limited", c.Limited)
+	}
+	return o
+}
+
+// withResidence takes a process that may be nil.
+func withResidence(o object, process *profile.Process) object {
+	if process == nil || process.Resident == nil {
+		return o
+	}
+	return o.value("resident", censusJSON(process.Resident)).value("resident_at_peak", censusJSON(process.ResidentAtPeak)).
+		number("highest_rss_bytes", process.HighestRSS)
+}
+
+func withShares(o object, c *profile.Counters, ledger profile.Ledger) object {
+	if ledger != profile.Pools {
+		o = o.number("resident_bytes", c.ResidentBytes)
+	}
+	if ledger == profile.Heap {
+		o = o.number("pinned_bytes", c.PinnedBytes)
+	}
+	return o
 }

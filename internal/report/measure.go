@@ -2,11 +2,8 @@ package report
 
 import (
 	"slices"
-	"time"
 
 	"nativehook/internal/profile"
-	"nativehook/internal/text/bytesize"
-	"nativehook/internal/text/words"
 )
 
 // A measure is what --by ranks by.
@@ -28,8 +25,8 @@ var (
 	byResident = measure{"resident", "Resident", "on pages that were in memory at the last census", "", func(c *profile.Counters) int64 { return c.ResidentBytes }}
 	byPinned   = measure{"pinned", "Pinned", "unused, but kept resident by live blocks on the same pages", "", func(c *profile.Counters) int64 { return c.PinnedBytes }}
 
-	bySamples = measure{"count", "Samples", "", "sample", byCount.value}
-	byPeriod  = measure{"period", "Events", "the sum of the samples' periods", "event", byBytes.value}
+	bySamples = measure{"count", "Samples", "", "sample", func(c *profile.Counters) int64 { return c.Samples }}
+	byPeriod  = measure{"period", "Events", "the sum of the samples' periods", "event", func(c *profile.Counters) int64 { return c.Period }}
 
 	heapMeasures   = []measure{byLeaked, byPeak, byBytes, byCount, byTemp, byGrowth, byLost, byResident, byPinned}
 	sampleMeasures = []measure{bySamples, byPeriod}
@@ -65,42 +62,4 @@ func (r *Report) lacks(m measure) string {
 		return "growth needs allocations in at least three intervals; record for longer, with a smaller statistics_interval, or with --events"
 	}
 	return ""
-}
-
-// amount gives a measure's value with its unit.
-func (r *Report) amount(m measure, n int64) string {
-	if m.unit == "" {
-		return r.bytes(n)
-	}
-	return r.counted(n, m.unit)
-}
-
-func (r *Report) bytes(n int64) string { return r.mark(n) + size(n) }
-
-func (r *Report) counted(n int64, unit string) string { return r.mark(n) + words.Count(n, unit) }
-
-// mark shows that a figure is an estimate or a rise.
-func (r *Report) mark(n int64) (mark string) {
-	if r.Estimated && n != 0 {
-		mark = "~"
-	}
-	if r.Compared && n > 0 {
-		mark += "+"
-	}
-	return mark
-}
-
-func size(n int64) string {
-	if n < 0 {
-		return "-" + bytesize.Format(uint64(-n))
-	}
-	return bytesize.Format(uint64(n))
-}
-
-func duration(d time.Duration) string {
-	precision := time.Microsecond
-	for precision < time.Second && d >= 1000*precision {
-		precision *= 10
-	}
-	return d.Round(precision).String()
 }

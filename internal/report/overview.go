@@ -45,7 +45,7 @@ func (r *Report) Overview() *Overview {
 	for _, missed := range r.Unrecorded {
 		o.Warnings = append(o.Warnings, "not recorded: "+describeUnrecorded(missed)+": "+missed.Reason)
 	}
-	groups, listed := r.groupsByOwnFrames(), map[*group]bool{}
+	groups, listed := r.grouper.groupsByOwnFrames(), map[*group]bool{}
 	for _, m := range []measure{byLeaked, byBytes, byCount} {
 		for _, g := range top(groups, stacksForEachOrder, func(g *group) *profile.Counters { return &g.Counters }, m) {
 			if !listed[g] {
@@ -57,7 +57,7 @@ func (r *Report) Overview() *Overview {
 	return o
 }
 
-func (r *Report) groupsByOwnFrames() (groups []*group) {
+func (r grouper) groupsByOwnFrames() (groups []*group) {
 	const frames = 4
 	type ownFrames [frames]uint32
 	byFrames, byName := map[ownFrames]*group{}, map[string]*group{}
@@ -67,7 +67,7 @@ func (r *Report) groupsByOwnFrames() (groups []*group) {
 		found := 0
 		for node := site.Node; node != 0 && found < frames; node = r.Nodes[node].Caller {
 			frame := r.Nodes[node].Frame
-			if slices.ContainsFunc(r.callsAt(frame), func(c call) bool { return !c.library }) {
+			if slices.ContainsFunc(r.blame.callsAt(frame), func(c call) bool { return !c.library }) {
 				key[found] = frame
 				found++
 			}
@@ -86,16 +86,16 @@ func (r *Report) groupsByOwnFrames() (groups []*group) {
 }
 
 // describeFrames names the own calls at some frames, and gives the first its line.
-func (r *Report) describeFrames(frames []uint32) string {
+func (r grouper) describeFrames(frames []uint32) string {
 	var names []string
 	for _, frame := range frames {
-		for _, c := range r.callsAt(frame) {
+		for _, c := range r.blame.callsAt(frame) {
 			switch {
 			case c.library:
 			case names == nil && c.Source != "":
-				names = append(names, r.nameOf(c)+" "+fileAndLine(c))
+				names = append(names, r.blame.nameOf(c)+" "+fileAndLine(c))
 			default:
-				names = append(names, r.nameOf(c))
+				names = append(names, r.blame.nameOf(c))
 			}
 		}
 	}

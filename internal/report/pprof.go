@@ -15,8 +15,8 @@ import (
 	"nativehook/internal/profile"
 )
 
-func (r *Report) writePprof(out *bufio.Writer) error {
-	result, err := r.Pprof()
+func (b *pprofBuilder) writeTo(out *bufio.Writer) error {
+	result, err := b.build()
 	if err != nil {
 		return err
 	}
@@ -31,47 +31,52 @@ func WritePprof(w io.Writer, p *pprof.Profile) error {
 
 // Pprof returns Go's four heap sample types, or for CPU samples their count and period.
 // A measure that is none of the four is added as a fifth.
-func (r *Report) Pprof() (*pprof.Profile, error) {
+func (r *Report) Pprof() (*pprof.Profile, error) { return newPprofBuilder(r).build() }
+
+func (b *pprofBuilder) build() (*pprof.Profile, error) {
 	result := &pprof.Profile{
 		SampleType: []*pprof.ValueType{
 			{Type: "alloc_objects", Unit: "count"}, {Type: "alloc_space", Unit: "bytes"},
 			{Type: "inuse_objects", Unit: "count"}, {Type: "inuse_space", Unit: "bytes"},
 		},
 		DefaultSampleType: "inuse_space", PeriodType: &pprof.ValueType{Type: "space", Unit: "bytes"}, Period: 1,
-		DurationNanos: r.Duration().Nanoseconds(), Comments: r.Notes,
+		DurationNanos: b.Duration().Nanoseconds(), Comments: b.Notes,
 	}
 	switch {
-	case r.Sampled:
+	case b.Sampled:
 		result.SampleType = []*pprof.ValueType{{Type: "samples", Unit: "count"}, {Type: "period", Unit: "count"}}
 		result.DefaultSampleType = "samples"
 		result.PeriodType = &pprof.ValueType{Type: "samples", Unit: "count"}
-	case r.by.name == byBytes.name:
+	case b.by.name == byBytes.name:
 		result.DefaultSampleType = "alloc_space"
-	case r.by.name == byCount.name:
+	case b.by.name == byCount.name:
 		result.DefaultSampleType = "alloc_objects"
-	case r.by.name != byLeaked.name:
-		result.DefaultSampleType = r.by.name
-		result.SampleType = append(result.SampleType, &pprof.ValueType{Type: r.by.name, Unit: map[bool]string{true: "bytes", false: "count"}[r.by.unit == ""]})
+	case b.by.name != byLeaked.name:
+		result.DefaultSampleType = b.by.name
+		result.SampleType = append(result.SampleType, &pprof.ValueType{Type: b.by.name, Unit: map[bool]string{true: "bytes", false: "count"}[b.by.unit == ""]})
 	}
-	sites := r.topSites(r.sitesOf(r.memory), r.by, r.options.Top)
-	if err := r.limitFrames(sites); err != nil {
+	sites := b.topSites(b.sitesOf(b.memory), b.by, b.options.Top)
+	if err := b.limitFrames(sites); err != nil {
 		return nil, err
 	}
-	b := pprofBuilder{r, result, map[uint32]*pprof.Mapping{}, map[profile.Line]*pprof.Function{}, make([]*pprof.Location, len(r.Frames))}
+	b.result = result
 	var stack []*pprof.Location
 	for _, id := range sites {
-		site := &r.Sites[id]
-		values := []int64{site.Allocations, site.AllocatedBytes, site.LeakedAllocations, site.LeakedBytes, r.by.value(&site.Counters)}
+		site := &b.Sites[id]
+		values := []int64{site.Allocations, site.AllocatedBytes, site.LeakedAllocations, site.LeakedBytes, b.by.value(&site.Counters)}
+		if b.Sampled {
+			values = []int64{site.Samples, site.Period}
+		}
 		sample := &pprof.Sample{Value: values[:len(result.SampleType)]}
 		if site.Tag != "" {
 			sample.Label = map[string][]string{"tag": {site.Tag}}
 		}
-		if len(r.Processes) > 1 {
-			sample.NumLabel = map[string][]int64{"pid": {int64(r.Processes[site.Process].PID)}}
+		if len(b.Processes) > 1 {
+			sample.NumLabel = map[string][]int64{"pid": {int64(b.Processes[site.Process].PID)}}
 		}
 		stack = stack[:0]
-		for node := site.Node; node != 0; node = r.Nodes[node].Caller {
-			stack = append(stack, b.location(r.Nodes[node].Frame))
+		for node := site.Node; node != 0; node = b.Nodes[node].Caller {
+			stack = append(stack, b.location(b.Nodes[node].Frame))
 		}
 		sample.Location = slices.Clone(stack)
 		result.Sample = append(result.Sample, sample)
@@ -80,15 +85,15 @@ func (r *Report) Pprof() (*pprof.Profile, error) {
 }
 
 // limitFrames refuses stacks that would take gigabytes when each is written out whole.
-func (r *Report) limitFrames(sites []uint32) error {
+func (b *pprofBuilder) limitFrames(sites []uint32) error {
 	const mostFrames = 1 << 26
-	depths := profile.Inherit(r.Profile, func(caller, _ uint32) uint32 { return caller + 1 })
+	depths := profile.Inherit(b.Profile, func(caller, _ uint32) uint32 { return caller + 1 })
 	var frames int64
 	for _, id := range sites {
-		frames += int64(depths[r.Sites[id].Node])
+		frames += int64(depths[b.Sites[id].Node])
 	}
 	if frames > mostFrames {
-		return fmt.Errorf("the stacks have %d frames, and %s output holds at most %d; choose fewer with --top or --focus", frames, r.options.Format, mostFrames)
+		return fmt.Errorf("the stacks have %d frames, and %s output holds at most %d; choose fewer with --top or --focus", frames, b.options.Format, mostFrames)
 	}
 	return nil
 }
@@ -99,6 +104,13 @@ type pprofBuilder struct {
 	mappings  map[uint32]*pprof.Mapping
 	functions map[profile.Line]*pprof.Function
 	locations []*pprof.Location
+}
+
+func newPprofBuilder(r *Report) *pprofBuilder {
+	return &pprofBuilder{
+		Report: r, mappings: map[uint32]*pprof.Mapping{}, functions: map[profile.Line]*pprof.Function{},
+		locations: make([]*pprof.Location, len(r.Frames)),
+	}
 }
 
 func (b *pprofBuilder) location(id uint32) *pprof.Location {

@@ -46,7 +46,7 @@ func top[T any](items []T, limit int, counters func(T) *profile.Counters, by mea
 	for i, item := range items {
 		c := counters(item)
 		value := by.value(c)
-		place := rank{tierOf(c, by), max(value, -value), c.AllocatedBytes, i}
+		place := rank{tierOf(c, by), max(value, -value), c.AllocatedBytes + c.Period, i}
 		if floor == nil || compareRanks(place, *floor) < 0 {
 			best = append(best, place)
 		}

@@ -3,11 +3,9 @@
 package report
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -19,7 +17,7 @@ import (
 
 // Options choose what a report shows. Each zero value is the usual choice.
 type Options struct {
-	Format string // text, json, folded, pprof or html
+	Format Format // one of Formats
 	By     string // a measure; without one, text gives an overview
 	Group  string // one of groupings
 	Memory string // heap, mappings, anonymous, file or traced
@@ -39,11 +37,6 @@ type Options struct {
 	Gate CheckOptions
 
 	Title string // what was read, such as the file's name
-}
-
-var writers = map[string]func(*Report, *bufio.Writer) error{
-	"text": (*Report).writeText, "json": (*Report).writeJSON, "folded": (*Report).writeFolded,
-	"pprof": (*Report).writePprof, "html": (*Report).writeHTML,
 }
 
 var memories = map[string][]profile.Type{
@@ -67,8 +60,7 @@ func (o *Options) Check() error {
 		value *string
 		known []string
 	}{
-		{"format", &o.Format, slices.Sorted(maps.Keys(writers))}, {"by", &o.By, append(measureNames, "period")},
-		{"format", &o.Gate.Format, slices.Sorted(maps.Keys(verdictWriters))},
+		{"by", &o.By, append(measureNames, "period")},
 		{"group", &o.Group, groupings}, {"memory", &o.Memory, slices.Sorted(maps.Keys(memories))},
 	} {
 		*option.value = strings.ToLower(*option.value)
@@ -76,12 +68,14 @@ func (o *Options) Check() error {
 			return fmt.Errorf("--%s is one of %s, not %q", option.name, strings.Join(option.known, ", "), *option.value)
 		}
 	}
-	o.Format = cmp.Or(o.Format, "text")
-	o.Gate.Format = cmp.Or(o.Gate.Format, "text")
+	o.Format = cmp.Or(o.Format, Text)
+	o.Gate.Format = cmp.Or(o.Gate.Format, Text)
 	switch {
+	case !slices.Contains(Formats, o.Format) || !slices.Contains(VerdictFormats, o.Gate.Format):
+		return fmt.Errorf("a report is one of %v, and a verdict one of %v", Formats, VerdictFormats)
 	case o.Top < 0 || o.Depth < 0:
 		return errors.New("--top and --depth cannot be negative")
-	case o.grouped() && o.Format != "text" && o.Format != "json":
+	case o.grouped() && o.Format != Text && o.Format != JSON:
 		return fmt.Errorf("--group works with text and json; %s always has whole stacks", o.Format)
 	case o.Group == "thread" && (o.filtered() || cmp.Or(o.Memory, "heap") != "heap" || slices.Contains([]string{"growth", "lost", "resident", "pinned"}, o.By)):
 		return errors.New("threads have heap totals and no stacks, so --group thread excludes --focus, --ignore, --memory, --by growth and --by lost, resident or pinned")
@@ -97,16 +91,19 @@ func (o *Options) filtered() bool { return o.Focus != nil || o.Ignore != nil }
 // A Report is a profile with the options that were checked against it.
 type Report struct {
 	*profile.Profile
-	options    Options
-	measures   []measure // those of this kind of profile
-	by         measure
-	memory     string
-	selected   []uint32 // the sites that pass Focus and Ignore
-	totals     [profile.Ledgers]profile.Counters
-	calls      [][]call        // by frame; see callsAt
-	entries    map[uint32]bool // the frames in which programs begin
-	hasScripts bool
-	sources    map[string][]byte // the source files that were looked for
+	options  Options
+	measures []measure // those of this kind of profile
+	by       measure
+	memory   string
+	selected []uint32 // the sites that pass Focus and Ignore
+	totals   [profile.Ledgers]profile.Counters
+
+	blame    *blame
+	sources  *sources
+	figures  figures
+	grouper  grouper
+	censuses censusReader
+	health   healthCheck
 }
 
 // ledger returns the ledger of the chosen memory.
@@ -119,10 +116,10 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 		return nil, err
 	}
 	r := &Report{Profile: p, options: options, measures: heapMeasures, memory: options.Memory}
-	r.calls = make([][]call, len(p.Frames))
-	r.sources = map[string][]byte{}
-	r.entries = r.findEntryFrames()
-	r.hasScripts = r.findScripts()
+	r.blame = newBlame(p, options)
+	r.sources = &sources{Profile: p, wanted: options.ShowSource, files: map[string][]string{}}
+	r.figures = figures{estimated: p.Estimated, compared: p.Compared}
+	r.grouper, r.censuses, r.health = grouper{r}, censusReader{r}, healthCheck{r}
 	for ledger := range profile.Ledgers {
 		r.totals[ledger] = p.Totals(ledger)
 	}
@@ -145,24 +142,15 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 		return nil, fmt.Errorf("--group thread: %s", p.Lacks.Threads)
 	}
 	r.by = r.measures[i]
-	if p.Sampled && options.By == "" && (options.Format == "text" || options.Format == "html") {
+	if p.Sampled && options.By == "" && (options.Format == Text || options.Format == HTML) {
 		r.by = byPeriod // as perf ranks; the formats for other tools count samples
 	}
 	r.selectSites()
 	if r.memory == "" {
 		r.memory = r.likeliestMemory()
 	}
-	r.noteHealth()
+	r.health.noteHealth()
 	return r, nil
-}
-
-// Write writes the report in the chosen format.
-func (r *Report) Write(w io.Writer) error {
-	out := bufio.NewWriterSize(w, 64<<10)
-	if err := writers[r.options.Format](r, out); err != nil {
-		return err
-	}
-	return out.Flush()
 }
 
 func (r *Report) selectSites() {
@@ -184,26 +172,17 @@ func (r *Report) selectSites() {
 	}
 	if r.options.filtered() {
 		r.Notef("--focus and --ignore kept %s of %s; %s",
-			words.Digits(int64(len(r.selected))), words.Count(int64(len(r.Sites)), "stack"), coverage[r.options.Format])
+			words.Digits(int64(len(r.selected))), words.Count(int64(len(r.Sites)), "stack"), formats[r.options.Format].filtered)
 	}
 }
 
 // hasCounts leaves out resident bytes unless they are asked for. They differ between any two runs, and a window
 // does not limit them, so otherwise they would bring in stacks in which nothing happened.
 func (r *Report) hasCounts(c profile.Counters) bool {
-	if !r.by.isOfCensus() && r.options.Format != "html" {
+	if !r.by.isOfCensus() && r.options.Format != HTML {
 		c.ResidentBytes, c.PinnedBytes = 0, 0
 	}
 	return c != profile.Counters{}
-}
-
-// coverage says, for each format, which of its figures a filter applies to.
-var coverage = map[string]string{
-	"text":   "the figures above the first list cover all stacks, and the lists and budgets only those",
-	"json":   "totals cover all, and selected_totals only those",
-	"folded": "the output has only those",
-	"pprof":  "the output has only those",
-	"html":   "the figures on this page cover only those, except for threads, sizes and the resident size",
 }
 
 // likeliestMemory is the heap, unless that has nothing to show.

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"nativehook/internal/profile"
-	"nativehook/internal/text/words"
 )
 
 // classes describes each class of resident memory.
@@ -43,8 +42,11 @@ func isFarFromHeap(c *profile.Census) bool {
 	return larger-smaller > max(worthExplaining, smaller/2)
 }
 
+// A censusReader says what a census means.
+type censusReader struct{ *Report }
+
 // censusesToShow returns a process's last census, after its largest if that is much larger.
-func (r *Report) censusesToShow(process *profile.Process) []*profile.Census {
+func (r censusReader) censusesToShow(process *profile.Process) []*profile.Census {
 	last, peak := process.Resident, process.ResidentAtPeak
 	if !r.Compared && peak.Total-last.Total > max(worthExplaining/4, last.Total/4) {
 		return []*profile.Census{peak, last}
@@ -53,7 +55,7 @@ func (r *Report) censusesToShow(process *profile.Process) []*profile.Census {
 }
 
 // describeCensus says when a census was taken.
-func (r *Report) describeCensus(process *profile.Process, c *profile.Census) string {
+func (r censusReader) describeCensus(process *profile.Process, c *profile.Census) string {
 	switch {
 	case r.Compared:
 		return "at the last census"
@@ -63,14 +65,6 @@ func (r *Report) describeCensus(process *profile.Process, c *profile.Census) str
 		return "at the " + c.Occasion
 	}
 	return "at the last census, after " + duration(c.Time)
-}
-
-// exact gives bytes that the kernel has counted, which sampling does not make estimates.
-func (r *Report) exact(bytes int64) string {
-	if r.Compared && bytes > 0 {
-		return "+" + size(bytes)
-	}
-	return size(bytes)
 }
 
 // rankedClasses returns the classes that have anything, the largest first.
@@ -86,7 +80,7 @@ func rankedClasses(c *profile.Census) (ranked []profile.Class) {
 }
 
 // findings says in sentences where most of a census is, and what would make it less.
-func (r *Report) findings(process *profile.Process, c *profile.Census) (sentences []string) {
+func (r censusReader) findings(process *profile.Process, c *profile.Census) (sentences []string) {
 	if r.Compared {
 		return nil
 	}
@@ -119,7 +113,7 @@ func (r *Report) findings(process *profile.Process, c *profile.Census) (sentence
 }
 
 // finding returns the rest of a sentence that begins with a class's size.
-func (r *Report) finding(process *profile.Process, c *profile.Census, class profile.Class) string {
+func (r censusReader) finding(process *profile.Process, c *profile.Census, class profile.Class) string {
 	switch class {
 	case profile.LiveBlocks:
 		return "is live blocks" + r.mostFrom(c, class, profile.Malloc) + " (--by resident)"
@@ -158,14 +152,14 @@ type ownLine struct {
 }
 
 // largestOwnLine sums the shares of one type of site by their own frames.
-func (r *Report) largestOwnLine(c *profile.Census, kind profile.Type, weight func(profile.Share) int64) (largest ownLine) {
+func (r censusReader) largestOwnLine(c *profile.Census, kind profile.Type, weight func(profile.Share) int64) (largest ownLine) {
 	const mostShares = 2000 // naming all would read the DWARF of every stack
 	shares := slices.DeleteFunc(slices.Clone(c.Shares), func(s profile.Share) bool { return r.Sites[s.Site].Type != kind })
 	slices.SortStableFunc(shares, func(a, b profile.Share) int { return cmp.Compare(weight(b), weight(a)) })
 	sums := map[string]profile.Share{}
 	for _, share := range shares[:min(len(shares), mostShares)] {
-		own := r.ownCall(r.Sites[share.Site].Node)
-		name := r.nameOf(own)
+		own := r.blame.ownCall(r.Sites[share.Site].Node)
+		name := r.blame.nameOf(own)
 		if own.Source != "" {
 			name += " (" + fileAndLine(own) + ")"
 		}
@@ -180,7 +174,7 @@ func (r *Report) largestOwnLine(c *profile.Census, kind profile.Type, weight fun
 
 func isNearlyAll(part, whole int64) bool { return part >= whole-whole/50 }
 
-func (r *Report) mostFrom(c *profile.Census, class profile.Class, kind profile.Type) string {
+func (r censusReader) mostFrom(c *profile.Census, class profile.Class, kind profile.Type) string {
 	line := r.largestOwnLine(c, kind, func(s profile.Share) int64 { return s.Resident })
 	if line.name == "" {
 		return ""
@@ -191,7 +185,7 @@ func (r *Report) mostFrom(c *profile.Census, class profile.Class, kind profile.T
 	return fmt.Sprintf(", %s of it from %s", size(line.Resident), line.name)
 }
 
-func (r *Report) pinnedFinding(c *profile.Census) string {
+func (r censusReader) pinnedFinding(c *profile.Census) string {
 	const advice = "; free those too, or give blocks that live long a pool of their own (--by pinned)"
 	line := r.largestOwnLine(c, profile.Malloc, func(s profile.Share) int64 { return s.Pinned })
 	switch {
@@ -201,27 +195,4 @@ func (r *Report) pinnedFinding(c *profile.Census) string {
 		return fmt.Sprintf("is kept resident by %s of blocks from %s%s", size(line.Resident), line.name, advice)
 	}
 	return fmt.Sprintf("is kept resident by scattered blocks, %s of it by %s of blocks from %s%s", size(line.Pinned), size(line.Resident), line.name, advice)
-}
-
-// noteShares says what --by resident and --by pinned cover.
-func (r *Report) noteShares() {
-	if !r.by.isOfCensus() {
-		return
-	}
-	if r.Estimated {
-		r.Notef("resident bytes are those of the sampled blocks alone, and are not scaled up")
-	}
-	var lacking int64
-	for _, process := range r.Processes {
-		c := process.Resident
-		if c == nil || c.Limited != "" || r.by.name == byPinned.name && c.Bytes[profile.EarlierHeap] > 0 {
-			lacking++
-		}
-	}
-	if lacking > 0 {
-		r.Notef("%s bytes are not known for %s", r.by.name, words.Count(lacking, "process"))
-	}
-	if len(r.Processes) > 1 {
-		r.Notef("each process counts as at its own last census, and a page that several share counts for each")
-	}
 }

@@ -1,13 +1,14 @@
 package report
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"nativehook/internal/mapped"
+	"nativehook/internal/profile"
+	"nativehook/internal/text/decode"
 	"nativehook/internal/text/layout"
 )
 
@@ -21,32 +22,34 @@ const (
 	maxSourceWidth = 200
 )
 
+// sources has the lines of the source files that were looked for.
+type sources struct {
+	*profile.Profile
+	wanted bool
+	files  map[string][]string
+}
+
 // sourceOf returns the text of a call's line, or "" if that is not wanted or not at hand.
-func (r *Report) sourceOf(c call) string {
-	if !r.options.ShowSource || c.Source == "" || c.Line.Line < 1 {
+func (s *sources) sourceOf(c call) string {
+	if !s.wanted || c.Source == "" || c.Line.Line < 1 {
 		return ""
 	}
-	module, path := r.moduleOf(c.frame).Path, c.Source
+	module, path := s.Modules[s.Frames[c.frame].Module].Path, c.Source
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(module), path)
 	}
-	text, read := r.sources[path]
+	lines, read := s.files[path]
 	if !read {
-		text = readSource(path)
-		r.sources[path] = text
-		if text != nil && isNewer(path, module) {
-			r.Notef("%s has changed since %s was built, so the lines shown from it may be the wrong ones", path, filepath.Base(module))
+		lines = slices.Collect(strings.Lines(decode.Text(readSource(path))))
+		s.files[path] = lines
+		if lines != nil && isNewer(path, module) {
+			s.Notef("%s has changed since %s was built, so the lines shown from it may be the wrong ones", path, filepath.Base(module))
 		}
 	}
-	number := 0
-	for line := range bytes.Lines(text) {
-		number++
-		if number == c.Line.Line {
-			words := strings.Fields(strings.TrimPrefix(string(line), "\uFEFF"))
-			return layout.Elide(strings.Join(words, " "), maxSourceWidth)
-		}
+	if c.Line.Line > len(lines) {
+		return ""
 	}
-	return ""
+	return layout.Elide(strings.Join(strings.Fields(lines[c.Line.Line-1]), " "), maxSourceWidth)
 }
 
 func readSource(path string) []byte {

@@ -18,13 +18,16 @@ const (
 	listedUnrecorded              = 10
 )
 
-func (r *Report) writeText(out *bufio.Writer) error {
+// A textReport chooses the parts of the text, and has a printer write each.
+type textReport struct{ *Report }
+
+func (r textReport) writeTo(out *bufio.Writer) error {
 	t, sites := r.newTextWriter(out), r.sitesOf(r.memory)
-	t.summary()
+	summaryPrinter{t}.summary()
 	var families []*family
 	if len(r.Processes) > 1 && r.options.Group != "process" {
 		families = t.rankedFamilies(sites)
-		t.familyTable(families)
+		tablePrinter{t}.familyTable(families)
 	}
 	if !r.options.grouped() && (r.options.By == "" || r.by.isOfCensus()) {
 		t.explainResident(r.Largest(), r.by.isOfCensus())
@@ -32,9 +35,9 @@ func (r *Report) writeText(out *bufio.Writer) error {
 	switch {
 	case len(r.Sites) == 0:
 	case r.options.grouped():
-		t.groupTable(sites)
+		tablePrinter{t}.groupTable(sites)
 	case r.options.By != "" || r.Sampled:
-		t.section(section{by: r.by, memory: r.memory, sites: sites, stacks: rankedStacks, depth: rankedDepth, namesProcesses: true})
+		sectionPrinter{t}.section(section{by: r.by, memory: r.memory, sites: sites, stacks: rankedStacks, depth: rankedDepth, namesProcesses: true})
 	case len(r.Processes) > 1:
 		t.eachFamily(families)
 	default:
@@ -75,7 +78,7 @@ func (t textWriter) overview(sites []uint32) {
 	for _, m := range []measure{byLost, t.measures[0], byPeak, byGrowth} {
 		why := t.lacks(m)
 		if why == "" {
-			t.section(section{by: m, memory: t.memory, sites: sites, stacks: overviewStacks, depth: overviewDepth})
+			sectionPrinter{t}.section(section{by: m, memory: t.memory, sites: sites, stacks: overviewStacks, depth: overviewDepth})
 		} else if m.name == byGrowth.name {
 			t.blank()
 			t.linef(faint, "Growth: not known; %s", why)
@@ -93,7 +96,7 @@ func (t textWriter) otherMemory() {
 			s.sites = t.sitesOf(s.memory)
 			s.stacks = overviewStacks
 			s.depth = overviewDepth
-			t.section(s)
+			sectionPrinter{t}.section(s)
 		}
 	}
 }
@@ -105,22 +108,6 @@ func (t textWriter) rankedFamilies(sites []uint32) []*family {
 		by = measure{value: func(c *profile.Counters) int64 { return max(c.PeakBytes, c.LeakedBytes) }}
 	}
 	return top(t.families(sites, t.ledger(), label), 0, func(f *family) *profile.Counters { return &f.Counters }, by)
-}
-
-func (t textWriter) familyTable(families []*family) {
-	var groups []*group
-	var total int64
-	for _, f := range families {
-		total += t.by.value(&f.Counters)
-		if len(groups) < listedFamilies {
-			groups = append(groups, &group{name: t.describeFamily(f), Counters: f.Counters})
-		}
-	}
-	t.blank()
-	t.table("process", groups, total)
-	if rest := len(families) - len(groups); rest > 0 {
-		t.linef(faint, "     and %d more (--group process --top N)", rest)
-	}
 }
 
 // eachFamily gives an overview of the families that have at least a twentieth of the leaks or of the peak.

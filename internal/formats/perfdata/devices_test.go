@@ -61,7 +61,7 @@ func TestRecordingsFromDevices(t *testing.T) {
 						}
 					}
 				})
-				if got := p.Totals(profile.Heap); got.Allocations != event.Samples || got.AllocatedBytes != event.PeriodSum || p.Incomplete {
+				if got := p.Totals(profile.Heap); got.Samples != event.Samples || got.Period != event.PeriodSum || p.Incomplete {
 					t.Errorf("event %d: %+v, want %+v; notes %q", i, got, event, p.Notes)
 				}
 				if i == 0 {
@@ -87,8 +87,8 @@ func checkTopSelf(t *testing.T, p *profile.Profile, top []expectedTotals) {
 				got.Add(site.Counters)
 			}
 		}
-		if got.Allocations != want.Samples || want.PeriodSum != 0 && got.AllocatedBytes != want.PeriodSum {
-			t.Errorf("%d samples of period %d, want %+v", got.Allocations, got.AllocatedBytes, want)
+		if got.Samples != want.Samples || want.PeriodSum != 0 && got.Period != want.PeriodSum {
+			t.Errorf("%d samples of period %d, want %+v", got.Samples, got.Period, want)
 		}
 	}
 }
@@ -101,7 +101,7 @@ func checkFolded(t *testing.T, p *profile.Profile, path string) {
 	names := profile.Inherit(p, func(caller string, frame uint32) string { return caller + ";" + p.Frames[frame].Function })
 	counts := map[string]int64{}
 	for _, site := range p.Sites {
-		counts[names[site.Node][1:]] += site.Allocations
+		counts[names[site.Node][1:]] += site.Samples
 	}
 	var got []string
 	for stack, count := range counts {

@@ -145,7 +145,7 @@ func TestMappingsFollowTimeForkAndExec(t *testing.T) {
 	p := expectStacks(t, linuxRecording().bytes(), Options{}, linuxStacks...)
 	var got []string
 	for _, process := range p.Processes {
-		got = append(got, fmt.Sprint(process.PID, process.Name, process.Totals[profile.Heap].AllocatedBytes))
+		got = append(got, fmt.Sprint(process.PID, process.Name, process.Totals[profile.Heap].Period))
 	}
 	if want := []string{"7shell20", "8shell10", "8child10"}; !slices.Equal(got, want) || p.Health().LostEvents != 42 {
 		t.Errorf("processes %q with %d lost, want %q with 42", got, p.Health().LostEvents, want)
@@ -333,8 +333,8 @@ func analyse(t rapid.TB, data []byte) {
 		return
 	}
 	if slices.ContainsFunc(a.profile.Sites, func(site profile.Site) bool { return site.Node == 0 }) ||
-		uint64(a.profile.Totals(profile.Heap).Allocations)+a.damaged < a.event.samples {
-		t.Fatalf("of %d samples, %d are counted and %d damaged", a.event.samples, a.profile.Totals(profile.Heap).Allocations, a.damaged)
+		uint64(a.profile.Totals(profile.Heap).Samples)+a.damaged < a.event.samples {
+		t.Fatalf("of %d samples, %d are counted and %d damaged", a.event.samples, a.profile.Totals(profile.Heap).Samples, a.damaged)
 	}
 }
 

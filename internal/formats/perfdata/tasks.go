@@ -193,7 +193,7 @@ func (a *analysis) count(p *process, s *sample, key profile.SiteKey) {
 	if a.arch != nil {
 		p.recorded.Arch = p.space.Arch().Name
 	}
-	thread.Add(profile.Counters{Allocations: 1, AllocatedBytes: int64(s.period)})
+	thread.Add(profile.Counters{Samples: 1, Period: int64(s.period)})
 	key.Process = p.index
 	a.profile.AddSample(key, int64(s.period))
 }

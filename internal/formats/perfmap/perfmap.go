@@ -26,8 +26,8 @@ const (
 	longestName = 1 << 10
 )
 
-// ErrTooLarge says that the rest of a map was not read.
-var ErrTooLarge = fmt.Errorf("it has more than %d MiB or %d functions", largestFile>>20, mostEntries)
+// errTooLarge says that the rest of a map was not read.
+var errTooLarge = fmt.Errorf("it has more than %d MiB or %d functions", largestFile>>20, mostEntries)
 
 // Path returns where the process with this number, in its own namespace, has its map.
 func Path(pid int) string { return fmt.Sprintf("/tmp/perf-%d.map", pid) }
@@ -58,7 +58,7 @@ func (m *Map) Update(file io.ReaderAt) (replaced []Entry, err error) {
 		length += len(line)
 		switch {
 		case m.read+int64(length) > largestFile, m.entries.Len() >= mostEntries:
-			return replaced, ErrTooLarge
+			return replaced, errTooLarge
 		case errors.Is(err, bufio.ErrBufferFull):
 			continue
 		case errors.Is(err, io.EOF): // the last line may be half written

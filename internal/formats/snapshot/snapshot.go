@@ -88,7 +88,7 @@ func (s *Snapshot) setRegisters(text []byte, open func(unwind.Mapping) *elf.File
 	for name, value := range saved.Regs {
 		values[strings.ToLower(name)] = value
 	}
-	for _, name := range RegisterNames(arch) {
+	for _, name := range registerNames(arch) {
 		value, ok := values[name]
 		if !ok {
 			return fmt.Errorf("register %s is missing", name)
@@ -108,8 +108,8 @@ func (s *Snapshot) setRegisters(text []byte, open func(unwind.Mapping) *elf.File
 	return nil
 }
 
-// RegisterNames returns the keys of regs.json in DWARF's order.
-func RegisterNames(arch *unwind.Arch) []string {
+// registerNames returns the keys of regs.json in DWARF's order.
+func registerNames(arch *unwind.Arch) []string {
 	numbered := func(prefix string, from, to int) (names []string) {
 		for i := from; i <= to; i++ {
 			names = append(names, prefix+strconv.Itoa(i))

@@ -58,19 +58,19 @@ type Place struct {
 
 // A Process is one address space.
 type Process struct {
-	PID       int32    `json:"pid"`
-	Name      string   `json:"name"`   // unique
-	Family    string   `json:"family"` // its program and title
-	Threads   []Thread `json:"threads"`
-	Histogram []int64  `json:"histogram"` // heap allocations by the bit length of their size
-	RSS       Span     `json:"rss"`
-	Censuses  []Census `json:"censuses"`
+	PID       int32         `json:"pid"`
+	Name      string        `json:"name"`   // unique
+	Family    string        `json:"family"` // its program and title
+	Threads   []Thread      `json:"threads"`
+	Histogram []int64       `json:"histogram"` // heap allocations by the bit length of their size
+	RSS       Span          `json:"rss"`
+	Censuses  []ResidentBar `json:"censuses"`
 	// Ended is the time at which it ended, if its survivors then are known, and otherwise 0.
 	Ended float64 `json:"ended"`
 }
 
-// A Census accounts for a process's resident memory at one time.
-type Census struct {
+// A ResidentBar shows one census of a process's resident memory.
+type ResidentBar struct {
 	When     string   `json:"when"`
 	Total    int64    `json:"total"`
 	Classes  []Class  `json:"classes"`

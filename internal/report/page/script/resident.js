@@ -17,7 +17,7 @@ const classGraphs = {
   mapping_bytes: {memory: 'mappings', measure: 'resident'},
 };
 
-/** @param {Census} census Rises and falls both take room. */
+/** @param {ResidentBar} census Rises and falls both take room. */
 const censusWeight = ({classes}) => classes.reduce((weight, {bytes}) => weight + Math.abs(bytes), 0);
 
 /** @param {Process} process */
@@ -54,7 +54,7 @@ export function drawResident({chosen}) {
 const residentAmount = (bytes) => (data.compared && bytes > 0 ? '+' : '') + formatBytes(bytes);
 
 /**
- * @param {Census} census
+ * @param {ResidentBar} census
  * @param {number} fullWidth In bytes.
  */
 function censusBar(census, fullWidth) {
@@ -68,7 +68,7 @@ function censusBar(census, fullWidth) {
 /**
  * Returns a class's entry in the legend, as a button if it has a flame graph.
  * @param {Class} part
- * @param {Census} census
+ * @param {ResidentBar} census
  */
 function classKey({key, title, bytes}, census) {
   const label = [swatch(classColours[key]), `${title} `, element('b', {}, residentAmount(bytes)), ' ', quiet(formatShare(bytes, census.total))];

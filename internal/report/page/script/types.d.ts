@@ -26,8 +26,8 @@ interface Data {
 interface Mark { name: string; seconds: number; processes: number[] }
 interface Measure { name: string; title: string; meaning: string; unit: string }
 interface Place { function: number; wholeName?: string; module?: string; file?: string; line?: number; source?: string; library?: boolean }
-interface Process { pid: number; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span; censuses: Census[]; ended: number }
-interface Census { when: string; total: number; classes: Class[]; findings: string[]; leads: boolean }
+interface Process { pid: number; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span; censuses: ResidentBar[]; ended: number }
+interface ResidentBar { when: string; total: number; classes: Class[]; findings: string[]; leads: boolean }
 interface Class { key: string; title: string; bytes: number }
 interface Thread { name: string; values: number[] }
 interface Span { first: number; values: number[] }

@@ -27,7 +27,10 @@ type entry struct {
 	growthRate    float64 // bytes a second
 }
 
-func (t textWriter) section(s section) {
+// A sectionPrinter writes sections.
+type sectionPrinter struct{ textWriter }
+
+func (t sectionPrinter) section(s section) {
 	m := s.by
 	sites := t.keep(s.sites, func(site *profile.Site) bool { return m.value(&site.Counters) != 0 })
 	total := m.value(new(t.sum(sites)))
@@ -49,12 +52,12 @@ func (t textWriter) section(s section) {
 	for i, e := range shown {
 		value := m.value(&e.sum)
 		rest -= value
-		headline := t.amount(m, value)
-		if share := t.share(value, total); share != "" {
+		headline := t.figures.amount(m, value)
+		if share := t.figures.share(value, total); share != "" {
 			headline += " (" + share + ")"
 		}
 		t.linef(plain, "%3d. %s", i+1, strings.Join(append([]string{headline}, t.details(s, e)...), ", "))
-		rows := t.stackRows(e.Site, cmp.Or(t.options.Depth, s.depth))
+		rows := stackPrinter{t.textWriter}.stackRows(e.Site, cmp.Or(t.options.Depth, s.depth))
 		twin := slices.IndexFunc(printed, func(other [][]span) bool { return slices.EqualFunc(other, rows, slices.Equal) })
 		if len(printed) < rankedStacks {
 			printed = append(printed, rows)
@@ -68,27 +71,27 @@ func (t textWriter) section(s section) {
 		}
 	}
 	if more := int64(count - len(shown)); more > 0 {
-		t.linef(faint, "     and %s in %s (--by %s --top N)", t.amount(m, rest), words.Count(more, "more stack"), m.name)
+		t.linef(faint, "     and %s in %s (--by %s --top N)", t.figures.amount(m, rest), words.Count(more, "more stack"), m.name)
 	}
 }
 
 // topEntries returns the first entries by a measure, and how many there are in all.
-func (r *Report) topEntries(sites []uint32, by measure, limit int) (entries []*entry, count int) {
+func (t sectionPrinter) topEntries(sites []uint32, by measure, limit int) (entries []*entry, count int) {
 	count = len(sites)
-	if len(r.Processes) == 1 { // nothing is summed, so only the top sites need entries
-		sites = r.topSites(sites, by, limit)
+	if len(t.Processes) == 1 { // nothing is summed, so only the top sites need entries
+		sites = t.topSites(sites, by, limit)
 	}
 	type key struct {
 		profile.SiteKey
 		label string
 	}
-	labels := make([]string, len(r.Processes))
-	for i, process := range r.Processes {
+	labels := make([]string, len(t.Processes))
+	for i, process := range t.Processes {
 		labels[i] = label(process)
 	}
 	byKey := map[key]*entry{}
 	for _, id := range sites {
-		site := &r.Sites[id]
+		site := &t.Sites[id]
 		k := key{site.SiteKey, labels[site.Process]}
 		k.Process = 0
 		e := byKey[k]
@@ -101,7 +104,7 @@ func (r *Report) topEntries(sites []uint32, by measure, limit int) (entries []*e
 		}
 		e.sum.Add(site.Counters)
 		e.processes++
-		if span := r.Processes[site.Process].GrowthSpan; span > 0 {
+		if span := t.Processes[site.Process].GrowthSpan; span > 0 {
 			e.growthRate += float64(site.GrowthBytes) / span.Seconds()
 		}
 	}
@@ -118,21 +121,14 @@ func (t textWriter) heading(m measure, memory string, total int64) {
 	case total == 0 && !t.Compared:
 		t.linef(bold, "%s: none", title)
 	case m.meaning == "":
-		t.linef(bold, "%s: %s", title, t.amount(m, total))
+		t.linef(bold, "%s: %s", title, t.figures.amount(m, total))
 	default:
-		t.linef(bold, "%s: %s, %s", title, t.amount(m, total), m.meaning)
+		t.linef(bold, "%s: %s, %s", title, t.figures.amount(m, total), m.meaning)
 	}
-}
-
-func (t textWriter) share(part, whole int64) string {
-	if t.Compared || whole == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(whole))
 }
 
 // details returns what an entry's first line says after its amount.
-func (t textWriter) details(s section, e *entry) []string {
+func (t sectionPrinter) details(s section, e *entry) []string {
 	details := t.counterDetails(s.by, e)
 	if e.Tag != "" {
 		details = append(details, "["+e.Tag+"]")
@@ -152,41 +148,41 @@ func (t textWriter) details(s section, e *entry) []string {
 	return details
 }
 
-func (t textWriter) counterDetails(m measure, e *entry) []string {
+func (t sectionPrinter) counterDetails(m measure, e *entry) []string {
 	c := e.sum
 	switch {
 	case t.Sampled && m.name == byPeriod.name:
-		return []string{t.counted(c.Allocations, "sample")}
+		return []string{t.figures.counted(c.Samples, "sample")}
 	case t.Sampled:
 		return nil
 	case m.name == byLeaked.name || m.name == byLost.name:
-		blocks := t.counted(c.LeakedAllocations, "block")
+		blocks := t.figures.counted(c.LeakedAllocations, "block")
 		if !t.Compared {
-			blocks += " of " + t.mark(c.Allocations) + words.Digits(c.Allocations) + " allocated"
+			blocks += " of " + t.figures.mark(c.Allocations) + words.Digits(c.Allocations) + " allocated"
 		}
 		return append([]string{blocks}, t.reachability(c, false)...)
 	case m.name == byPeak.name && t.Lacks.PeakBlocks:
 		return nil
 	case m.name == byPeak.name:
-		return []string{t.counted(c.PeakAllocations, "block")}
+		return []string{t.figures.counted(c.PeakAllocations, "block")}
 	case m.name == byGrowth.name && !t.Compared:
-		outcome := t.bytes(c.LeakedBytes) + " left at the end"
+		outcome := t.figures.bytes(c.LeakedBytes) + " left at the end"
 		if c.GrowthWasFreed() {
-			outcome = "freed by the end (" + t.bytes(c.LeakedBytes) + " left)"
+			outcome = "freed by the end (" + t.figures.bytes(c.LeakedBytes) + " left)"
 		}
 		return []string{size(int64(e.growthRate)) + "/s", outcome}
 	case m.isOfCensus():
-		return []string{t.bytes(c.LeakedBytes) + " live in " + t.counted(c.LeakedAllocations, "block")}
+		return []string{t.figures.bytes(c.LeakedBytes) + " live in " + t.figures.counted(c.LeakedAllocations, "block")}
 	case m.unit == "":
-		return []string{t.counted(c.Allocations, "allocation")}
+		return []string{t.figures.counted(c.Allocations, "allocation")}
 	}
-	return []string{t.bytes(c.AllocatedBytes) + " allocated"}
+	return []string{t.figures.bytes(c.AllocatedBytes) + " allocated"}
 }
 
 func (t textWriter) reachability(c profile.Counters, all bool) (parts []string) {
 	for i, bytes := range []int64{c.LostBytes, c.IndirectlyLostBytes, c.ReachableBytes} {
 		if all || bytes != 0 {
-			parts = append(parts, t.bytes(bytes)+[]string{" lost", " indirectly lost", " still reachable"}[i])
+			parts = append(parts, t.figures.bytes(bytes)+[]string{" lost", " indirectly lost", " still reachable"}[i])
 		}
 	}
 	return parts

@@ -19,21 +19,21 @@ var (
 	cgoNames = regexp.MustCompile(`^runtime\.|^_cgo_|\._Cfunc_|\._cgo_cmalloc|^x_cgo_`)
 )
 
-func (r *Report) findScripts() bool {
-	return slices.ContainsFunc(r.Frames, func(f profile.Frame) bool { return f.Kind == profile.Script })
+func (b *blame) findScripts() bool {
+	return slices.ContainsFunc(b.Frames, func(f profile.Frame) bool { return f.Kind == profile.Script })
 }
 
 // isInterpreter reports a frame that only runs a script: the runtime's own code, compiled or generated.
-func (r *Report) isInterpreter(frame uint32) bool {
-	if !r.hasScripts || r.Frames[frame].Kind == profile.Script {
+func (b *blame) isInterpreter(frame uint32) bool {
+	if !b.hasScripts || b.Frames[frame].Kind == profile.Script {
 		return false
 	}
-	return r.Frames[frame].Module == 0 || runtimes.Of(r.moduleOf(frame).Path).Name != ""
+	return b.Frames[frame].Module == 0 || runtimes.Of(b.moduleOf(frame).Path).Name != ""
 }
 
-func (r *Report) isScriptLibrary(c call) bool {
-	if !r.hasScripts {
+func (b *blame) isScriptLibrary(c call) bool {
+	if !b.hasScripts {
 		return false
 	}
-	return r.isInterpreter(c.frame) || packagePlaces.MatchString(r.moduleOf(c.frame).Path) || javaPackages.MatchString(c.Function)
+	return b.isInterpreter(c.frame) || packagePlaces.MatchString(b.moduleOf(c.frame).Path) || javaPackages.MatchString(c.Function)
 }

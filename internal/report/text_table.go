@@ -9,8 +9,11 @@ import (
 	"nativehook/internal/text/words"
 )
 
-func (t textWriter) groupTable(sites []uint32) {
-	groups, total := t.groups(sites), int64(0)
+// A tablePrinter writes groups, a row for each.
+type tablePrinter struct{ textWriter }
+
+func (t tablePrinter) groupTable(sites []uint32) {
+	groups, total := t.grouper.groups(sites), int64(0)
 	if t.options.By != "" {
 		groups = slices.DeleteFunc(groups, func(g *group) bool { return t.by.value(&g.Counters) == 0 })
 	}
@@ -21,7 +24,7 @@ func (t textWriter) groupTable(sites []uint32) {
 		total = t.peakOf(sites, t.ledger()).Bytes
 	}
 	t.heading(t.by, t.memory, total)
-	shown := t.topGroups(groups, cmp.Or(t.options.Top, rankedGroups))
+	shown := t.grouper.topGroups(groups, cmp.Or(t.options.Top, rankedGroups))
 	if len(shown) > 0 {
 		t.table(t.options.Group, shown, total)
 	}
@@ -32,7 +35,7 @@ func (t textWriter) groupTable(sites []uint32) {
 
 // table prints a row for each group. The measure that ranks them comes first, and then as many of
 // the others as leave room for the names.
-func (t textWriter) table(what string, groups []*group, total int64) {
+func (t tablePrinter) table(what string, groups []*group, total int64) {
 	const mostForNames = 44
 	shares := []string{""}
 	names := []string{what}
@@ -42,7 +45,7 @@ func (t textWriter) table(what string, groups []*group, total int64) {
 		if t.by.name == byGrowth.name && !t.Compared && g.GrowthWasFreed() {
 			name += "  (freed by the end)"
 		}
-		shares = append(shares, t.share(t.by.value(&g.Counters), total))
+		shares = append(shares, t.figures.share(t.by.value(&g.Counters), total))
 		names = append(names, name)
 		nameWidth = max(nameWidth, min(layout.Width(name), mostForNames))
 	}
@@ -76,13 +79,13 @@ func (t textWriter) table(what string, groups []*group, total int64) {
 const columnGap = "  "
 
 // column returns a measure's name and its value for each group.
-func (t textWriter) column(m measure, groups []*group) []string {
+func (t tablePrinter) column(m measure, groups []*group) []string {
 	cells := []string{m.name}
 	for _, g := range groups {
 		if n := m.value(&g.Counters); m.unit == "" {
-			cells = append(cells, t.bytes(n))
+			cells = append(cells, t.figures.bytes(n))
 		} else {
-			cells = append(cells, t.mark(n)+words.Digits(n))
+			cells = append(cells, t.figures.mark(n)+words.Digits(n))
 		}
 	}
 	return alignRight(cells)
@@ -97,4 +100,20 @@ func alignRight(cells []string) []string {
 		cells[i] = fmt.Sprintf("%s%*s", columnGap, width, cell)
 	}
 	return cells
+}
+
+func (t tablePrinter) familyTable(families []*family) {
+	var groups []*group
+	var total int64
+	for _, f := range families {
+		total += t.by.value(&f.Counters)
+		if len(groups) < listedFamilies {
+			groups = append(groups, &group{name: t.describeFamily(f), Counters: f.Counters})
+		}
+	}
+	t.blank()
+	t.table("process", groups, total)
+	if rest := len(families) - len(groups); rest > 0 {
+		t.linef(faint, "     and %d more (--group process --top N)", rest)
+	}
 }

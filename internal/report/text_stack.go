@@ -17,18 +17,21 @@ const (
 	detailIndent = frameIndent + "  "
 )
 
+// A stackPrinter turns a stack into rows of text.
+type stackPrinter struct{ textWriter }
+
 // stackRows gives a stack as text. It begins at the own frame, with its source line and one line
 // for the calls inside it. Unless a depth was asked for, it leaves out the start-up code, and gives
 // each later run of library calls one line.
-func (t textWriter) stackRows(site *profile.Site, depth int) (rows [][]span) {
-	calls := t.callsOf(site.Node)
+func (t stackPrinter) stackRows(site *profile.Site, depth int) (rows [][]span) {
+	calls := t.blame.callsOf(site.Node)
 	own := slices.IndexFunc(calls, func(c call) bool { return !c.library })
 	brief := t.options.Depth == 0 && own >= 0
 	inside, outside := calls[:max(own, 0)], calls[max(own, 0):]
 	reachesMain := false
 	if brief {
 		outside, reachesMain = t.withoutStartUp(outside)
-		outside = slices.DeleteFunc(outside, func(c call) bool { return t.isInterpreter(c.frame) })
+		outside = slices.DeleteFunc(outside, func(c call) bool { return t.blame.isInterpreter(c.frame) })
 	}
 	if len(calls) == 0 {
 		rows = append(rows, []span{{plain, frameIndent + noStack}})
@@ -66,7 +69,7 @@ func runLength(calls []call, belongs func(call) bool) (length int) {
 }
 
 // withoutStartUp drops what lies outside main, or outside a thread's first function. The calls begin with an own frame.
-func (t textWriter) withoutStartUp(calls []call) (kept []call, reachesMain bool) {
+func (t stackPrinter) withoutStartUp(calls []call) (kept []call, reachesMain bool) {
 	for i, c := range calls {
 		if c.Short == "main" && t.Frames[c.frame].Kind != profile.Script {
 			calls, reachesMain = calls[:i+1], true
@@ -83,8 +86,8 @@ func (t textWriter) withoutStartUp(calls []call) (kept []call, reachesMain bool)
 	return calls, reachesMain
 }
 
-func (t textWriter) ownDetails(own call, inside []call) (rows [][]span) {
-	if text := t.sourceOf(own); text != "" {
+func (t stackPrinter) ownDetails(own call, inside []call) (rows [][]span) {
+	if text := t.sources.sourceOf(own); text != "" {
 		rows = append(rows, []span{{faint, fmt.Sprintf("%s%d | ", detailIndent, own.Line.Line)}, {green, text}})
 	}
 	if len(inside) > 0 {
@@ -94,11 +97,11 @@ func (t textWriter) ownDetails(own call, inside []call) (rows [][]span) {
 }
 
 // foldedRow names library calls from the outermost inwards, with as many of them as fit.
-func (t textWriter) foldedRow(calls []call) []span {
+func (t stackPrinter) foldedRow(calls []call) []span {
 	const prefix, arrow = detailIndent + "via ", " > "
 	var names []string
 	for _, c := range slices.Backward(calls) {
-		names = append(names, t.nameOf(c))
+		names = append(names, t.blame.nameOf(c))
 	}
 	names = slices.Compact(names)
 	text := strings.Join(names, arrow)
@@ -108,18 +111,18 @@ func (t textWriter) foldedRow(calls []call) []span {
 	return []span{{faint, prefix}, {faint, text}}
 }
 
-func (t textWriter) callRow(c call, repeats int, isOwn bool) []span {
-	row := []span{{plain, frameIndent}, {plain, t.nameOf(c)}}
+func (t stackPrinter) callRow(c call, repeats int, isOwn bool) []span {
+	row := []span{{plain, frameIndent}, {plain, t.blame.nameOf(c)}}
 	if isOwn {
 		row[1].style = bold
 	}
-	if twins := t.twinsOf(c.frame); len(twins) > 0 && !c.inlined {
+	if twins := t.blame.twinsOf(c.frame); len(twins) > 0 && !c.inlined {
 		row = append(row, span{yellow, " or " + strings.Join(twins, " or ")})
 	}
 	if c.Source != "" {
 		row = append(row, span{cyan, "  " + fileAndLine(c)})
 	}
-	frame, module := t.Frames[c.frame], t.moduleOf(c.frame).Name()
+	frame, module := t.Frames[c.frame], t.blame.moduleOf(c.frame).Name()
 	switch {
 	case c.inlined:
 		row = append(row, span{faint, "  (inlined)"})

@@ -38,7 +38,10 @@ func describeMoment(mark string, at time.Duration) string {
 	return fmt.Sprintf("%s (%s)", mark, duration(at))
 }
 
-func (t textWriter) marks() {
+// A summaryPrinter writes the lines at the top of the text.
+type summaryPrinter struct{ textWriter }
+
+func (t summaryPrinter) marks() {
 	const mostMarks = 12
 	var marks []string
 	for _, mark := range t.Marks() {
@@ -55,17 +58,17 @@ func (t textWriter) marks() {
 // labelWidth is the room for the word that begins each line of the summary.
 const labelWidth = 9
 
-func (t textWriter) summary() {
+func (t summaryPrinter) summary() {
 	t.linef(bold, "%s: %s", t.options.Title, t.subject())
 	for ledger, name := range ledgerNames {
 		totals := t.totals[ledger]
 		if t.Sampled || ledger > 0 && totals == (profile.Counters{}) {
 			continue
 		}
-		line := fmt.Sprintf("leaked %s in %s, peak %s, allocated %s in %s", t.bytes(totals.LeakedBytes), t.counted(totals.LeakedAllocations, "block"),
-			t.bytes(totals.PeakBytes), t.bytes(totals.AllocatedBytes), t.counted(totals.Allocations, "call"))
+		line := fmt.Sprintf("leaked %s in %s, peak %s, allocated %s in %s", t.figures.bytes(totals.LeakedBytes), t.figures.counted(totals.LeakedAllocations, "block"),
+			t.figures.bytes(totals.PeakBytes), t.figures.bytes(totals.AllocatedBytes), t.figures.counted(totals.Allocations, "call"))
 		if totals.Temporaries != 0 {
-			line += fmt.Sprintf(" (%s%s temporary)", t.mark(totals.Temporaries), words.Digits(totals.Temporaries))
+			line += fmt.Sprintf(" (%s%s temporary)", t.figures.mark(totals.Temporaries), words.Digits(totals.Temporaries))
 		}
 		t.linef(plain, "  %-*s %s", labelWidth, name, line)
 		if ledger == 0 && t.LeakChecked() {
@@ -81,8 +84,8 @@ func (t textWriter) summary() {
 }
 
 // otherAllocators names those of the processes, but for the C library's.
-func (r *Report) otherAllocators() (names []string) {
-	for _, p := range r.Processes {
+func (t summaryPrinter) otherAllocators() (names []string) {
+	for _, p := range t.Processes {
 		isUsual := p.Allocator == "" || p.Allocator == "glibc" || p.Allocator == "musl"
 		if !isUsual && !slices.Contains(names, p.Allocator) {
 			names = append(names, p.Allocator)
@@ -101,13 +104,13 @@ func (r *Report) timeline() []profile.Moment {
 }
 
 // overTime draws the heap above the resident size.
-func (t textWriter) overTime(moments []profile.Moment) {
+func (t summaryPrinter) overTime(moments []profile.Moment) {
 	if len(moments) < 2 {
 		return
 	}
 	ledger := t.ledger()
 	line, highest := sparkline(moments, func(m *profile.Moment) int64 { return m.Highest[ledger] })
-	t.linef(plain, "  %-*s %s  %s, up to %s", labelWidth, "over time", line, ledgerNames[ledger], t.bytes(highest))
+	t.linef(plain, "  %-*s %s  %s, up to %s", labelWidth, "over time", line, ledgerNames[ledger], t.figures.bytes(highest))
 	measured := slices.DeleteFunc(slices.Clone(moments), func(m profile.Moment) bool { return m.RSS <= 0 })
 	if len(measured) == 0 {
 		return
