@@ -9,8 +9,9 @@ import (
 
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/inject"
-	"nativehook/daemon/internal/record"
+	"nativehook/daemon/internal/subject"
 	"nativehook/hook"
+	"nativehook/internal/formats/pb"
 	"nativehook/internal/linux/procfs"
 )
 
@@ -33,8 +34,8 @@ func (s *Session) Attach(pid int) (*Attachment, error) {
 		if err := s.followChildren(client, process); err != nil {
 			s.warnf("the children of process %d are not followed: %v", pid, err)
 		}
-		info := record.Describe(pid, "native", "ptrace")
-		a.Ended = s.serve(record.Target{Process: process, Client: client, Arch: client.Arch, Info: info}).ended
+		info := subject.Describe(pid, pb.NativeClient, "ptrace")
+		a.Ended = s.serveNative(client, process, info).ended
 	}
 	var err error
 	a.generation, err = inject.Attach(pid, s.nativeOptions(), serve)

@@ -1,7 +1,9 @@
 package daemon
 
 import (
+	"context"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -14,20 +16,13 @@ func (s *Session) checkLeaksBefore(signal syscall.Signal, pid int) {
 	if !s.options.LeakCheck || !mayEnd(signal, pid) {
 		return
 	}
-	checks := map[*served]<-chan struct{}{}
-	s.mutex.Lock()
-	for _, process := range s.served {
-		if process.loop != nil {
-			checks[process] = process.loop.CheckLeaksEarly()
+	var checks sync.WaitGroup
+	for _, process := range s.runningAs(0) {
+		if check := process.leaks; check != nil {
+			checks.Go(func() { _ = process.loop.Ask(context.Background(), check.CheckEarly) }) // that context never ends
 		}
 	}
-	s.mutex.Unlock()
-	for process, checked := range checks {
-		select {
-		case <-checked:
-		case <-process.ended:
-		}
-	}
+	checks.Wait()
 }
 
 // mayEnd takes a handler of a request to stop for one that might call _exit, or raise the signal again.

@@ -34,7 +34,7 @@ type Launch struct {
 // program has our descriptors and process group. This process adopts its orphans, and
 // must start no other child.
 func (s *Session) Launch(program *Program) (*Launch, error) {
-	s.shared.Scripts.TurnedOn = program.ScriptFrames
+	s.scripts.TurnedOn = program.ScriptFrames
 	name, self := socketName(), os.Getpid()
 	listener := &nativeListener{session: s, attached: "launch"}
 	listener.admit = func(peer *unix.Ucred) bool { return procfs.IsDescendant(int(peer.Pid), self) }

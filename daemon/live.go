@@ -9,6 +9,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/marks"
 	"nativehook/daemon/internal/record"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/live"
@@ -24,7 +25,7 @@ func (s *Session) Watch() live.Recordings {
 
 // awaitStart spares an error to a request that comes just after the URL was printed.
 func (s *Session) awaitStart() {
-	deadline := s.shared.Began.Add(5 * time.Second)
+	deadline := s.began.Add(5 * time.Second)
 	for time.Now().Before(deadline) && (len(s.Summaries()) == 0 || len(s.Paths()) == 0) {
 		time.Sleep(5 * time.Millisecond)
 	}
@@ -61,8 +62,8 @@ func (w watched) Look(ctx context.Context, question live.Question) (paths []stri
 		if !s.files.CanBeRead() {
 			continue
 		}
-		for _, loop := range s.loopsOf(question.PID) {
-			preview, err := loop.Preview(ctx, question.Survivors)
+		for _, process := range s.runningAs(question.PID) {
+			preview, err := ask(ctx, process.loop, func() (*pb.Preview, error) { return process.loop.Preview(question.Survivors) })
 			if err != nil {
 				return nil, nil, err
 			}
@@ -76,6 +77,16 @@ func (w watched) Look(ctx context.Context, question live.Question) (paths []stri
 		return nil, nil, live.ErrNoProcess
 	}
 	return paths, previews, nil
+}
+
+// ask returns what work gives on a loop's goroutine, or the zero value if the loop has ended.
+func ask[T any](ctx context.Context, loop *record.Loop, work func() (T, error)) (T, error) {
+	var answer, none T
+	var failure error
+	if err := loop.Ask(ctx, func() { answer, failure = work() }); err != nil {
+		return none, err
+	}
+	return answer, failure
 }
 
 // Mark implements live.Recordings.
@@ -103,9 +114,9 @@ func (s *Session) mark(ctx context.Context, pid int, wanted string) (given strin
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", live.ErrRefused, err)
 	}
-	for _, loop := range s.loopsOf(pid) {
-		marked, err := loop.Mark(ctx, name)
-		if errors.Is(err, record.ErrTooManyMarks) {
+	for _, process := range s.runningAs(pid) {
+		marked, err := ask(ctx, process.loop, func() (bool, error) { return true, process.marks.Set(name) })
+		if errors.Is(err, marks.ErrTooMany) {
 			return "", fmt.Errorf("%w: %w", live.ErrRefused, err)
 		}
 		if err != nil {
@@ -116,18 +127,6 @@ func (s *Session) mark(ctx context.Context, pid int, wanted string) (given strin
 		}
 	}
 	return given, nil
-}
-
-// loopsOf returns the running loop of a process, or of all if pid is 0.
-func (s *Session) loopsOf(pid int) (loops []*record.Loop) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	for loop := range s.running {
-		if pid == 0 || loop.Snapshot().PID == pid {
-			loops = append(loops, loop)
-		}
-	}
-	return loops
 }
 
 // mark sets a mark in the caller's sessions that have one of the config's targets.

@@ -15,7 +15,9 @@ import (
 	"nativehook/daemon/internal/family"
 	"nativehook/daemon/internal/gate"
 	"nativehook/daemon/internal/record"
+	"nativehook/daemon/internal/subject"
 	"nativehook/hook"
+	"nativehook/internal/formats/pb"
 )
 
 // ResolveNative resolves a config for our own client. What it leaves unsaid is chosen
@@ -72,7 +74,7 @@ func (s *Session) nativeOptions() hook.NativeOptions {
 
 func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred, pass *gate.Pass) {
 	s, pid := l.session, int(peer.Pid)
-	info := record.Describe(pid, "native", l.attached)
+	info := subject.Describe(pid, pb.NativeClient, l.attached)
 	user := access.OfPeer(peer)
 	options := s.nativeOptions()
 	options.Board = l.board
@@ -88,7 +90,7 @@ func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred, pass *gate.
 	switch {
 	case err == nil:
 		process := access.Process{PID: pid, User: user, Injected: l.injected}
-		s.serve(record.Target{Process: process, Client: client, Arch: client.Arch, Info: info})
+		s.serveNative(client, process, info)
 	case errors.Is(err, unix.EFBIG): // the ring counts as a file
 		s.family.Refused(pid, info.Command, err.Error())
 		s.fail(fmt.Errorf("process %d (%s) is not recorded: %w; raise `ulimit -f`", pid, info.Name, err))
@@ -96,6 +98,11 @@ func (l *nativeListener) greet(conn *net.UnixConn, peer *unix.Ucred, pass *gate.
 		s.warnf("process %d (%s) is not recorded: %v", pid, info.Name, err)
 		s.family.Refused(pid, info.Command, err.Error())
 	}
+}
+
+func (s *Session) serveNative(client *hook.Native, process access.Process, info *pb.Process) *served {
+	facts := subject.Facts{Process: process, Arch: client.Arch, Info: info, IsForked: client.IsForked}
+	return s.serve(record.Target{Facts: facts, Client: client}, s.equipNative(client))
 }
 
 // watchFamily begins to look for the descendants that run unrecorded, unless the session does so already.

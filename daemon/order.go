@@ -13,7 +13,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
-	"nativehook/daemon/internal/record"
+	"nativehook/daemon/internal/subject"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 )
@@ -209,7 +209,7 @@ func (o *order) has(pids []int32, name string) bool {
 func (o *order) status() SessionStatus {
 	status := SessionStatus{
 		ID: o.id, User: o.owner.UID, PIDs: slices.Clone(o.pids), Name: o.name, Format: o.options.Format,
-		Age: time.Since(o.session.shared.Began), Paths: o.session.Paths(), Processes: o.session.Summaries(), Unrecorded: o.session.Unrecorded(),
+		Age: time.Since(o.session.began), Paths: o.session.Paths(), Processes: o.session.Summaries(), Unrecorded: o.session.Unrecorded(),
 	}
 	for _, p := range status.Processes {
 		if !slices.Contains(status.PIDs, p.PID) { // it was awaited
@@ -223,7 +223,7 @@ func (o *order) status() SessionStatus {
 func (o *order) note(message string) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if len(o.notes) < record.MaxNotes {
+	if len(o.notes) < subject.MaxNotes {
 		o.notes = append(o.notes, message)
 	}
 }

@@ -10,20 +10,12 @@ import (
 	"nativehook/daemon/internal/record"
 	"nativehook/hook"
 	"nativehook/internal/formats/pb"
-	"nativehook/stats"
 )
 
 // This file runs the loops of a session's processes.
 
 // A Summary is one process at a glance.
-type Summary struct {
-	PID          int
-	Name         string
-	Heap         stats.Counters
-	Events, Lost uint64
-	Estimated    bool // Heap is scaled up from samples
-	Ended        bool
-}
+type Summary = record.Progress
 
 // served is one process of a session, during its recording and after it.
 type served struct {
@@ -32,8 +24,26 @@ type served struct {
 	fault error // what ended the recording early; read it after ended
 
 	// Under the session's mutex. The loop is let go at its end, with all that it holds.
+	running *running
+	last    Summary
+}
+
+// running is a process whose loop has not ended.
+type running struct {
 	loop *record.Loop
-	last record.Snapshot
+	features
+}
+
+// runningAs returns the running process that has a pid, or all if pid is 0.
+func (s *Session) runningAs(pid int) (processes []*running) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for process := range s.running {
+		if pid == 0 || process.loop.Progress().PID == pid {
+			processes = append(processes, process)
+		}
+	}
+	return processes
 }
 
 // Summaries returns every process that has been served, in order of arrival.
@@ -42,17 +52,12 @@ func (s *Session) Summaries() []Summary {
 	defer s.mutex.Unlock()
 	summaries := make([]Summary, len(s.served))
 	for i, process := range s.served {
-		snapshot := process.last
-		if process.loop != nil {
-			snapshot = process.loop.Snapshot()
+		summaries[i] = process.last
+		if process.running != nil {
+			summaries[i] = process.running.loop.Progress()
 		}
-		summaries[i] = summaryOf(snapshot)
 	}
 	return summaries
-}
-
-func summaryOf(s record.Snapshot) Summary {
-	return Summary{PID: s.PID, Name: s.Name, Heap: s.Heap, Events: s.Events, Lost: s.Health.LostEvents, Estimated: s.Estimated, Ended: s.Ended}
 }
 
 // admit makes Finish wait until processes.Done, unless the session is stopping. A client
@@ -68,16 +73,16 @@ func (s *Session) admit() bool {
 }
 
 // serve records a target until it ends or the session stops, and owns its client.
-func (s *Session) serve(target record.Target) *served {
+func (s *Session) serve(target record.Target, equip equipper) *served {
 	if s.admit() {
 		defer s.processes.Done()
-		return s.serveAdmitted(target)
+		return s.serveAdmitted(target, equip)
 	}
 	// Finish may be past its wait, so this one is only seen off.
 	process := &served{ended: make(chan struct{})}
 	go func() {
 		defer close(process.ended)
-		loop := record.New(target, &s.shared)
+		loop := s.newLoop(target)
 		loop.Dismiss()
 		s.closeLoop(loop)
 	}()
@@ -85,16 +90,16 @@ func (s *Session) serve(target record.Target) *served {
 }
 
 // serveAdmitted is serve for a target that admit has let in.
-func (s *Session) serveAdmitted(target record.Target) *served {
+func (s *Session) serveAdmitted(target record.Target, equip equipper) *served {
 	client := &gatedClient{Client: target.Client}
 	target.Client = client
-	loop := record.New(target, &s.shared)
-	process := &served{loop: loop, ended: make(chan struct{})}
+	loop := s.newLoop(target)
+	process := &served{running: &running{loop, equip(loop)}, ended: make(chan struct{})}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	isFirst := len(s.served) == 0
 	s.served = append(s.served, process)
-	s.running[loop] = true
+	s.running[process.running] = true
 	if s.isStopping() {
 		loop.Stop()
 	}
@@ -109,6 +114,13 @@ func (s *Session) serveAdmitted(target record.Target) *served {
 		}
 	})
 	return process
+}
+
+func (s *Session) newLoop(target record.Target) *record.Loop {
+	target.Config = s.options.Config
+	target.SessionBegan = s.began
+	target.Warn = s.warn
+	return record.New(target, &s.shared)
 }
 
 // A gatedClient lets another loop work while its own waits for events.
@@ -146,19 +158,19 @@ func (s *Session) run(loop *record.Loop, target record.Target, isFirst bool) err
 }
 
 func (s *Session) retire(process *served) {
-	loop := process.loop
+	loop := process.running.loop
 	s.mutex.Lock()
-	process.loop = nil
-	process.last = loop.Snapshot()
+	delete(s.running, process.running)
+	process.running = nil
+	process.last = loop.Progress()
 	process.fault = loop.Fault()
-	delete(s.running, loop)
 	s.mutex.Unlock()
 	s.closeLoop(loop)
 }
 
 func (s *Session) closeLoop(loop *record.Loop) {
 	if err := loop.Close(); err != nil {
-		s.warnf("process %d: %v", loop.Snapshot().PID, err)
+		s.warnf("process %d: %v", loop.Progress().PID, err)
 	}
 }
 
@@ -166,8 +178,8 @@ func (s *Session) closeLoop(loop *record.Loop) {
 func (s *Session) wake() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	for loop := range s.running {
-		loop.Wake()
+	for process := range s.running {
+		process.loop.Wake()
 	}
 }
 

@@ -8,7 +8,6 @@ package daemon
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -18,8 +17,10 @@ import (
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/family"
 	"nativehook/daemon/internal/gate"
+	"nativehook/daemon/internal/marks"
 	"nativehook/daemon/internal/output"
 	"nativehook/daemon/internal/record"
+	"nativehook/daemon/internal/scripts"
 	"nativehook/internal/allocators"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/frames"
@@ -28,7 +29,7 @@ import (
 
 // Options say what a Session records and where it goes.
 type Options struct {
-	Config *configs.Config // resolved, with Output and Duration; nil is the default for our own client
+	Config *configs.Config // resolved, with Output and Duration
 	Format string          // "htrace" (also when empty), "htrace-zlib", "text" or "textproto"
 	// WideningIntervals starts with intervals of milliseconds and widens them as a
 	// process ages, whatever statistics_interval says.
@@ -50,19 +51,22 @@ type Options struct {
 type Session struct {
 	options Options
 	config  *pb.NativeHookConfig
+	began   time.Time
 	files   *output.Files
 	shared  record.Options // by its loops
 	working *gate.Gate     // a loop is inside unless it waits for its client
 
 	// With our own client.
-	family    *family.Watcher
-	children  *nativeListener // of attached processes
-	treeEnded atomic.Bool     // no launched process is left
+	allocators *allocators.Finder
+	scripts    scripts.Session
+	family     *family.Watcher
+	children   *nativeListener // of attached processes
+	treeEnded  atomic.Bool     // no launched process is left
 
 	mutex     sync.Mutex
 	served    []*served // in order of arrival
-	running   map[*record.Loop]bool
-	markNames record.MarkNames
+	running   map[*running]bool
+	markNames marks.Names
 	attached  []access.Process
 	failure   error
 	stopping  chan struct{}
@@ -77,13 +81,6 @@ func DefaultOutput(target string, pid int, format string) string {
 // NewSession opens the output, which leaves an older file of that name alone until Begin.
 func NewSession(options Options) (*Session, error) {
 	began := time.Now()
-	if options.Config == nil {
-		config, err := defaultConfig(options.Format)
-		if err != nil {
-			return nil, err
-		}
-		options.Config = config
-	}
 	files, err := output.Open(output.Options{
 		Config:         options.Config,
 		Format:         options.Format,
@@ -95,27 +92,17 @@ func NewSession(options Options) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{options: options, config: options.Config.Hook, files: files, running: map[*record.Loop]bool{}, stopping: make(chan struct{})}
+	s := &Session{options: options, config: options.Config.Hook, files: files, running: map[*running]bool{}, stopping: make(chan struct{})}
+	s.began = began
 	s.working = gate.New()
+	s.allocators = allocators.NewFinder(options.Config.Allocators)
 	s.shared = record.Options{
-		Config:            options.Config,
-		Began:             began,
 		Files:             files,
 		Binaries:          &frames.Binaries{Warn: s.warn},
-		Warn:              s.warn,
-		Allocators:        allocators.NewFinder(options.Config.Allocators),
 		WideningIntervals: options.WideningIntervals,
 		Expand:            options.Expand,
-		LeakCheck:         options.LeakCheck,
 	}
 	return s, nil
-}
-
-func defaultConfig(format string) (*configs.Config, error) {
-	config := configs.New()
-	config.PreferExactTotals()
-	config.Output = DefaultOutput("nativehook", os.Getpid(), format)
-	return ResolveNative(config, false)
 }
 
 // Begin says that recording has started: the output takes its name, and the duration runs.
@@ -145,8 +132,8 @@ func (s *Session) Stop() {
 		s.family.Stop()
 	}
 	close(s.stopping)
-	for loop := range s.running {
-		loop.Stop()
+	for process := range s.running {
+		process.loop.Stop()
 	}
 }
 
@@ -170,11 +157,11 @@ func (s *Session) Finish() error {
 		_ = s.children.Close() // closing a socket does not fail
 	}
 	s.processes.Wait()
-	s.shared.Scripts.RemoveLeftovers()
+	s.scripts.RemoveLeftovers()
 	if s.family != nil {
 		s.family.Close(!s.treeEnded.Load())
 	}
-	for _, name := range s.shared.Allocators.Missing() {
+	for _, name := range s.allocators.Missing() {
 		reason := fmt.Sprintf("no symbol names the allocator's function %s; it may be misspelt, inlined or stripped", name)
 		s.warn(reason)
 		s.listUnrecorded(0, [][]byte{[]byte(name)}, reason)

@@ -12,6 +12,7 @@ import (
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/arming"
 	"nativehook/daemon/internal/record"
+	"nativehook/daemon/internal/subject"
 	"nativehook/hook"
 	"nativehook/internal/formats/pb"
 	"nativehook/stats"
@@ -41,7 +42,7 @@ func (s *Session) serveStock(caller *hook.StockCaller, server *HookSocket, c *ch
 
 	archName := c.process.Arch()
 	arch := unwind.ArchByName(cmp.Or(archName, runtime.GOARCH))
-	target := s.stockTarget(arch, record.Describe(c.process.PID, "stock "+release.String(), c.attached))
+	target := s.stockTarget(arch, subject.Describe(c.process.PID, "stock "+release.String(), c.attached))
 	target.PID, target.User = c.process.PID, user
 	target.Maps, _ = c.process.Maps() // without them the loop tries again, and then marks the stacks
 	// A 6.1 thread keeps the first interval above 1 that it met, which may be another recording's.
@@ -64,7 +65,7 @@ func (s *Session) serveStock(caller *hook.StockCaller, server *HookSocket, c *ch
 	}
 
 	target.Client = client
-	process := s.serveAdmitted(target)
+	process := s.serveAdmitted(target, s.equipStock)
 	<-process.ended
 	switch {
 	case errors.Is(process.fault, hook.ErrWrongDialect):
@@ -97,7 +98,7 @@ func (s *Session) configFor(target record.Target) *pb.NativeHookConfig {
 func (s *Session) stockTarget(arch *unwind.Arch, info *pb.Process) record.Target {
 	statistics := s.config.StatisticsInterval > 0
 	info.DropsUncounted = !s.config.Blocked
-	return record.Target{Arch: arch, Info: info, Counting: stats.Options{
+	return record.Target{Facts: subject.Facts{Arch: arch, Info: info}, Counting: stats.Options{
 		LateFrees: true, SampledMappings: true, SitesBySize: statistics, SizeClasses: statistics || s.config.MallocFreeMatchingInterval > 0,
 	}}
 }

@@ -23,6 +23,10 @@ type Client interface {
 	// Drain passes the records that are ready to handle, in order. It takes at most
 	// one ringful, so that it returns even while the client keeps writing.
 	Drain(handle func(*event.Event)) error
+	// SendRunsTo lets Drain pass plain mallocs and frees to this handler instead, many at a time. nil ends that.
+	SendRunsTo(handle func(*event.Run))
+	// IsHeldUp reports that the latest Drain stopped at a record that was not yet whole.
+	IsHeldUp() bool
 	// Wait sleeps until there is work, or at most for the timeout.
 	Wait(timeout time.Duration)
 	// Wake ends a Wait early.

@@ -20,11 +20,11 @@ var ErrNoRoom = errors.New("it met a limit on its address space, locked memory o
 
 // Native is a connection to our own client.
 type Native struct {
-	Arch    *unwind.Arch
-	OwnCode uint64 // an address in the client library
-	// HandleRun, if set, takes most of the events from Drain's handler. Their times
-	// are meaningless unless the options ask for times.
-	HandleRun func(*event.Run)
+	Arch     *unwind.Arch
+	OwnCode  uint64 // an address in the client library
+	IsForked bool   // it runs its parent's program
+
+	handleRun func(*event.Run) // their times are meaningless unless the options ask for times
 
 	pid      int
 	file     *os.File
@@ -158,8 +158,3 @@ func (n *Native) Close() error {
 	n.bell.unwatch()
 	return errors.Join(n.memory.Unmap(), n.file.Close())
 }
-
-// Unsample does nothing.
-//
-// Deprecated: a sampling client keeps track of its own blocks.
-func (n *Native) Unsample(uint64) {}

@@ -45,6 +45,7 @@ func AcceptNative(conn *net.UnixConn, options NativeOptions) (*Native, error) {
 		return nil, err
 	}
 	n.OwnCode = hello.OwnCode
+	n.IsForked = isForked
 	board := options.Board
 	if isForked || n.settings.options&optionLimited != 0 { // it has the board already, or little room for it
 		board = nil

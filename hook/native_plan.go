@@ -49,7 +49,7 @@ var planFailures = []error{
 
 func (n *Native) plan() *plan { return &viewAs[plan](n.memory[planOffset:])[0] }
 
-// Detour implements event.Detourer.
+// Detour adds to the answer to the current Maps event.
 func (n *Native) Detour(detours []event.Detour) {
 	p := n.plan()
 	if p.count.Load() != 0 { // the client gave up waiting for the previous one
@@ -71,7 +71,7 @@ func (n *Native) Detour(detours []event.Detour) {
 	p.count.Store(uint32(len(detours)))
 }
 
-// DetourFailure implements event.Detourer. The client must have had its chance to follow the latest plan.
+// DetourFailure says why the client has not followed an answer, or is nil. It must have had its chance to follow the latest plan.
 func (n *Native) DetourFailure() error {
 	p := n.plan()
 	if p.count.Load() != 0 {

@@ -60,8 +60,8 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 		timed = 1
 	}
 	for start := n.tail; n.tail-start < words; {
-		if n.HandleRun != nil && n.decodeRun(head, timed) {
-			n.HandleRun(&n.run)
+		if n.handleRun != nil && n.decodeRun(head, timed) {
+			n.handleRun(&n.run)
 			continue
 		}
 		record := n.ring[n.tail&(n.settings.ringWords-1):]
@@ -222,7 +222,7 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	}
 	ev.Regs = n.regs
 	ev.Memory = bytesOf(record[int(rest)+len(n.saved) : length])
-	ev.Stack = max(ev.Stack, event.Snapshot)
+	ev.Stack = max(ev.Stack, event.Copy)
 	return length, nil
 }
 

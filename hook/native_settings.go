@@ -55,7 +55,7 @@ func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
 		maxDepth:   uint32(config.MaxStackDepth),
 		clock:      o.Clock,
 		patienceMS: uint32(patience.Milliseconds()),
-		pid:        int32(process.innerPID()),
+		pid:        int32(procfs.InnerPID(process.pid)),
 		minSize:    uint64(config.FilterSize),
 	}
 	if config.SampleInterval > 1 {
@@ -120,15 +120,6 @@ func (s *nativeSettings) sharedBytes() uint32 {
 		return s.filterOffset + filterBytes
 	}
 	return s.filterOffset
-}
-
-// innerPID returns the process's number in its own pid namespace.
-func (p nativeProcess) innerPID() int {
-	numbers := procfs.Numbers(p.pid, "NStgid")
-	if len(numbers) == 0 {
-		return p.pid
-	}
-	return numbers[len(numbers)-1]
 }
 
 // room returns how much more the process can map before it meets a limit.

@@ -59,8 +59,6 @@ type nativeSettings struct {
 	rulesOffset, rulesBytes, filterOffset, boardOffset uint32
 }
 
-const blocksFromBefore = 1
-
 const (
 	waitsForRoom   = 1
 	waitsForAnswer = 2

@@ -211,7 +211,7 @@ func (d *stockDecoder) decodeSnapshot(body []byte) {
 		}
 	}
 	if regs[len(regs)-1] != 0 { // or the body is a blank
-		d.event.Stack = event.Snapshot
+		d.event.Stack = event.Copy
 		d.event.Regs = regs
 		d.event.Memory = body[registerBytes:]
 	}

@@ -132,7 +132,7 @@ func FuzzStockRing(f *testing.F) {
 		block, narrow := newFaultyWriter(1024), int(mode&1)
 		d := newStockDecoder(dialects[configs.Release(mode/4%6+1)], &pb.NativeHookConfig{FpUnwind: mode&2 != 0, MaxStackDepth: 30}, block, narrow)
 		d.handle = func(ev *event.Event) {
-			if ev.Kind == 0 || len(ev.PCs) > maxAddresses || ev.Stack == event.Snapshot && len(ev.Regs) != []int{33, 16}[narrow] {
+			if ev.Kind == 0 || len(ev.PCs) > maxAddresses || ev.Stack == event.Copy && len(ev.Regs) != []int{33, 16}[narrow] {
 				t.Fatalf("a malformed event: %+v", ev)
 			}
 		}

@@ -4,20 +4,22 @@ import "nativehook/internal/event"
 
 // Traits implements Client.
 func (n *Native) Traits() event.Traits {
-	return event.Traits{
-		OwnCode:          n.OwnCode,
-		CopiesAtCall:     true,
-		SendsMaps:        true,
-		IsHeldUp:         func() bool { return n.hole.open },
-		HasEarlierBlocks: func() bool { return n.header.hasOlderBlocks.Load()&blocksFromBefore != 0 },
-		Walker:           n,
-		Scanned:          n,
-		Detourer:         n,
-		SendRunsTo:       func(handle func(*event.Run)) { n.HandleRun = handle },
-	}
+	return event.Traits{OwnCode: n.OwnCode, CopiesAtCall: true, SendsMaps: true, Walker: n}
 }
+
+// SendRunsTo implements Client.
+func (n *Native) SendRunsTo(handle func(*event.Run)) { n.handleRun = handle }
+
+// IsHeldUp implements Client.
+func (n *Native) IsHeldUp() bool { return n.hole.open }
 
 // Traits implements Client.
 func (s *Stock) Traits() event.Traits {
 	return event.Traits{SkippedFrames: 2} // the hook, and the function that copies the stack
 }
+
+// SendRunsTo implements Client. The stock wire has no runs.
+func (s *Stock) SendRunsTo(func(*event.Run)) {}
+
+// IsHeldUp implements Client. The stock client writes each record under a lock.
+func (s *Stock) IsHeldUp() bool { return false }

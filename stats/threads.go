@@ -74,10 +74,11 @@ func (h *Heap) LiveThreads() iter.Seq[*Thread] { return maps.Values(h.threads.by
 func (h *Heap) LiveThreadCount() int { return len(h.threads.byTID) }
 
 // EndThread says that a thread will have no more events, and lets go of what was kept for it.
-func (h *Heap) EndThread(t *Thread) {
+// It returns false if the thread had ended already, and its tid may be another's.
+func (h *Heap) EndThread(t *Thread) bool {
 	table := &h.threads
 	if table.byTID[t.TID] != t {
-		return
+		return false
 	}
 	delete(table.byTID, t.TID)
 	table.recent[uint8(t.TID)] = nil
@@ -85,6 +86,7 @@ func (h *Heap) EndThread(t *Thread) {
 	if t.isSummed() {
 		table.fold(t, h.heap.PeakBytes)
 	}
+	return true
 }
 
 // endEarlierThread is for a tid that starts a new life. One that has allocated nothing need not give up its row.

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/frames"
@@ -52,7 +53,8 @@ type processIDs struct {
 	allocated       map[blockKey]bool
 	skipsRemainders bool
 
-	censusWrittenAt int64
+	censusWrittenAt uint64
+	coverage        *coverage.Coverage // as the file has it; nil before the first interval
 
 	rows      []rowState // by site
 	staleRows int

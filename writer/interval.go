@@ -2,8 +2,9 @@ package writer
 
 import (
 	"iter"
-	"maps"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"nativehook/internal/formats/pb"
 	"nativehook/stats"
@@ -12,6 +13,9 @@ import (
 // Interval implements Output.
 func (t *Trace) Interval(p *Process, s Status) error {
 	w := t.processIDs(p)
+	for _, note := range s.Notes {
+		t.Note(note)
+	}
 	t.nameLate(p, s.Renamed)
 	t.defineSites(p, stats.SiteID(p.Heap.SiteCount()))
 	if !t.WantsChanges() {
@@ -19,8 +23,9 @@ func (t *Trace) Interval(p *Process, s Status) error {
 	}
 	t.interval = t.newInterval(p, s)
 	if n := len(t.interval.Censuses); n > 0 {
-		w.censusWrittenAt = int64(t.interval.Censuses[n-1].ElapsedNs)
+		w.censusWrittenAt = t.interval.Censuses[n-1].ElapsedNs
 	}
+	w.coverage = &s.Coverage
 	t.flush()
 	w.restates = false
 	if s.Last {
@@ -39,6 +44,10 @@ func (t *Trace) newInterval(p *Process, s Status) *pb.Interval {
 		Heap: ledger(p.Heap, stats.Malloc), Mappings: ledger(p.Heap, stats.Mmap), Traced: ledger(p.Heap, stats.Traced),
 		SizeHistogram: p.Heap.Histogram(), Reachability: reachability(p, s.Reachability),
 	}
+	if written := p.written.coverage; written == nil || !slices.Equal(*written, s.Coverage) {
+		interval.Coverage = s.Coverage.Message()
+	}
+	interval.Ending = s.Ending
 	interval.Title = []byte(s.Title)
 	interval.HighestRssBytes = s.HighestRSS
 	interval.Censuses = p.written.censusesToWrite(s.Censuses)
@@ -87,17 +96,13 @@ func (t *Trace) addSiteRows(p *Process) {
 	}
 }
 
-func reachability(p *Process, bySite map[stats.SiteID]Reach) *pb.Reachability {
-	if bySite == nil {
-		return nil
+// reachability returns the result of a leak check, if there is one, with the file's ids for its sites.
+func reachability(p *Process, result *pb.Reachability) *pb.Reachability {
+	result = proto.CloneOf(result)
+	for _, sites := range [][]uint32{result.GetSite(), result.GetLostTree().GetSite()} {
+		for i, site := range sites {
+			sites[i] = p.written.sites[site-1]
+		}
 	}
-	r := &pb.Reachability{}
-	for _, site := range slices.Sorted(maps.Keys(bySite)) {
-		reach := bySite[site]
-		r.Site = append(r.Site, p.written.sites[site-1])
-		r.LostBytes = append(r.LostBytes, reach.Lost)
-		r.IndirectlyLostBytes = append(r.IndirectlyLostBytes, reach.IndirectlyLost)
-		r.ReachableBytes = append(r.ReachableBytes, reach.Reachable)
-	}
-	return r
+	return result
 }

@@ -9,6 +9,7 @@ import (
 // Preview returns the interval that would be written now. The file gets only the definitions that it refers to.
 func (t *Trace) Preview(p *Process, s Status) (*pb.Preview, error) {
 	t.processIDs(p)
+	t.nameLate(p, s.Renamed)
 	t.defineSites(p, stats.SiteID(p.Heap.SiteCount()))
 	t.flush()
 	interval := t.appendMessage(nil, t.newInterval(p, s))

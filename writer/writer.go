@@ -6,6 +6,7 @@
 package writer
 
 import (
+	"nativehook/internal/coverage"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/frames"
@@ -37,25 +38,25 @@ type Process struct {
 	written *processIDs
 }
 
-// Status is what an interval holds besides the heap's counters.
+// Status is what an interval holds besides the heap's counters. Its messages name sites by the heap's ids.
 type Status struct {
 	Time         int64 // on the clock of the events
 	Elapsed      int64
 	Title        string // if the process has rewritten its arguments
 	RSS          uint64
 	HighestRSS   uint64
-	Censuses     []*Census // oldest first; each is written once in a file
+	Censuses     []*pb.Census // oldest first; each is written once in a file
 	Health       *pb.Health
-	Reachability map[stats.SiteID]Reach
+	Reachability *pb.Reachability
+	Coverage     coverage.Coverage
+	Ending       *pb.Ending
+	Notes        []string // since the last interval
 	Last         bool
 	Allocator    string   // such as "jemalloc (linked in)"
 	Renamed      []uint32 // the frames that have got their names since the last interval
 	Mark         string   // the name of the heap's latest mark, if it was set just now
 	Survivors    bool     // say which marks the live blocks came after
 }
-
-// Reach splits a site's live bytes by how they can be reached.
-type Reach struct{ Lost, IndirectlyLost, Reachable uint64 }
 
 // mappingLabel is the text by which the stock formats tell kinds of mapping apart.
 func mappingLabel(site stats.Site) string {

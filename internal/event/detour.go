@@ -38,11 +38,3 @@ type Patch struct {
 	At, Trampoline       uint64
 	Replaced, Jump, Code []byte // Code is the trampoline's
 }
-
-// A Detourer is a client that can hook functions by their addresses.
-type Detourer interface {
-	// Detour adds to the answer to the current Maps event.
-	Detour([]Detour)
-	// DetourFailure says why the client has not followed an earlier answer, or is nil.
-	DetourFailure() error
-}

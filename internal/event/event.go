@@ -52,7 +52,7 @@ type StackForm uint8
 const (
 	NoStack   StackForm = iota
 	Addresses           // PCs
-	Snapshot            // Regs and Memory
+	Copy                // Regs and Memory
 	Delta               // Kept, Frames and Cut; in checking mode also Regs and Memory
 )
 

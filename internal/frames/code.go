@@ -59,15 +59,15 @@ func (r *Resolver) frameAt(at unwind.Location, pc uint64, exact bool) uint32 {
 	return r.table.idAt(at, pc, exact)
 }
 
-// Learn takes in the number by which the client will call a return address. The client can
+// learn takes in the number by which the client will call a return address. The client can
 // step from that address, so it ends no stack: outside every known mapping it is kept bare.
-func (r *Resolver) Learn(number uint32, returnAddress uint64) {
+func (r *Resolver) learn(number uint32, returnAddress uint64) {
 	at, _ := r.space.Locate(unwind.Frame{PC: returnAddress}.Site())
 	r.table.Stacks.Alias(number, r.frameAt(at, returnAddress, false))
 }
 
-// Rule returns the frame id and the unwind rule with which a client can walk past a return address.
-func (r *Resolver) Rule(returnAddress uint64) (uint32, unwind.Rule) {
+// ruleAt returns the frame id and the unwind rule with which a client can walk past a return address.
+func (r *Resolver) ruleAt(returnAddress uint64) (uint32, unwind.Rule) {
 	if r.frameID(returnAddress, false) == unmappedFrame {
 		r.lookForNewCode()
 	}
@@ -90,8 +90,8 @@ func (r *Resolver) Rule(returnAddress uint64) (uint32, unwind.Rule) {
 	return id, rule
 }
 
-// FollowMapping takes in a ModuleMap or a Munmap, from a client that logs each mapping by itself.
-func (r *Resolver) FollowMapping(ev *event.Event) {
+// followMapping takes in a ModuleMap or a Munmap, from a client that logs each mapping by itself.
+func (r *Resolver) followMapping(ev *event.Event) {
 	if r.options.Client.SendsMaps {
 		return
 	}
@@ -127,16 +127,8 @@ func (r *Resolver) ChangeMaps(change MapsChange) {
 		r.space.Unmap(m.Start, m.End)
 	}
 	r.addCode(change.added)
-	if r.options.Client.Walker != nil {
-		r.remapped = slices.Concat(r.remapped, change.gone, change.added)
-	}
-}
-
-// TakeRemapped returns the ranges whose rules have gone stale since the last call.
-func (r *Resolver) TakeRemapped() []unwind.Mapping {
-	remapped := r.remapped
-	r.remapped = nil
-	return remapped
+	r.rules.remap(change.gone...)
+	r.rules.remap(change.added...)
 }
 
 func (r *Resolver) addCode(mappings []unwind.Mapping) {

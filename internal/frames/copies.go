@@ -18,9 +18,7 @@ func (r *Resolver) fromCopy(ev *event.Event) stacks.ID {
 		return seen.stack
 	}
 	frames, result := r.unwindCopy(ev)
-	if r.options.Client.Walker != nil {
-		r.listReturnAddresses(frames, result)
-	}
+	r.rules.meet(frames, result)
 	end, guessed := result.End, 0
 	if r.expander != nil {
 		frames, end, guessed = r.expander.Expand(ev.TID, frames, end)
@@ -90,18 +88,6 @@ func (r *Resolver) fetchCopy(ev *event.Event) {
 		}
 	}
 	r.fetched = sum // or the compiler would remove the loop
-}
-
-func (r *Resolver) listReturnAddresses(frames []unwind.Frame, result unwind.Result) {
-	for i, frame := range frames {
-		wasInterrupted := i > 0 && frames[i-1].Signal
-		if !wasInterrupted {
-			r.returnAddresses = append(r.returnAddresses, frame.PC)
-		}
-	}
-	if result.End == unwind.InvalidMap {
-		r.returnAddresses = append(r.returnAddresses, result.Address)
-	}
 }
 
 // checkWalk compares a client's walk with the full unwinder's view of the same stack.

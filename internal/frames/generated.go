@@ -64,12 +64,7 @@ func (r *Resolver) ReadPerfMap() (path string, size int64) {
 		g.maps = []*perfMap{}
 		g.named = map[generatedKey]uint32{}
 		g.unnamed = map[frameKey]uint32{}
-		if r.options.PerfMaps != nil {
-			r.openPerfMaps(r.options.PerfMaps())
-		}
-	}
-	if len(g.maps) == 0 {
-		return "", 0
+		r.openPerfMaps(r.options.PerfMaps())
 	}
 	own := g.maps[0]
 	r.update(own)
@@ -83,7 +78,7 @@ func (r *Resolver) ReadPerfMap() (path string, size int64) {
 // client says when to read, since lines that are read sooner would rename the code of older events.
 func (r *Resolver) catchUpWithPerfMap() {
 	maps := r.generated.maps
-	if r.options.Client.Walker == nil && len(maps) > 0 && maps[0].file != nil {
+	if r.rules == nil && len(maps) > 0 && maps[0].file != nil {
 		r.update(maps[0])
 	}
 }
@@ -149,9 +144,7 @@ func (r *Resolver) openPerfMap(path string) *os.File {
 func (r *Resolver) forgetCode(start, end uint64) {
 	r.space.Forget(start, end+1) // a call may be its last instruction
 	r.forgetFrames()
-	if r.options.Client.Walker != nil {
-		r.remapped = append(r.remapped, unwind.Mapping{Start: start, End: end})
-	}
+	r.rules.remap(unwind.Mapping{Start: start, End: end})
 }
 
 // generatedFrame returns the id of a pc that lies in no file.
@@ -199,15 +192,20 @@ func (r *Resolver) nameLateFrames() {
 	}
 }
 
-// TakeRenamed returns the frames that have got their names late, since the last call.
-func (r *Resolver) TakeRenamed() []uint32 {
+// LookForNames reads the perf map, if some generated code still lacks a name.
+func (r *Resolver) LookForNames() {
 	if len(r.generated.unnamed) > 0 {
 		r.ReadPerfMap()
 	}
-	renamed := r.generated.renamed
+}
+
+// Renamed returns the frames that have got their names late, and have not been written since.
+func (r *Resolver) Renamed() []uint32 { return slices.Sorted(slices.Values(r.generated.renamed)) }
+
+// Written says that the frames so far are in the file with their names. It gives back memory.
+func (r *Resolver) Written() {
 	r.generated.renamed = nil
-	slices.Sort(renamed)
-	return renamed
+	r.table.releasePages()
 }
 
 // HasPerfMap reports whether a map has named any generated code.

@@ -51,7 +51,7 @@ func (r *Resolver) findRepeat(ev *event.Event) *repeat {
 // considerRepeat may keep the stack that has just been unwound.
 func (r *Resolver) considerRepeat(ev *event.Event, end unwind.End, stack stacks.ID) {
 	// A walker sends a copy only for its rules, and a guess depends on earlier stacks.
-	canRepeat := r.options.Client.Walker == nil && r.expander == nil
+	canRepeat := r.rules == nil && r.expander == nil
 	if !canRepeat || len(r.unwound) == 0 || len(r.unwound) > deepestRepeat || rand.N(repeatOdds) != 0 {
 		return
 	}

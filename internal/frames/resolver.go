@@ -22,13 +22,13 @@ type Options struct {
 	Config   *pb.NativeHookConfig
 	Expand   bool                 // complete cut stacks from the thread's earlier ones
 	Note     func(message string) // hears of what leaves frames unnamed or stacks short
-	PerfMaps func() PerfMaps      // asked once, when generated code is met; it may be nil
+	PerfMaps func() PerfMaps      // asked once, when generated code is met
 }
 
 // A Resolver turns each form of stack into its id in a Table.
 type Resolver struct {
-	// Health counts the stacks that were copied, and those that were checked.
-	Health struct{ Copied, Checked, Mismatched uint64 }
+	// Health counts the stacks that a Walker had to copy, and those that were checked.
+	Health struct{ Slow, Checked, Mismatched uint64 }
 
 	options Options
 	depth   int
@@ -36,22 +36,21 @@ type Resolver struct {
 
 	space    *unwind.Space
 	recent   [1 << recentBits]recentFrame
-	repeats  *repeats         // nil until one is kept
-	lookedAt time.Time        // when we last read the maps ourselves
-	remapped []unwind.Mapping // see TakeRemapped
+	repeats  *repeats  // nil until one is kept
+	lookedAt time.Time // when we last read the maps ourselves
 
 	generated generated
 	notBefore time.Time // see PerfMaps
 
 	expander *unwind.Expander // nil unless Options.Expand
-	scripts  *scripts         // nil unless the config asks for ArkTS frames
+	rules    *rules           // nil unless the client walks its own stacks
+	arkTS    *arkTS           // nil unless the config asks for ArkTS frames
 	narrower *narrower        // nil unless the config filters or shortens stacks
 
 	// Of the latest stack.
-	unwound         []unwind.Frame
-	ids             []uint32
-	returnAddresses []uint64
-	fetched         byte // see fetchCopy
+	unwound []unwind.Frame
+	ids     []uint32
+	fetched byte // see fetchCopy
 }
 
 // NewResolver returns a Resolver that knows of no mapping yet.
@@ -59,7 +58,8 @@ func NewResolver(options Options) *Resolver {
 	r := &Resolver{options: options, depth: int(options.Config.MaxStackDepth), table: newTable()}
 	r.space = unwind.NewSpace(options.Arch, r.openBinary)
 	r.space.CrossGeneratedCode(r.fixedFrame)
-	r.scripts = newScripts(r.table, options.Config)
+	r.rules = newRules(r, options.Client.Walker)
+	r.arkTS = newArkTS(r.table, options.Config)
 	r.narrower = newNarrower(r.table, options.Config)
 	if options.Expand {
 		r.expander = unwind.NewExpander(1, r.depth+mostOwnFrames)
@@ -86,13 +86,30 @@ func (r *Resolver) Space() *unwind.Space { return r.space }
 // TakesRuns reports whether the stacks of an event.Run can go to the heap as they are.
 func (r *Resolver) TakesRuns() bool { return r.narrower == nil }
 
-// ReturnAddresses returns those that were met in the latest stack, if a Walker sent it as a copy.
-func (r *Resolver) ReturnAddresses() []uint64 { return r.returnAddresses }
+// Follow takes in an event that tells of code or of stacks. A Maps event has steps of its own:
+// CompareMaps, ChangeMaps and AnswerMaps.
+func (r *Resolver) Follow(ev *event.Event) {
+	switch ev.Kind {
+	case event.ModuleMap, event.Munmap:
+		r.followMapping(ev)
+	case event.WantRule:
+		r.rules.answer(ev.Addr)
+	case event.LearnedFrame:
+		r.learn(uint32(ev.Size), ev.Addr)
+	case event.Remember:
+		r.table.Stacks.Remember(ev.TID, ev.Addr)
+	case event.ScriptStack:
+		r.defineScriptStack(ev.Chain, ev.Text)
+	}
+}
+
+// AnswerMaps lets a client go on that waits for its maps to be read.
+func (r *Resolver) AnswerMaps() { r.rules.answerMaps() }
 
 // Resolve returns the id of an event's stack, which is 0 if it has none. wanted is false
 // for a call that the config leaves out.
 func (r *Resolver) Resolve(ev *event.Event) (stack stacks.ID, wanted bool) {
-	r.table.SPs, r.returnAddresses = r.table.SPs[:0], r.returnAddresses[:0]
+	r.table.SPs = r.table.SPs[:0]
 	switch ev.Stack {
 	case event.NoStack:
 		return 0, true
@@ -101,12 +118,15 @@ func (r *Resolver) Resolve(ev *event.Event) (stack stacks.ID, wanted bool) {
 		if len(ev.Regs) != 0 {
 			r.checkWalk(stack, ev)
 		}
-	case event.Snapshot:
+	case event.Copy:
 		stack = r.fromCopy(ev)
-		r.Health.Copied++
+		if r.rules != nil {
+			r.Health.Slow++
+		}
 	case event.Addresses:
 		stack = r.fromAddresses(ev)
 	}
+	r.rules.publish()
 	if r.narrower != nil {
 		r.table.SPs = r.table.SPs[:0]
 		return r.narrower.narrow(stack)
@@ -145,7 +165,7 @@ func (r *Resolver) fromAddresses(ev *event.Event) stacks.ID {
 		end = unwind.MaxFramesExceeded
 	}
 	r.catchUpWithPerfMap()
-	ids := r.scripts.appendInner(r.ids[:0], ev)
+	ids := r.arkTS.appendInner(r.ids[:0], ev)
 	for _, saved := range ev.PCs {
 		pc := r.space.Strip(saved)
 		id := r.frameID(pc, false)
@@ -158,7 +178,7 @@ func (r *Resolver) fromAddresses(ev *event.Event) stacks.ID {
 		}
 		ids = append(ids, id)
 	}
-	r.ids = r.scripts.appendOuter(ids, ev)
+	r.ids = r.arkTS.appendOuter(ids, ev)
 	return r.intern(stacks.ID(end))
 }
 

@@ -95,9 +95,9 @@ func (t *Table) libraryOf(id uint32) string {
 	return ""
 }
 
-// ReleasePages gives back the pages of the binaries that have had many new frames. Each new
+// releasePages gives back the pages of the binaries that have had many new frames. Each new
 // frame reads a few, for its unwind rule and its name, and seldom needs them again.
-func (t *Table) ReleasePages() {
+func (t *Table) releasePages() {
 	const framesBetweenReleases = 128
 	for file, count := range t.framesSinceRelease {
 		if count >= framesBetweenReleases {

@@ -1,16 +1,16 @@
 package record
 
 import (
+	"errors"
 	"time"
 
+	"nativehook/daemon/internal/feature"
 	"nativehook/daemon/internal/output"
 	"nativehook/internal/event"
-	"nativehook/internal/linux/procfs"
+	"nativehook/internal/formats/pb"
 	"nativehook/stats"
 	"nativehook/writer"
 )
-
-// This file is the loop's side of the output: what is written, and when.
 
 const (
 	shortestInterval = 10 * time.Millisecond
@@ -21,107 +21,132 @@ const (
 	eventsInterval = time.Second
 )
 
+// intervals are the loop's side of the output: what is written, and when.
 type intervals struct {
-	writesChanges bool // every change goes to the output, and not only the totals
-	holdsOutput   bool // this goroutine has the output's lock
-	writtenFrames int  // how many frames there were at the last interval
+	feature.Parts
+	widen             bool
+	describe, written func(*writer.Status)
+
+	out           *output.Output
+	shown         writer.Process // what the output sees of the stages
+	writesChanges bool           // every change goes to the output, and not only the totals
+	holdsOutput   bool           // this goroutine has the output's lock
+	err           error
+
+	due           time.Time
+	writtenFrames int // how many frames there were at the last interval
 }
 
-// connectTo joins the stages to each other and to the output.
-func (l *Loop) connectTo(out *output.Output) {
-	l.out = out
-	if l.traits.SendRunsTo != nil && l.frames.TakesRuns() {
-		l.traits.SendRunsTo(l.handleRun)
-	}
-	l.intervals.writesChanges = out.WantsChanges()
-	if l.intervals.writesChanges {
-		l.heap.Observe = func(c *stats.Change) { out.Change(&l.shown, c) }
+func newIntervals(parts feature.Parts, widen bool, describe, written func(*writer.Status)) *intervals {
+	shown := writer.Process{Info: parts.Subject.Info, Heap: parts.Heap, Code: parts.Frames.Table()}
+	return &intervals{Parts: parts, widen: widen, describe: describe, written: written, shown: shown}
+}
+
+func (i *intervals) connectTo(out *output.Output) {
+	i.out = out
+	i.writesChanges = out.WantsChanges()
+	i.due = i.Subject.Began.Add(i.length())
+	if i.writesChanges {
+		i.Heap.Observe = func(c *stats.Change) { out.Change(&i.shown, c) }
 	}
 	if out.Trace == nil {
 		return
 	}
-	if l.intervals.writesChanges && out.Trace.TakesOps() {
-		l.heap.ObserveOps = func(thread *stats.Thread, ops []event.Op) { out.Trace.Ops(&l.shown, thread, ops) }
+	if i.writesChanges && out.Trace.TakesOps() {
+		i.Heap.ObserveOps = func(thread *stats.Thread, ops []event.Op) { out.Trace.Ops(&i.shown, thread, ops) }
 	}
 	// Write the process's record now, while the client waits for our first answer,
 	// so that a parent precedes its children in the trace.
-	defer l.lockOutput()()
-	out.Trace.Introduce(&l.shown)
+	defer i.lockOutput()()
+	out.Trace.Introduce(&i.shown)
 }
 
 // lockOutput takes the output's lock unless the loop has it, and returns the function that undoes that.
-func (l *Loop) lockOutput() (unlock func()) {
-	if l.intervals.holdsOutput {
+func (i *intervals) lockOutput() (unlock func()) {
+	if i.holdsOutput {
 		return func() {}
 	}
-	l.out.Lock()
-	l.intervals.holdsOutput = true
+	i.out.Lock()
+	i.holdsOutput = true
 	return func() {
-		l.intervals.holdsOutput = false
-		l.out.Unlock()
+		i.holdsOutput = false
+		i.out.Unlock()
 	}
 }
 
-func (l *Loop) intervalLength() time.Duration {
-	config := l.options.Config.Hook
-	widening := max(time.Since(l.began)/8, shortestInterval)
+func (i *intervals) length() time.Duration {
+	config := i.Subject.Config.Hook
+	widening := max(time.Since(i.Subject.Began)/8, shortestInterval)
 	if config.SampleInterval > 1 {
 		widening = max(widening, shortestSampledInterval)
 	}
 	switch {
-	case l.intervals.writesChanges:
+	case i.writesChanges:
 		return min(widening, eventsInterval)
-	case l.options.WideningIntervals:
+	case i.widen:
 		return min(widening, longestInterval)
 	}
 	return time.Duration(config.StatisticsInterval) * time.Second
 }
 
+func (i *intervals) untilDue() time.Duration { return time.Until(i.due) }
+
+func (i *intervals) writeIfDue() {
+	if now := time.Now(); now.After(i.due) {
+		i.write()
+		i.due = now.Add(i.length())
+	}
+}
+
 // endPartIfFull gives a file that has reached its size the interval that closes it.
-func (l *Loop) endPartIfFull() {
-	if l.intervals.writesChanges && l.out.Full() {
-		l.writeInterval(false)
+func (i *intervals) endPartIfFull() {
+	if i.writesChanges && i.out.Full() {
+		i.write()
 	}
 }
 
-func (l *Loop) hasUnwrittenFrames() bool { return len(l.shown.Code.Frames) > l.intervals.writtenFrames }
-
-func (l *Loop) writeInterval(last bool) { l.endInterval(l.status(last)) }
-
-func (l *Loop) status(last bool) writer.Status {
-	snapshot := l.takeSnapshot(last)
-	status := writer.Status{
-		Time:    writer.Now(l.options.Config.ClockID()),
-		Elapsed: int64(snapshot.Elapsed),
-		Health:  snapshot.Health.message(),
-		Last:    last,
-
-		Allocator: l.allocators.Names(),
-		Renamed:   l.frames.TakeRenamed(),
-		Title:     l.readTitle(),
+// writeNewFrames has the frames that have no name yet get theirs.
+func (i *intervals) writeNewFrames() {
+	if len(i.shown.Code.Frames) > i.writtenFrames {
+		i.write()
 	}
-	status.HighestRSS = l.censuses.highestRSS
-	status.Censuses = l.censuses.toWrite(last)
-	if last {
-		status.Reachability = l.leaks.reach
-	} else {
-		status.RSS = procfs.Resident(l.target.PID) // at the end, the pid may be another program's
-	}
-
-	status.Survivors = last && l.heap.Marks() > 0
-	return status
 }
 
-func (l *Loop) endInterval(status writer.Status) {
-	defer l.lockOutput()()
-	for _, note := range l.notes.takeUnwritten() {
-		l.out.Note(note)
+func (i *intervals) nameMapping(ev *event.Event) {
+	if i.writesChanges {
+		i.out.NameMapping(&i.shown, ev)
 	}
-	if err := l.out.Interval(&l.shown, status); err != nil {
-		l.outputError = err
+}
+
+func (i *intervals) write()     { i.end(writer.Status{}) }
+func (i *intervals) writeLast() { i.end(writer.Status{Last: true}) }
+
+func (i *intervals) end(status writer.Status) {
+	i.Frames.LookForNames()
+	i.complete(&status)
+	defer i.lockOutput()()
+	if err := i.out.Interval(&i.shown, status); err != nil {
+		i.err = err
 	}
-	l.heap.EndInterval()
-	l.censuses.forgetWritten()
-	l.shown.Code.ReleasePages()
-	l.intervals.writtenFrames = len(l.shown.Code.Frames)
+	i.Heap.EndInterval()
+	i.Frames.Written()
+	i.writtenFrames = len(i.shown.Code.Frames)
+	i.written(&status)
+}
+
+// complete changes nothing but the status.
+func (i *intervals) complete(status *writer.Status) {
+	status.Time = writer.Now(i.Subject.Config.ClockID())
+	status.Renamed = i.Frames.Renamed()
+	i.describe(status)
+}
+
+func (i *intervals) preview(survivors bool) (*pb.Preview, error) {
+	if i.out.Trace == nil {
+		return nil, errors.New("a recording to text cannot be watched")
+	}
+	status := writer.Status{Survivors: survivors}
+	i.complete(&status)
+	defer i.lockOutput()()
+	return i.out.Trace.Preview(&i.shown, status)
 }

@@ -1,9 +1,6 @@
 package record
 
-import (
-	"context"
-	"sync"
-)
+import "sync"
 
 // requests let other goroutines have work done by the loop, which owns the heap.
 type requests struct {
@@ -19,35 +16,29 @@ type request struct {
 	done chan struct{}
 }
 
-// ask runs work on the loop, once that has read every event which was logged before now. If the
-// recording ends first, work does not run. After an error it may still run, later.
-func (l *Loop) ask(ctx context.Context, work func()) error {
-	r, done := &l.live.requests, make(chan struct{})
+// add returns a channel that is closed when the work is done, or never will be.
+func (r *requests) add(work, wake func()) <-chan struct{} {
+	done := make(chan struct{})
 	r.mutex.Lock()
+	defer r.mutex.Unlock()
 	if r.ended {
 		close(done)
-	} else {
-		r.waiting = append(r.waiting, request{work, done})
-		l.client.Wake() // under the mutex, since the client is closed after the end
+		return done
 	}
-	r.mutex.Unlock()
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	r.waiting = append(r.waiting, request{work, done})
+	wake() // under the mutex, since the client is closed after the end
+	return done
 }
 
-// takeRequests is called before a drain, and answerRequests after it.
-func (r *requests) takeRequests() {
+// take is called before a drain, and answer after it.
+func (r *requests) take() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.taken = append(r.taken, r.waiting...)
 	r.waiting = nil
 }
 
-func (r *requests) answerRequests() {
+func (r *requests) answer() {
 	for ; len(r.taken) > 0; r.taken = r.taken[1:] {
 		r.taken[0].work()
 		close(r.taken[0].done)

@@ -12,6 +12,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/subject"
 	"nativehook/hook"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/frames"
@@ -48,13 +49,16 @@ func benchmarkStock(b *testing.B, mode string, copiesDiffer bool) {
 	})
 	client, block := connectStock(b, config.Hook, le.Uint32(pieces[4+32:]))
 	p := New(Target{
-		Process: access.Process{PID: os.Getpid(), User: access.Identity{UID: uint32(os.Geteuid())}},
-		Client:  client, Arch: unwind.ARM64, Info: &pb.Process{},
+		Facts: subject.Facts{
+			Process: access.Process{PID: os.Getpid(), User: access.Identity{UID: uint32(os.Geteuid())}},
+			Arch:    unwind.ARM64, Info: &pb.Process{}, Config: config, Warn: func(message string) { b.Log(message) },
+		},
+		Client:   client,
 		Counting: stats.Options{LateFrees: true, SampledMappings: true, SitesBySize: true, SizeClasses: true},
-	}, &Options{Config: config, Binaries: new(frames.Binaries), Warn: func(message string) { b.Log(message) }})
+	}, &Options{Binaries: new(frames.Binaries)})
 	defer p.Close()
 	drainTo := func(offset int) {
-		if le.PutUint32(block, uint32(offset)); p.drain() != nil {
+		if le.PutUint32(block, uint32(offset)); p.Drain() != nil {
 			b.Fatal("the ring is broken")
 		}
 	}
@@ -72,7 +76,7 @@ func benchmarkStock(b *testing.B, mode string, copiesDiffer bool) {
 			data[i*len(pair)+topByteOfPC] = byte(i)
 		}
 	}
-	if frames, _ := p.shown.Code.Stacks.Frames(p.heap.Site(1).Stack, nil); len(frames) != 22 {
+	if frames, _ := p.Parts().Frames.Table().Stacks.Frames(p.Parts().Heap.Site(1).Stack, nil); len(frames) != 22 {
 		b.Fatalf("the stack has %d frames", len(frames))
 	}
 	b.ReportAllocs()
@@ -82,7 +86,7 @@ func benchmarkStock(b *testing.B, mode string, copiesDiffer bool) {
 		drainTo((done%lap + 1) * len(pair))
 	}
 	b.StopTimer()
-	if totals, _ := p.heap.Totals(stats.Malloc); totals.Allocations != uint64(b.N)+2 || totals.LiveBytes != 0 || p.heap.SiteCount() != 1 {
+	if totals, _ := p.Parts().Heap.Totals(stats.Malloc); totals.Allocations != uint64(b.N)+2 || totals.LiveBytes != 0 || p.Parts().Heap.SiteCount() != 1 {
 		b.Fatalf("%d rounds gave %+v", b.N, totals)
 	}
 }

@@ -6,3 +6,6 @@ package pb
 
 //go:generate sh -c "protoc --plugin=protoc-gen-go=$(go tool -n protoc-gen-go) --go_out=. --go_opt=paths=source_relative *.proto"
 //go:generate go run ./field/generate
+
+// NativeClient is the Client of a Process that our own client recorded.
+const NativeClient = "native"

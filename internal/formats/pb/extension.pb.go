@@ -94,6 +94,7 @@ type Extension struct {
 	Digest             []byte      `protobuf:"bytes,12,opt,name=digest,proto3" json:"digest,omitempty"`
 	FramesWithoutTable []uint32    `protobuf:"varint,20,rep,packed,name=frames_without_table,json=framesWithoutTable,proto3" json:"frames_without_table,omitempty"` // their callers were found by the frame pointer
 	LateNames          []*LateName `protobuf:"bytes,21,rep,name=late_names,json=lateNames,proto3" json:"late_names,omitempty"`
+	Reaped             []*Reaped   `protobuf:"bytes,22,rep,name=reaped,proto3" json:"reaped,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
 }
@@ -222,6 +223,13 @@ func (x *Extension) GetFramesWithoutTable() []uint32 {
 func (x *Extension) GetLateNames() []*LateName {
 	if x != nil {
 		return x.LateNames
+	}
+	return nil
+}
+
+func (x *Extension) GetReaped() []*Reaped {
+	if x != nil {
+		return x.Reaped
 	}
 	return nil
 }
@@ -895,8 +903,11 @@ type Interval struct {
 	// The first interval of a later part repeats the largest and the latest.
 	Censuses        []*Census `protobuf:"bytes,14,rep,name=censuses,proto3" json:"censuses,omitempty"`
 	HighestRssBytes uint64    `protobuf:"varint,15,opt,name=highest_rss_bytes,json=highestRssBytes,proto3" json:"highest_rss_bytes,omitempty"` // so far, also between censuses; 0: not known
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It stands until a later interval gives another. Where a process has none, a reader works it out from the config.
+	Coverage      *Coverage `protobuf:"bytes,16,opt,name=coverage,proto3" json:"coverage,omitempty"`
+	Ending        *Ending   `protobuf:"bytes,17,opt,name=ending,proto3" json:"ending,omitempty"` // in the last interval
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Interval) Reset() {
@@ -1055,6 +1066,265 @@ func (x *Interval) GetHighestRssBytes() uint64 {
 	return 0
 }
 
+func (x *Interval) GetCoverage() *Coverage {
+	if x != nil {
+		return x.Coverage
+	}
+	return nil
+}
+
+func (x *Interval) GetEnding() *Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+// What a process's numbers leave out.
+type Coverage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Gaps          []*Gap                 `protobuf:"bytes,1,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Coverage) Reset() {
+	*x = Coverage{}
+	mi := &file_extension_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Coverage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Coverage) ProtoMessage() {}
+
+func (x *Coverage) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Coverage.ProtoReflect.Descriptor instead.
+func (*Coverage) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Coverage) GetGaps() []*Gap {
+	if x != nil {
+		return x.Gaps
+	}
+	return nil
+}
+
+type Gap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          uint32                 `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"` // a coverage.Kind; a reader takes one that it does not know for an unknown amount
+	Reason        []byte                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gap) Reset() {
+	*x = Gap{}
+	mi := &file_extension_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gap) ProtoMessage() {}
+
+func (x *Gap) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gap.ProtoReflect.Descriptor instead.
+func (*Gap) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Gap) GetKind() uint32 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *Gap) GetReason() []byte {
+	if x != nil {
+		return x.Reason
+	}
+	return nil
+}
+
+// How a process ended, as far as was known when its recording did.
+type Ending struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	How           string                 `protobuf:"bytes,1,opt,name=how,proto3" json:"how,omitempty"`                                       // "exit", "signal", "exec", "stop" or "unknown"
+	Status        *int32                 `protobuf:"varint,2,opt,name=status,proto3,oneof" json:"status,omitempty"`                          // of an exit
+	Signal        string                 `protobuf:"bytes,3,opt,name=signal,proto3" json:"signal,omitempty"`                                 // such as "SIGKILL"
+	OutOfMemory   bool                   `protobuf:"varint,4,opt,name=out_of_memory,json=outOfMemory,proto3" json:"out_of_memory,omitempty"` // its control group has had an OOM kill
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ending) Reset() {
+	*x = Ending{}
+	mi := &file_extension_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ending) ProtoMessage() {}
+
+func (x *Ending) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ending.ProtoReflect.Descriptor instead.
+func (*Ending) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Ending) GetHow() string {
+	if x != nil {
+		return x.How
+	}
+	return ""
+}
+
+func (x *Ending) GetStatus() int32 {
+	if x != nil && x.Status != nil {
+		return *x.Status
+	}
+	return 0
+}
+
+func (x *Ending) GetSignal() string {
+	if x != nil {
+		return x.Signal
+	}
+	return ""
+}
+
+func (x *Ending) GetOutOfMemory() bool {
+	if x != nil {
+		return x.OutOfMemory
+	}
+	return false
+}
+
+// What a parent learned by waiting for a process. That may come after the process's last interval, and in another file.
+type Reaped struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Pid       int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"` // with started_ns, as in the Process
+	StartedNs uint64                 `protobuf:"varint,2,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`
+	Ending    *Ending                `protobuf:"bytes,3,opt,name=ending,proto3" json:"ending,omitempty"`
+	// The kernel's highest resident size covers the process's earlier programs and its children too.
+	// It is exact if it is above all of theirs, and otherwise an upper bound. 0: not known.
+	HighestRssBytes uint64 `protobuf:"varint,4,opt,name=highest_rss_bytes,json=highestRssBytes,proto3" json:"highest_rss_bytes,omitempty"`
+	HighestIsExact  bool   `protobuf:"varint,5,opt,name=highest_is_exact,json=highestIsExact,proto3" json:"highest_is_exact,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Reaped) Reset() {
+	*x = Reaped{}
+	mi := &file_extension_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reaped) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reaped) ProtoMessage() {}
+
+func (x *Reaped) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reaped.ProtoReflect.Descriptor instead.
+func (*Reaped) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Reaped) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Reaped) GetStartedNs() uint64 {
+	if x != nil {
+		return x.StartedNs
+	}
+	return 0
+}
+
+func (x *Reaped) GetEnding() *Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+func (x *Reaped) GetHighestRssBytes() uint64 {
+	if x != nil {
+		return x.HighestRssBytes
+	}
+	return 0
+}
+
+func (x *Reaped) GetHighestIsExact() bool {
+	if x != nil {
+		return x.HighestIsExact
+	}
+	return false
+}
+
 // Every resident byte of a process, by what it is used for. The classes add up to total_bytes.
 type Census struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
@@ -1085,7 +1355,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_extension_proto_msgTypes[11]
+	mi := &file_extension_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1367,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[11]
+	mi := &file_extension_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1380,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{11}
+	return file_extension_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Census) GetElapsedNs() uint64 {
@@ -1272,7 +1542,7 @@ type CensusSites struct {
 
 func (x *CensusSites) Reset() {
 	*x = CensusSites{}
-	mi := &file_extension_proto_msgTypes[12]
+	mi := &file_extension_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1554,7 @@ func (x *CensusSites) String() string {
 func (*CensusSites) ProtoMessage() {}
 
 func (x *CensusSites) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[12]
+	mi := &file_extension_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1567,7 @@ func (x *CensusSites) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CensusSites.ProtoReflect.Descriptor instead.
 func (*CensusSites) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{12}
+	return file_extension_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CensusSites) GetSiteDistance() []uint32 {
@@ -1336,7 +1606,7 @@ type Ledger struct {
 
 func (x *Ledger) Reset() {
 	*x = Ledger{}
-	mi := &file_extension_proto_msgTypes[13]
+	mi := &file_extension_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1618,7 @@ func (x *Ledger) String() string {
 func (*Ledger) ProtoMessage() {}
 
 func (x *Ledger) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[13]
+	mi := &file_extension_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1631,7 @@ func (x *Ledger) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ledger.ProtoReflect.Descriptor instead.
 func (*Ledger) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{13}
+	return file_extension_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Ledger) GetAllocations() uint64 {
@@ -1429,7 +1699,7 @@ type SiteRows struct {
 
 func (x *SiteRows) Reset() {
 	*x = SiteRows{}
-	mi := &file_extension_proto_msgTypes[14]
+	mi := &file_extension_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1711,7 @@ func (x *SiteRows) String() string {
 func (*SiteRows) ProtoMessage() {}
 
 func (x *SiteRows) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[14]
+	mi := &file_extension_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1724,7 @@ func (x *SiteRows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SiteRows.ProtoReflect.Descriptor instead.
 func (*SiteRows) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{14}
+	return file_extension_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SiteRows) GetSiteDistance() []uint32 {
@@ -1531,7 +1801,7 @@ type ThreadRow struct {
 
 func (x *ThreadRow) Reset() {
 	*x = ThreadRow{}
-	mi := &file_extension_proto_msgTypes[15]
+	mi := &file_extension_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1813,7 @@ func (x *ThreadRow) String() string {
 func (*ThreadRow) ProtoMessage() {}
 
 func (x *ThreadRow) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[15]
+	mi := &file_extension_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1826,7 @@ func (x *ThreadRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadRow.ProtoReflect.Descriptor instead.
 func (*ThreadRow) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{15}
+	return file_extension_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ThreadRow) GetId() uint32 {
@@ -1637,7 +1907,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_extension_proto_msgTypes[16]
+	mi := &file_extension_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1919,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[16]
+	mi := &file_extension_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +1932,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{16}
+	return file_extension_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Health) GetLostEvents() uint64 {
@@ -1721,13 +1991,19 @@ type Reachability struct {
 	LostBytes           []uint64               `protobuf:"varint,2,rep,packed,name=lost_bytes,json=lostBytes,proto3" json:"lost_bytes,omitempty"`
 	IndirectlyLostBytes []uint64               `protobuf:"varint,3,rep,packed,name=indirectly_lost_bytes,json=indirectlyLostBytes,proto3" json:"indirectly_lost_bytes,omitempty"`
 	ReachableBytes      []uint64               `protobuf:"varint,4,rep,packed,name=reachable_bytes,json=reachableBytes,proto3" json:"reachable_bytes,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// The rest may be absent. Unchecked blocks are reached only from memory that may or may not be in use.
+	UncheckedBytes       []uint64  `protobuf:"varint,5,rep,packed,name=unchecked_bytes,json=uncheckedBytes,proto3" json:"unchecked_bytes,omitempty"`
+	LostBlocks           []uint64  `protobuf:"varint,6,rep,packed,name=lost_blocks,json=lostBlocks,proto3" json:"lost_blocks,omitempty"`
+	IndirectlyLostBlocks []uint64  `protobuf:"varint,7,rep,packed,name=indirectly_lost_blocks,json=indirectlyLostBlocks,proto3" json:"indirectly_lost_blocks,omitempty"`
+	ReachableBlocks      []uint64  `protobuf:"varint,8,rep,packed,name=reachable_blocks,json=reachableBlocks,proto3" json:"reachable_blocks,omitempty"`
+	LostTree             *LostTree `protobuf:"bytes,9,opt,name=lost_tree,json=lostTree,proto3" json:"lost_tree,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Reachability) Reset() {
 	*x = Reachability{}
-	mi := &file_extension_proto_msgTypes[17]
+	mi := &file_extension_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1739,7 +2015,7 @@ func (x *Reachability) String() string {
 func (*Reachability) ProtoMessage() {}
 
 func (x *Reachability) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[17]
+	mi := &file_extension_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +2028,7 @@ func (x *Reachability) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reachability.ProtoReflect.Descriptor instead.
 func (*Reachability) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{17}
+	return file_extension_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Reachability) GetSite() []uint32 {
@@ -1783,17 +2059,122 @@ func (x *Reachability) GetReachableBytes() []uint64 {
 	return nil
 }
 
+func (x *Reachability) GetUncheckedBytes() []uint64 {
+	if x != nil {
+		return x.UncheckedBytes
+	}
+	return nil
+}
+
+func (x *Reachability) GetLostBlocks() []uint64 {
+	if x != nil {
+		return x.LostBlocks
+	}
+	return nil
+}
+
+func (x *Reachability) GetIndirectlyLostBlocks() []uint64 {
+	if x != nil {
+		return x.IndirectlyLostBlocks
+	}
+	return nil
+}
+
+func (x *Reachability) GetReachableBlocks() []uint64 {
+	if x != nil {
+		return x.ReachableBlocks
+	}
+	return nil
+}
+
+func (x *Reachability) GetLostTree() *LostTree {
+	if x != nil {
+		return x.LostTree
+	}
+	return nil
+}
+
+// What the lost blocks hold. Each lost or indirectly lost block is in one node, with the others of its site under the same parent.
+type LostTree struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parent        []uint32               `protobuf:"varint,1,rep,packed,name=parent,proto3" json:"parent,omitempty"` // the number, from 1, of an earlier node; 0 for blocks that nothing holds
+	Site          []uint32               `protobuf:"varint,2,rep,packed,name=site,proto3" json:"site,omitempty"`
+	Blocks        []uint64               `protobuf:"varint,3,rep,packed,name=blocks,proto3" json:"blocks,omitempty"`
+	Bytes         []uint64               `protobuf:"varint,4,rep,packed,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LostTree) Reset() {
+	*x = LostTree{}
+	mi := &file_extension_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LostTree) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LostTree) ProtoMessage() {}
+
+func (x *LostTree) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LostTree.ProtoReflect.Descriptor instead.
+func (*LostTree) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *LostTree) GetParent() []uint32 {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+func (x *LostTree) GetSite() []uint32 {
+	if x != nil {
+		return x.Site
+	}
+	return nil
+}
+
+func (x *LostTree) GetBlocks() []uint64 {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+func (x *LostTree) GetBytes() []uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return nil
+}
+
 type Mark struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`      // unique in the process; a mark that was set in several processes has one name in all
-	Number        uint32                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"` // from 1 in each process
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`          // unique in the process; a mark that was set in several processes has one name in all
+	Number        uint32                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`     // from 1 in each process
+	Borrowed      bool                   `protobuf:"varint,3,opt,name=borrowed,proto3" json:"borrowed,omitempty"` // another process of the tree set it; a mark of the process's own may have the same name
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_extension_proto_msgTypes[18]
+	mi := &file_extension_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1805,7 +2186,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[18]
+	mi := &file_extension_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1818,7 +2199,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{18}
+	return file_extension_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Mark) GetName() []byte {
@@ -1835,20 +2216,33 @@ func (x *Mark) GetNumber() uint32 {
 	return 0
 }
 
+func (x *Mark) GetBorrowed() bool {
+	if x != nil {
+		return x.Borrowed
+	}
+	return false
+}
+
 // The live blocks and mappings that were allocated after the process's first mark.
 type Survivors struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Site          []uint32               `protobuf:"varint,1,rep,packed,name=site,proto3" json:"site,omitempty"`
-	AfterMark     []uint32               `protobuf:"varint,2,rep,packed,name=after_mark,json=afterMark,proto3" json:"after_mark,omitempty"` // the number of the last mark before their allocation
-	Allocations   []uint64               `protobuf:"varint,3,rep,packed,name=allocations,proto3" json:"allocations,omitempty"`
-	Bytes         []uint64               `protobuf:"varint,4,rep,packed,name=bytes,proto3" json:"bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Site        []uint32               `protobuf:"varint,1,rep,packed,name=site,proto3" json:"site,omitempty"`
+	AfterMark   []uint32               `protobuf:"varint,2,rep,packed,name=after_mark,json=afterMark,proto3" json:"after_mark,omitempty"` // the number of the last mark before their allocation
+	Allocations []uint64               `protobuf:"varint,3,rep,packed,name=allocations,proto3" json:"allocations,omitempty"`
+	Bytes       []uint64               `protobuf:"varint,4,rep,packed,name=bytes,proto3" json:"bytes,omitempty"`
+	// The rows are only those that differ from the file's previous Survivors of the process; one of 0 blocks is gone.
+	OnlyChanges bool `protobuf:"varint,5,opt,name=only_changes,json=onlyChanges,proto3" json:"only_changes,omitempty"`
+	// For each mark in turn: the most bytes that were live at once, so far, of all that was allocated after it.
+	HeapPeakBytes     []uint64 `protobuf:"varint,6,rep,packed,name=heap_peak_bytes,json=heapPeakBytes,proto3" json:"heap_peak_bytes,omitempty"`
+	MappingsPeakBytes []uint64 `protobuf:"varint,7,rep,packed,name=mappings_peak_bytes,json=mappingsPeakBytes,proto3" json:"mappings_peak_bytes,omitempty"`
+	TracedPeakBytes   []uint64 `protobuf:"varint,8,rep,packed,name=traced_peak_bytes,json=tracedPeakBytes,proto3" json:"traced_peak_bytes,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Survivors) Reset() {
 	*x = Survivors{}
-	mi := &file_extension_proto_msgTypes[19]
+	mi := &file_extension_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1860,7 +2254,7 @@ func (x *Survivors) String() string {
 func (*Survivors) ProtoMessage() {}
 
 func (x *Survivors) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[19]
+	mi := &file_extension_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1873,7 +2267,7 @@ func (x *Survivors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survivors.ProtoReflect.Descriptor instead.
 func (*Survivors) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{19}
+	return file_extension_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Survivors) GetSite() []uint32 {
@@ -1904,6 +2298,34 @@ func (x *Survivors) GetBytes() []uint64 {
 	return nil
 }
 
+func (x *Survivors) GetOnlyChanges() bool {
+	if x != nil {
+		return x.OnlyChanges
+	}
+	return false
+}
+
+func (x *Survivors) GetHeapPeakBytes() []uint64 {
+	if x != nil {
+		return x.HeapPeakBytes
+	}
+	return nil
+}
+
+func (x *Survivors) GetMappingsPeakBytes() []uint64 {
+	if x != nil {
+		return x.MappingsPeakBytes
+	}
+	return nil
+}
+
+func (x *Survivors) GetTracedPeakBytes() []uint64 {
+	if x != nil {
+		return x.TracedPeakBytes
+	}
+	return nil
+}
+
 // An interval that a running recording would write if it ended one now. It is in no file, but
 // refers to what its file has defined, so a reader of the two together has the present state.
 type Preview struct {
@@ -1920,7 +2342,7 @@ type Preview struct {
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_extension_proto_msgTypes[20]
+	mi := &file_extension_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1932,7 +2354,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[20]
+	mi := &file_extension_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1945,7 +2367,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{20}
+	return file_extension_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Preview) GetStartNs() uint64 {
@@ -1994,7 +2416,7 @@ var File_extension_proto protoreflect.FileDescriptor
 
 const file_extension_proto_rawDesc = "" +
 	"\n" +
-	"\x0fextension.proto\"\xfe\x03\n" +
+	"\x0fextension.proto\"\x9f\x04\n" +
 	"\tExtension\x12(\n" +
 	"\trecording\x18\x01 \x01(\v2\n" +
 	".RecordingR\trecording\x12&\n" +
@@ -2014,7 +2436,8 @@ const file_extension_proto_rawDesc = "" +
 	"\x06digest\x18\f \x01(\fR\x06digest\x120\n" +
 	"\x14frames_without_table\x18\x14 \x03(\rR\x12framesWithoutTable\x12(\n" +
 	"\n" +
-	"late_names\x18\x15 \x03(\v2\t.LateNameR\tlateNames\"\x9e\x02\n" +
+	"late_names\x18\x15 \x03(\v2\t.LateNameR\tlateNames\x12\x1f\n" +
+	"\x06reaped\x18\x16 \x03(\v2\a.ReapedR\x06reaped\"\x9e\x02\n" +
 	"\tRecording\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12)\n" +
 	"\x10recorder_version\x18\x02 \x01(\tR\x0frecorderVersion\x12\x19\n" +
@@ -2068,7 +2491,7 @@ const file_extension_proto_rawDesc = "" +
 	"\x04type\x18\x03 \x03(\rR\x04type\x12\x10\n" +
 	"\x03end\x18\x04 \x03(\rR\x03end\x12\x10\n" +
 	"\x03tag\x18\x05 \x03(\fR\x03tag\x12\x1a\n" +
-	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xe3\x04\n" +
+	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xab\x05\n" +
 	"\bInterval\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\rR\aprocess\x12\x1d\n" +
 	"\n" +
@@ -2091,7 +2514,27 @@ const file_extension_proto_rawDesc = "" +
 	"\tsurvivors\x18\x1f \x01(\v2\n" +
 	".SurvivorsR\tsurvivors\x12#\n" +
 	"\bcensuses\x18\x0e \x03(\v2\a.CensusR\bcensuses\x12*\n" +
-	"\x11highest_rss_bytes\x18\x0f \x01(\x04R\x0fhighestRssBytes\"\xe3\x05\n" +
+	"\x11highest_rss_bytes\x18\x0f \x01(\x04R\x0fhighestRssBytes\x12%\n" +
+	"\bcoverage\x18\x10 \x01(\v2\t.CoverageR\bcoverage\x12\x1f\n" +
+	"\x06ending\x18\x11 \x01(\v2\a.EndingR\x06ending\"$\n" +
+	"\bCoverage\x12\x18\n" +
+	"\x04gaps\x18\x01 \x03(\v2\x04.GapR\x04gaps\"1\n" +
+	"\x03Gap\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\fR\x06reason\"~\n" +
+	"\x06Ending\x12\x10\n" +
+	"\x03how\x18\x01 \x01(\tR\x03how\x12\x1b\n" +
+	"\x06status\x18\x02 \x01(\x05H\x00R\x06status\x88\x01\x01\x12\x16\n" +
+	"\x06signal\x18\x03 \x01(\tR\x06signal\x12\"\n" +
+	"\rout_of_memory\x18\x04 \x01(\bR\voutOfMemoryB\t\n" +
+	"\a_status\"\xb0\x01\n" +
+	"\x06Reaped\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x1d\n" +
+	"\n" +
+	"started_ns\x18\x02 \x01(\x04R\tstartedNs\x12\x1f\n" +
+	"\x06ending\x18\x03 \x01(\v2\a.EndingR\x06ending\x12*\n" +
+	"\x11highest_rss_bytes\x18\x04 \x01(\x04R\x0fhighestRssBytes\x12(\n" +
+	"\x10highest_is_exact\x18\x05 \x01(\bR\x0ehighestIsExact\"\xe3\x05\n" +
 	"\x06Census\x12\x1d\n" +
 	"\n" +
 	"elapsed_ns\x18\x01 \x01(\x04R\telapsedNs\x12\x1f\n" +
@@ -2170,22 +2613,38 @@ const file_extension_proto_rawDesc = "" +
 	"\vslow_stacks\x18\x05 \x01(\x04R\n" +
 	"slowStacks\x12%\n" +
 	"\x0echecked_stacks\x18\x06 \x01(\x04R\rcheckedStacks\x12+\n" +
-	"\x11mismatched_stacks\x18\a \x01(\x04R\x10mismatchedStacks\"\x9e\x01\n" +
+	"\x11mismatched_stacks\x18\a \x01(\x04R\x10mismatchedStacks\"\xf1\x02\n" +
 	"\fReachability\x12\x12\n" +
 	"\x04site\x18\x01 \x03(\rR\x04site\x12\x1d\n" +
 	"\n" +
 	"lost_bytes\x18\x02 \x03(\x04R\tlostBytes\x122\n" +
 	"\x15indirectly_lost_bytes\x18\x03 \x03(\x04R\x13indirectlyLostBytes\x12'\n" +
-	"\x0freachable_bytes\x18\x04 \x03(\x04R\x0ereachableBytes\"2\n" +
+	"\x0freachable_bytes\x18\x04 \x03(\x04R\x0ereachableBytes\x12'\n" +
+	"\x0funchecked_bytes\x18\x05 \x03(\x04R\x0euncheckedBytes\x12\x1f\n" +
+	"\vlost_blocks\x18\x06 \x03(\x04R\n" +
+	"lostBlocks\x124\n" +
+	"\x16indirectly_lost_blocks\x18\a \x03(\x04R\x14indirectlyLostBlocks\x12)\n" +
+	"\x10reachable_blocks\x18\b \x03(\x04R\x0freachableBlocks\x12&\n" +
+	"\tlost_tree\x18\t \x01(\v2\t.LostTreeR\blostTree\"d\n" +
+	"\bLostTree\x12\x16\n" +
+	"\x06parent\x18\x01 \x03(\rR\x06parent\x12\x12\n" +
+	"\x04site\x18\x02 \x03(\rR\x04site\x12\x16\n" +
+	"\x06blocks\x18\x03 \x03(\x04R\x06blocks\x12\x14\n" +
+	"\x05bytes\x18\x04 \x03(\x04R\x05bytes\"N\n" +
 	"\x04Mark\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\rR\x06number\"v\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1a\n" +
+	"\bborrowed\x18\x03 \x01(\bR\bborrowed\"\x9d\x02\n" +
 	"\tSurvivors\x12\x12\n" +
 	"\x04site\x18\x01 \x03(\rR\x04site\x12\x1d\n" +
 	"\n" +
 	"after_mark\x18\x02 \x03(\rR\tafterMark\x12 \n" +
 	"\vallocations\x18\x03 \x03(\x04R\vallocations\x12\x14\n" +
-	"\x05bytes\x18\x04 \x03(\x04R\x05bytes\"\xa4\x01\n" +
+	"\x05bytes\x18\x04 \x03(\x04R\x05bytes\x12!\n" +
+	"\fonly_changes\x18\x05 \x01(\bR\vonlyChanges\x12&\n" +
+	"\x0fheap_peak_bytes\x18\x06 \x03(\x04R\rheapPeakBytes\x12.\n" +
+	"\x13mappings_peak_bytes\x18\a \x03(\x04R\x11mappingsPeakBytes\x12*\n" +
+	"\x11traced_peak_bytes\x18\b \x03(\x04R\x0ftracedPeakBytes\"\xa4\x01\n" +
 	"\aPreview\x12\x19\n" +
 	"\bstart_ns\x18\x01 \x01(\x04R\astartNs\x12\x12\n" +
 	"\x04part\x18\x02 \x01(\rR\x04part\x12\x10\n" +
@@ -2214,7 +2673,7 @@ func file_extension_proto_rawDescGZIP() []byte {
 }
 
 var file_extension_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_extension_proto_goTypes = []any{
 	(FrameKind)(0),       // 0: FrameKind
 	(*Extension)(nil),    // 1: Extension
@@ -2228,16 +2687,21 @@ var file_extension_proto_goTypes = []any{
 	(*Nodes)(nil),        // 9: Nodes
 	(*Sites)(nil),        // 10: Sites
 	(*Interval)(nil),     // 11: Interval
-	(*Census)(nil),       // 12: Census
-	(*CensusSites)(nil),  // 13: CensusSites
-	(*Ledger)(nil),       // 14: Ledger
-	(*SiteRows)(nil),     // 15: SiteRows
-	(*ThreadRow)(nil),    // 16: ThreadRow
-	(*Health)(nil),       // 17: Health
-	(*Reachability)(nil), // 18: Reachability
-	(*Mark)(nil),         // 19: Mark
-	(*Survivors)(nil),    // 20: Survivors
-	(*Preview)(nil),      // 21: Preview
+	(*Coverage)(nil),     // 12: Coverage
+	(*Gap)(nil),          // 13: Gap
+	(*Ending)(nil),       // 14: Ending
+	(*Reaped)(nil),       // 15: Reaped
+	(*Census)(nil),       // 16: Census
+	(*CensusSites)(nil),  // 17: CensusSites
+	(*Ledger)(nil),       // 18: Ledger
+	(*SiteRows)(nil),     // 19: SiteRows
+	(*ThreadRow)(nil),    // 20: ThreadRow
+	(*Health)(nil),       // 21: Health
+	(*Reachability)(nil), // 22: Reachability
+	(*LostTree)(nil),     // 23: LostTree
+	(*Mark)(nil),         // 24: Mark
+	(*Survivors)(nil),    // 25: Survivors
+	(*Preview)(nil),      // 26: Preview
 }
 var file_extension_proto_depIdxs = []int32{
 	2,  // 0: Extension.recording:type_name -> Recording
@@ -2250,23 +2714,29 @@ var file_extension_proto_depIdxs = []int32{
 	11, // 7: Extension.intervals:type_name -> Interval
 	4,  // 8: Extension.unrecorded:type_name -> Unrecorded
 	8,  // 9: Extension.late_names:type_name -> LateName
-	0,  // 10: Frames.kind:type_name -> FrameKind
-	14, // 11: Interval.heap:type_name -> Ledger
-	14, // 12: Interval.mappings:type_name -> Ledger
-	14, // 13: Interval.traced:type_name -> Ledger
-	15, // 14: Interval.sites:type_name -> SiteRows
-	16, // 15: Interval.threads:type_name -> ThreadRow
-	17, // 16: Interval.health:type_name -> Health
-	18, // 17: Interval.reachability:type_name -> Reachability
-	19, // 18: Interval.mark:type_name -> Mark
-	20, // 19: Interval.survivors:type_name -> Survivors
-	12, // 20: Interval.censuses:type_name -> Census
-	13, // 21: Census.sites:type_name -> CensusSites
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	15, // 10: Extension.reaped:type_name -> Reaped
+	0,  // 11: Frames.kind:type_name -> FrameKind
+	18, // 12: Interval.heap:type_name -> Ledger
+	18, // 13: Interval.mappings:type_name -> Ledger
+	18, // 14: Interval.traced:type_name -> Ledger
+	19, // 15: Interval.sites:type_name -> SiteRows
+	20, // 16: Interval.threads:type_name -> ThreadRow
+	21, // 17: Interval.health:type_name -> Health
+	22, // 18: Interval.reachability:type_name -> Reachability
+	24, // 19: Interval.mark:type_name -> Mark
+	25, // 20: Interval.survivors:type_name -> Survivors
+	16, // 21: Interval.censuses:type_name -> Census
+	12, // 22: Interval.coverage:type_name -> Coverage
+	14, // 23: Interval.ending:type_name -> Ending
+	13, // 24: Coverage.gaps:type_name -> Gap
+	14, // 25: Reaped.ending:type_name -> Ending
+	17, // 26: Census.sites:type_name -> CensusSites
+	23, // 27: Reachability.lost_tree:type_name -> LostTree
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_extension_proto_init() }
@@ -2275,13 +2745,14 @@ func file_extension_proto_init() {
 		return
 	}
 	file_extension_proto_msgTypes[1].OneofWrappers = []any{}
+	file_extension_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_extension_proto_rawDesc), len(file_extension_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

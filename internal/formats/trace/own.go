@@ -268,7 +268,7 @@ func (f *ownFile) startOf(m *pb.Process) time.Duration {
 	switch {
 	case m.StartedNs != 0:
 		return time.Duration(min(m.StartedNs, longestTime))
-	case m.Client == "native":
+	case m.Client == pb.NativeClient:
 		// Our own client waits until its process has a place in the file, so the intervals before that place are older.
 		return f.latest
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"nativehook/internal/event"
+	"nativehook/internal/formats/pb"
 	"nativehook/internal/profile"
 	"nativehook/internal/stacks"
 	"nativehook/stats"
@@ -52,7 +53,7 @@ func (f *stockFile) startReplay(process *stockProcess) {
 		for _, whole := range f.whole.profile.Processes {
 			if whole.PID == process.PID {
 				r.whole = whole
-				options.SampledMappings = whole.Client != "native"
+				options.SampledMappings = whole.Client != pb.NativeClient
 				process.Name = whole.Name
 				process.Command = whole.Command
 				process.Health = whole.Health

@@ -119,3 +119,12 @@ func IDs(dir string) []int {
 func InOtherPIDNamespace(pid int) bool {
 	return len(Numbers(pid, "NSpid")) > len(Numbers(os.Getpid(), "NSpid"))
 }
+
+// InnerPID returns a process's number in its own pid namespace.
+func InnerPID(pid int) int {
+	numbers := Numbers(pid, "NStgid")
+	if len(numbers) == 0 {
+		return pid
+	}
+	return numbers[len(numbers)-1]
+}

@@ -180,6 +180,7 @@ const (
 	ExtensionDigest             = 12
 	ExtensionFramesWithoutTable = 20
 	ExtensionLateNames          = 21
+	ExtensionReaped             = 22
 )
 
 // The fields of Recording.
@@ -277,6 +278,36 @@ const (
 	IntervalSurvivors       = 31
 	IntervalCensuses        = 14
 	IntervalHighestRssBytes = 15
+	IntervalCoverage        = 16
+	IntervalEnding          = 17
+)
+
+// The fields of Coverage.
+const (
+	CoverageGaps = 1
+)
+
+// The fields of Gap.
+const (
+	GapKind   = 1
+	GapReason = 2
+)
+
+// The fields of Ending.
+const (
+	EndingHow         = 1
+	EndingStatus      = 2
+	EndingSignal      = 3
+	EndingOutOfMemory = 4
+)
+
+// The fields of Reaped.
+const (
+	ReapedPid             = 1
+	ReapedStartedNs       = 2
+	ReapedEnding          = 3
+	ReapedHighestRssBytes = 4
+	ReapedHighestIsExact  = 5
 )
 
 // The fields of Census.
@@ -360,24 +391,42 @@ const (
 
 // The fields of Reachability.
 const (
-	ReachabilitySite                = 1
-	ReachabilityLostBytes           = 2
-	ReachabilityIndirectlyLostBytes = 3
-	ReachabilityReachableBytes      = 4
+	ReachabilitySite                 = 1
+	ReachabilityLostBytes            = 2
+	ReachabilityIndirectlyLostBytes  = 3
+	ReachabilityReachableBytes       = 4
+	ReachabilityUncheckedBytes       = 5
+	ReachabilityLostBlocks           = 6
+	ReachabilityIndirectlyLostBlocks = 7
+	ReachabilityReachableBlocks      = 8
+	ReachabilityLostTree             = 9
+)
+
+// The fields of LostTree.
+const (
+	LostTreeParent = 1
+	LostTreeSite   = 2
+	LostTreeBlocks = 3
+	LostTreeBytes  = 4
 )
 
 // The fields of Mark.
 const (
-	MarkName   = 1
-	MarkNumber = 2
+	MarkName     = 1
+	MarkNumber   = 2
+	MarkBorrowed = 3
 )
 
 // The fields of Survivors.
 const (
-	SurvivorsSite        = 1
-	SurvivorsAfterMark   = 2
-	SurvivorsAllocations = 3
-	SurvivorsBytes       = 4
+	SurvivorsSite              = 1
+	SurvivorsAfterMark         = 2
+	SurvivorsAllocations       = 3
+	SurvivorsBytes             = 4
+	SurvivorsOnlyChanges       = 5
+	SurvivorsHeapPeakBytes     = 6
+	SurvivorsMappingsPeakBytes = 7
+	SurvivorsTracedPeakBytes   = 8
 )
 
 // The fields of Preview.

@@ -37,7 +37,7 @@ func (c *count) placeBlocks(batch []stats.Block) {
 	for _, b := range batch {
 		switch b.Type {
 		case stats.Malloc:
-			c.Sites[b.Site].Resident += c.placeBlock(spanOf(b))
+			c.shares[b.Site].resident += c.placeBlock(spanOf(b))
 		case stats.Mmap, stats.FileMap:
 			c.mappings = append(c.mappings, liveMapping{Block: b})
 		}
@@ -80,7 +80,7 @@ func (c *count) sharePinned(batch []stats.Block) {
 		if !c.pages.isOnOnePage(block) {
 			pinned += c.pages.at(block.End - 1).takeShare(size)
 		}
-		c.Sites[b.Site].Pinned += pinned
+		c.shares[b.Site].pinned += pinned
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 // maxChains is how many chain ids are remembered at the least. A runtime may make one for each call.
 const maxChains = 1 << 16
 
-// scripts holds the ArkTS stacks that the stock client sends as text. A nil one holds none.
-type scripts struct {
+// arkTS holds the ArkTS stacks that the stock client sends as text. A nil one holds none.
+type arkTS struct {
 	table     *Table
 	depth     int
 	showsNapi bool
@@ -26,12 +26,12 @@ type scripts struct {
 
 type scriptPlace struct{ function, position string }
 
-// newScripts returns nil if the config asks for no ArkTS frames.
-func newScripts(table *Table, config *pb.NativeHookConfig) *scripts {
+// newArkTS returns nil if the config asks for no ArkTS frames.
+func newArkTS(table *Table, config *pb.NativeHookConfig) *arkTS {
 	if config.JsStackReport == 0 {
 		return nil
 	}
-	return &scripts{
+	return &arkTS{
 		table:     table,
 		depth:     int(config.MaxJsStackDepth),
 		showsNapi: config.JsStackReport == 2,
@@ -41,9 +41,9 @@ func newScripts(table *Table, config *pb.NativeHookConfig) *scripts {
 	}
 }
 
-// DefineScriptStack takes "function|path:line:column,..." for a chain id. The first text wins.
-func (r *Resolver) DefineScriptStack(chain uint64, text []byte) {
-	s := r.scripts
+// defineScriptStack takes "function|path:line:column,..." for a chain id. The first text wins.
+func (r *Resolver) defineScriptStack(chain uint64, text []byte) {
+	s := r.arkTS
 	if s == nil || chain == 0 || s.chain(chain) != nil {
 		return
 	}
@@ -57,7 +57,7 @@ func (r *Resolver) DefineScriptStack(chain uint64, text []byte) {
 	s.chains[chain] = ids
 }
 
-func (s *scripts) parse(text string) []uint32 {
+func (s *arkTS) parse(text string) []uint32 {
 	var ids []uint32
 	for entry := range strings.SplitSeq(text, ",") {
 		function, position, isFrame := strings.Cut(entry, "|")
@@ -69,7 +69,7 @@ func (s *scripts) parse(text string) []uint32 {
 	return ids
 }
 
-func (s *scripts) frame(function, position string) uint32 {
+func (s *arkTS) frame(function, position string) uint32 {
 	place := scriptPlace{cmp.Or(function, "anonymous"), position}
 	if s.frames[place] == 0 {
 		s.frames[place] = s.table.add(Frame{Script: place.function, Module: &Module{Path: position}})
@@ -77,7 +77,7 @@ func (s *scripts) frame(function, position string) uint32 {
 	return s.frames[place]
 }
 
-func (s *scripts) chain(id uint64) []uint32 {
+func (s *arkTS) chain(id uint64) []uint32 {
 	if ids, isRecent := s.chains[id]; isRecent {
 		return ids
 	}
@@ -89,7 +89,7 @@ func (s *scripts) chain(id uint64) []uint32 {
 }
 
 // appendInner appends the frame that comes before the native ones, if the event has one.
-func (s *scripts) appendInner(ids []uint32, ev *event.Event) []uint32 {
+func (s *arkTS) appendInner(ids []uint32, ev *event.Event) []uint32 {
 	if s != nil && s.showsNapi && ev.Kind == event.TracedAlloc && bytes.Contains(ev.Text, []byte("napi")) {
 		return append(ids, s.frame(string(ev.Text), "no-napi-file-path"))
 	}
@@ -97,7 +97,7 @@ func (s *scripts) appendInner(ids []uint32, ev *event.Event) []uint32 {
 }
 
 // appendOuter appends the script's frames, which come after the native ones.
-func (s *scripts) appendOuter(ids []uint32, ev *event.Event) []uint32 {
+func (s *arkTS) appendOuter(ids []uint32, ev *event.Event) []uint32 {
 	if s == nil || ev.Chain == 0 {
 		return ids
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/internal/event"
+	"nativehook/internal/formats/pb"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/stacks"
 	"nativehook/stats"
@@ -20,7 +21,7 @@ var pageSize = uint64(os.Getpagesize())
 func ownProcess(t testing.TB) Process {
 	heap := stats.NewHeap(stats.Options{})
 	t.Cleanup(heap.Close)
-	return Process{PID: os.Getpid(), Heap: heap, Mapper: func(stats.SiteID) (uint32, bool) { return 0, false }}
+	return Process{PID: os.Getpid(), Heap: heap, Mappers: NewMappers(heap, nil)}
 }
 
 func mapAnonymous(t testing.TB, size uint64) (memory []byte, address uint64) {
@@ -33,14 +34,12 @@ func mapAnonymous(t testing.TB, size uint64) (memory []byte, address uint64) {
 	return memory, uint64(uintptr(unsafe.Pointer(&memory[0])))
 }
 
-func expectSum(t *testing.T, c *Census) {
+func expectSum(t *testing.T, c *pb.Census) {
 	t.Helper()
-	sum := uint64(0)
-	for _, bytes := range c.Bytes {
-		sum += bytes
-	}
-	if sum != c.RSS || c.Bytes[unclaimed] != 0 || sum == 0 {
-		t.Errorf("%v do not add up to %d", c.Bytes, c.RSS)
+	sum := c.HeapBytes + c.PinnedBytes + c.AllocatorFreeBytes + c.EarlierHeapBytes + c.MappingBytes +
+		c.StackBytes + c.DataBytes + c.FileBytes + c.ProfilerBytes + c.OtherBytes
+	if sum != c.TotalBytes || sum == 0 {
+		t.Errorf("the classes do not add up: %v", c)
 	}
 }
 
@@ -69,19 +68,20 @@ func TestAgainstACountOfEachByte(t *testing.T) {
 			}
 			at = (at + 7) &^ 7
 		}
-		var want Share
+		var want share
 		for page, bytes := range used {
 			if isTouched[page] && bytes > 0 {
-				want.Resident += bytes
-				want.Pinned += pageSize - bytes
+				want.resident += bytes
+				want.pinned += pageSize - bytes
 			}
 		}
-		c, err := new(Taker).Take(p)
+		c, err := Take(p)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if expectSum(t, c); c.Sites[1] != want || c.Bytes[Heap] != want.Resident || c.Bytes[Pinned] != want.Pinned {
-			t.Fatalf("seed %d: the site has %+v and the classes %v, want %+v", seed, c.Sites[1], c.Bytes, want)
+		got := share{c.Sites.ResidentBytes[0], c.Sites.PinnedBytes[0]}
+		if expectSum(t, c); c.Sites.SiteDistance[0] != 1 || got != want || c.HeapBytes != want.resident || c.PinnedBytes != want.pinned {
+			t.Fatalf("seed %d: the site has %+v and the classes %v, want %+v", seed, got, c, want)
 		}
 	}
 }
@@ -115,8 +115,8 @@ func TestWithoutPageTablesSmapsStillCounts(t *testing.T) {
 	clear(memory[1<<20 : 3<<20])
 	p.Heap.Apply(&event.Event{Kind: event.Mmap, TID: 1, Addr: base, Size: 8 << 20}, 0)
 	regions, _ := pages.Regions(p.PID)
-	c := new(Taker).withoutPages(p, regions, os.ErrPermission)
-	if expectSum(t, c); c.Bytes[Mapping] != 2<<20 || c.Bytes[EarlierHeap] == 0 || c.Bytes[File] == 0 || c.Limited == "" || c.Sites != nil {
+	c := withoutPages(p, regions, os.ErrPermission)
+	if expectSum(t, c); c.MappingBytes != 2<<20 || c.EarlierHeapBytes == 0 || c.FileBytes == 0 || len(c.Limited) == 0 || c.Sites != nil {
 		t.Errorf("%+v", c)
 	}
 }
@@ -134,7 +134,7 @@ func BenchmarkCensus(b *testing.B) {
 		p.Heap.Apply(&event.Event{Kind: event.Malloc, TID: 1, Addr: base + i*stride, Size: 1000}, stacks.ID(i%stacks.Roots))
 	}
 	for b.Loop() {
-		if c, err := new(Taker).Take(p); err != nil || c.Bytes[Heap] < blocks*999 {
+		if c, err := Take(p); err != nil || c.HeapBytes < blocks*999 {
 			b.Fatal(c, err)
 		}
 	}

@@ -1,11 +1,8 @@
-package record
+package resident
 
 import (
 	"testing"
 	"time"
-
-	"nativehook/internal/census"
-	"nativehook/writer"
 )
 
 func TestWhenACensusIsDue(t *testing.T) {
@@ -27,8 +24,7 @@ func TestWhenACensusIsDue(t *testing.T) {
 		"the top, after a slow census":     {24, 24, 35 * ms, 30 * ms, 100 * ms, "high"},
 		"another top, after two slow ones": {24, 24, 60 * ms, 30 * ms, 100 * ms, ""},
 	} {
-		largest := &writer.Census{Census: &census.Census{RSS: 16 * mib}}
-		c := censuses{largest: largest, polledRSS: tc.now * mib, spent: tc.spent, spentOnLatest: tc.onLatest}
+		c := schedule{largestRSS: 16 * mib, polledRSS: tc.now * mib, spent: tc.spent, spentOnLatest: tc.onLatest}
 		if got := c.due(tc.before*mib, age, tc.sinceTaken); got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}

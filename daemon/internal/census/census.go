@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 
+	"nativehook/internal/formats/pb"
 	"nativehook/internal/linux/pages"
 	"nativehook/stats"
 )
@@ -32,19 +33,8 @@ const (
 	classes
 )
 
-// A Census is the resident memory of one process at one moment.
-type Census struct {
-	RSS, PSS, Swap    uint64
-	LazyFree, HugeTLB uint64 // see pages.Region
-	Bytes             [classes]uint64
-	// Sites has the share of each site, by its id. It is nil if the page tables could not be read.
-	Sites []Share
-	// Limited, unless empty, says why the heap is not split into its classes.
-	Limited string
-}
-
-// A Share is what one site's blocks or mappings hold.
-type Share struct{ Resident, Pinned uint64 }
+// A share is what one site's blocks or mappings hold.
+type share struct{ resident, pinned uint64 }
 
 // A Process is what is known of one, apart from what the kernel says.
 type Process struct {
@@ -54,48 +44,44 @@ type Process struct {
 	HasUnseenBlocks bool
 	// ClientMemory are anonymous mappings of our client.
 	ClientMemory []pages.Span
-	// Mapper returns an id for the code that made a site's mappings, and whether that is known to be an allocator's.
-	Mapper func(stats.SiteID) (id uint32, isAllocator bool)
-}
-
-// A Taker takes the censuses of one process.
-type Taker struct {
-	// allocatorMappers are the callers of mmap whose memory has held a heap block.
-	allocatorMappers map[uint32]bool
+	Mappers      *Mappers
 }
 
 // Take reads the kernel's tables, and joins them with the heap. The process may run meanwhile.
-func (t *Taker) Take(p Process) (*Census, error) {
+// The result's sites have the heap's ids.
+func Take(p Process) (*pb.Census, error) {
 	regions, err := pages.Regions(p.PID)
 	if err != nil {
 		return nil, err
 	}
 	table, err := pages.OpenTable(p.PID)
 	if err != nil {
-		return t.withoutPages(p, regions, err), nil
+		return withoutPages(p, regions, err), nil
 	}
 	defer table.Close()
 	resident := newResidentPages(uint64(os.Getpagesize()))
 	for i := range regions {
 		if err := resident.addRegion(&regions[i], table.Resident); err != nil {
-			return t.withoutPages(p, regions, err), nil
+			return withoutPages(p, regions, err), nil
 		}
 	}
-	return t.join(p, regions, resident), nil
+	return join(p, regions, resident), nil
 }
 
 // withoutPages gives what smaps alone allows.
-func (t *Taker) withoutPages(p Process, regions []pages.Region, why error) *Census {
+func withoutPages(p Process, regions []pages.Region, why error) *pb.Census {
 	p.HasUnseenBlocks = true
-	c := t.join(p, regions, newResidentPages(uint64(os.Getpagesize())))
+	c := join(p, regions, newResidentPages(uint64(os.Getpagesize())))
 	c.Sites = nil
-	c.Limited = fmt.Sprintf("its page tables cannot be read: %v", why)
+	c.Limited = []byte(fmt.Sprintf("its page tables cannot be read: %v", why))
 	return c
 }
 
 // A count is one census under way.
 type count struct {
-	*Census
+	result   *pb.Census
+	bytes    [classes]uint64
+	shares   []share // by site
 	process  Process
 	pages    *residentPages
 	mappings []liveMapping // ascending
@@ -106,10 +92,10 @@ type liveMapping struct {
 	class Class
 }
 
-func (t *Taker) join(p Process, regions []pages.Region, resident *residentPages) *Census {
-	c := &count{Census: &Census{Sites: make([]Share, p.Heap.SiteCount()+1)}, process: p, pages: resident}
+func join(p Process, regions []pages.Region, resident *residentPages) *pb.Census {
+	c := &count{result: new(pb.Census), shares: make([]share, p.Heap.SiteCount()+1), process: p, pages: resident}
 	c.inBatches(c.placeBlocks)
-	t.judgeMappings(c)
+	c.judgeMappings()
 	c.claimMappings(regions)
 	for _, span := range p.ClientMemory {
 		resident.claim(span, Profiler)
@@ -119,21 +105,47 @@ func (t *Taker) join(p Process, regions []pages.Region, resident *residentPages)
 		c.addRegion(&regions[i], kindOf(regions, i, modules))
 	}
 	if p.HasUnseenBlocks {
-		c.Bytes[EarlierHeap] += c.Bytes[Pinned] + c.Bytes[AllocatorFree]
-		c.Bytes[Pinned], c.Bytes[AllocatorFree] = 0, 0
+		c.bytes[EarlierHeap] += c.bytes[Pinned] + c.bytes[AllocatorFree]
+		c.bytes[Pinned], c.bytes[AllocatorFree] = 0, 0
 	} else {
 		c.inBatches(c.sharePinned)
 	}
-	return c.Census
+	return c.message()
+}
+
+func (c *count) message() *pb.Census {
+	m := c.result
+	m.HeapBytes = c.bytes[Heap]
+	m.PinnedBytes = c.bytes[Pinned]
+	m.AllocatorFreeBytes = c.bytes[AllocatorFree]
+	m.EarlierHeapBytes = c.bytes[EarlierHeap]
+	m.MappingBytes = c.bytes[Mapping]
+	m.StackBytes = c.bytes[Stack]
+	m.DataBytes = c.bytes[Data]
+	m.FileBytes = c.bytes[File]
+	m.ProfilerBytes = c.bytes[Profiler]
+	m.OtherBytes = c.bytes[Other]
+	m.Sites = new(pb.CensusSites)
+	previous := 0
+	for site, s := range c.shares {
+		if s == (share{}) {
+			continue
+		}
+		m.Sites.SiteDistance = append(m.Sites.SiteDistance, uint32(site-previous))
+		m.Sites.ResidentBytes = append(m.Sites.ResidentBytes, s.resident)
+		m.Sites.PinnedBytes = append(m.Sites.PinnedBytes, s.pinned)
+		previous = site
+	}
+	return m
 }
 
 // addRegion gives out exactly the region's RSS.
 func (c *count) addRegion(r *pages.Region, kind regionKind) {
-	c.RSS += r.RSS
-	c.PSS += r.PSS
-	c.Swap += r.Swap
-	c.LazyFree += r.LazyFree
-	c.HugeTLB += r.HugeTLB
+	c.result.TotalBytes += r.RSS
+	c.result.PssBytes += r.PSS
+	c.result.SwapBytes += r.Swap
+	c.result.LazyFreeBytes += r.LazyFree
+	c.result.HugeTlbBytes += r.HugeTLB
 	if r.RSS == 0 {
 		return
 	}
@@ -163,7 +175,7 @@ func (c *count) addRegion(r *pages.Region, kind regionKind) {
 		bytes[Data] += relocated
 	}
 	for class := Heap; class < classes; class++ {
-		c.Bytes[class] += bytes[class]
+		c.bytes[class] += bytes[class]
 	}
 }
 

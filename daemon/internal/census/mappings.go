@@ -10,30 +10,23 @@ import (
 // This file tells the program's own mappings from those in which an allocator keeps its heap.
 
 // judgeMappings takes a mapping for an allocator's if the code that made it has ever made one that held a block.
-func (t *Taker) judgeMappings(c *count) {
-	if t.allocatorMappers == nil {
-		t.allocatorMappers = map[uint32]bool{}
-	}
-	for _, m := range c.mappings {
-		mapper, isAllocator := c.process.Mapper(m.Site)
-		if !t.allocatorMappers[mapper] && (isAllocator || c.holdsBlocks(m.Block)) {
-			t.allocatorMappers[mapper] = true
+func (c *count) judgeMappings() {
+	mappers := c.process.Mappers
+	for i := range c.mappings {
+		if m := &c.mappings[i]; !mappers.IsAllocators(m.Site) && c.holdsBlocks(m.Block) {
+			mappers.HeldBlock(m.Site)
+			m.class = AllocatorFree // even if its code is not known
 		}
 	}
 	for i := range c.mappings {
 		m := &c.mappings[i]
-		mapper, _ := c.process.Mapper(m.Site)
-		isKnownCode := mapper != 0
-		if isKnownCode && t.allocatorMappers[mapper] || !isKnownCode && c.holdsBlocks(m.Block) {
+		if mappers.IsAllocators(m.Site) {
 			m.class = AllocatorFree
-		} else if m.Type == stats.Mmap {
+		} else if m.class == unclaimed && m.Type == stats.Mmap {
 			m.class = Mapping
 		}
 	}
 }
-
-// HasHeldBlocks reports whether a census has found heap blocks in the mappings of one of Process.Mapper's ids.
-func (t *Taker) HasHeldBlocks(mapper uint32) bool { return t.allocatorMappers[mapper] }
 
 func (c *count) holdsBlocks(mapping stats.Block) bool {
 	for _, p := range c.pages.within(spanOf(mapping)) {
@@ -52,7 +45,7 @@ func (c *count) claimMappings(regions []pages.Region) {
 		}
 		resident := c.pages.claim(spanOf(m.Block), m.class)
 		if m.class != AllocatorFree {
-			c.Sites[m.Site].Resident += resident
+			c.shares[m.Site].resident += resident
 		}
 	}
 }

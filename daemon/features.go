@@ -1,0 +1,57 @@
+package daemon
+
+import (
+	"nativehook/daemon/internal/census"
+	"nativehook/daemon/internal/detours"
+	"nativehook/daemon/internal/leaks"
+	"nativehook/daemon/internal/marks"
+	"nativehook/daemon/internal/record"
+	"nativehook/daemon/internal/resident"
+	"nativehook/daemon/internal/scripts"
+	"nativehook/hook"
+)
+
+// This file is where a handshake builds the features that its client supports.
+
+// features are those of a process that the session asks for something.
+type features struct {
+	marks *marks.Marks
+	leaks *leaks.Check // nil without a leak check
+}
+
+// An equipper gives a loop its features.
+type equipper func(*record.Loop) features
+
+// equipAny adds what every client has.
+func (s *Session) equipAny(loop *record.Loop, mappers *census.Mappers) features {
+	parts := loop.Parts()
+	censuses := resident.New(parts, mappers, !s.options.Config.NoCensus && s.files.First.Trace != nil)
+	marked := marks.New(parts, func() {
+		censuses.TakeForMark()
+		loop.EndInterval()
+	})
+	loop.Add(censuses, marked, &detours.Unseen{Parts: parts, Mappers: mappers})
+	return features{marks: marked}
+}
+
+func (s *Session) equipStock(loop *record.Loop) features {
+	parts := loop.Parts()
+	if s.config.DumpNmd {
+		loop.Add(&allocatorReport{subject: parts.Subject, files: s.files})
+	}
+	return s.equipAny(loop, census.NewMappers(parts.Heap, parts.Frames.Table()))
+}
+
+func (s *Session) equipNative(client *hook.Native) equipper {
+	return func(loop *record.Loop) features {
+		parts := loop.Parts()
+		planner := s.allocators.NewPlanner()
+		loop.Add(detours.New(parts, client, planner), scripts.New(parts, &s.scripts))
+		all := s.equipAny(loop, census.NewMappers(parts.Heap, parts.Frames.Table()))
+		if s.options.LeakCheck {
+			all.leaks = leaks.New(parts, client, planner, loop.Drain)
+			loop.Add(all.leaks)
+		}
+		return all
+	}
+}

@@ -1,0 +1,56 @@
+package record
+
+import (
+	"errors"
+
+	"nativehook/hook"
+	"nativehook/internal/coverage"
+	"nativehook/internal/formats/pb"
+	"nativehook/stats"
+)
+
+// Progress is one process at a glance, at an instant between two events.
+type Progress struct {
+	PID          int
+	Name         string
+	Heap         stats.Counters
+	Events, Lost uint64
+	Estimated    bool // Heap is scaled up from samples
+	Ended        bool
+}
+
+func (p *pipeline) progress(fault error, ended bool) *Progress {
+	heap, _ := p.Heap.Totals(stats.Malloc)
+	return &Progress{
+		PID:       p.Subject.PID,
+		Name:      string(p.Subject.Info.Name),
+		Heap:      heap,
+		Events:    p.events,
+		Lost:      p.lostEvents(fault),
+		Estimated: p.Subject.Coverage().Has(coverage.Sampled),
+		Ended:     ended,
+	}
+}
+
+func (p *pipeline) lostEvents(fault error) uint64 {
+	if fault != nil && !errors.Is(fault, hook.ErrWrongDialect) {
+		return p.client.Lost() + 1 // at least the one at which the recording ended
+	}
+	return p.client.Lost()
+}
+
+// health counts what was lost, or did not fit what was known.
+func (p *pipeline) health(fault error) *pb.Health {
+	health := &pb.Health{
+		LostEvents:       p.lostEvents(fault),
+		ReplacedBlocks:   p.Heap.Health.ReplacedBlocks,
+		LapsedFrees:      p.Heap.Health.LapsedFrees,
+		SlowStacks:       p.Frames.Health.Slow,
+		CheckedStacks:    p.Frames.Health.Checked,
+		MismatchedStacks: p.Frames.Health.Mismatched,
+	}
+	if !p.Subject.Coverage().SkipsBlocks() {
+		health.UnknownFrees = p.Heap.Health.UnknownFrees
+	}
+	return health
+}

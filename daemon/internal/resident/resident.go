@@ -1,0 +1,192 @@
+// Package resident takes the censuses of a process's resident memory, and decides when: at the
+// exit, at a stop, at a mark, as the resident size reaches new highs, and now and then, so that a
+// killed process leaves a recent one.
+package resident
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
+
+	"nativehook/daemon/internal/census"
+	"nativehook/daemon/internal/feature"
+	"nativehook/internal/coverage"
+	"nativehook/internal/event"
+	"nativehook/internal/formats/pb"
+	"nativehook/internal/linux/pages"
+	"nativehook/internal/linux/procfs"
+	"nativehook/stats"
+	"nativehook/writer"
+)
+
+// Censuses is the feature.
+type Censuses struct {
+	feature.Idle
+	feature.Parts
+	mappers      *census.Mappers
+	schedule     schedule
+	clientMemory map[pages.Span]bool
+	highestRSS   uint64
+	isOver       bool // the last one has been taken, or none can be
+
+	largest, latest *pb.Census
+	ofMarks         []*pb.Census // until they are written
+
+	drifting       *pb.Census // its drift is known after the next drain
+	turnoverBefore uint64
+}
+
+// New returns the feature. Unless it is wanted, it takes no census.
+func New(parts feature.Parts, mappers *census.Mappers, isWanted bool) *Censuses {
+	return &Censuses{Parts: parts, mappers: mappers, clientMemory: map[pages.Span]bool{}, isOver: !isWanted}
+}
+
+// Observe implements feature.Feature.
+func (c *Censuses) Observe(ev *event.Event) {
+	switch ev.Kind {
+	case event.ThreadStart:
+		c.addClientMemory(ev.Addr, ev.Size)
+	case event.Exiting:
+		c.takeLast("exit")
+	}
+}
+
+// addClientMemory takes the mapping in which our client keeps a new thread's state.
+func (c *Censuses) addClientMemory(start, size uint64) {
+	const mostThreads, largest = 1 << 16, 1 << 20
+	if start != 0 && size <= largest && len(c.clientMemory) < mostThreads {
+		c.clientMemory[pages.Span{Start: start, End: start + size}] = true
+	}
+}
+
+// Act implements feature.Feature.
+func (c *Censuses) Act() {
+	c.measureDrift()
+	s := &c.schedule
+	if c.isOver || time.Since(s.polledAt) < pollPeriod {
+		return
+	}
+	before := s.polledRSS
+	s.polledAt = time.Now()
+	s.polledRSS = procfs.Resident(c.Subject.PID)
+	if c.Subject.Gone() {
+		return
+	}
+	c.highestRSS = max(c.highestRSS, s.polledRSS)
+	age := time.Since(c.Subject.Began)
+	sinceLatest := age
+	if c.latest != nil {
+		sinceLatest = c.Subject.Elapsed() - time.Duration(c.latest.ElapsedNs)
+	}
+	if occasion := s.due(before, age, sinceLatest); occasion != "" {
+		c.take(occasion)
+	}
+}
+
+// Stop implements feature.Feature.
+func (c *Censuses) Stop() { c.takeLast("stop") }
+
+// Finish implements feature.Feature.
+func (c *Censuses) Finish() { c.measureDrift() }
+
+// TakeForMark takes a census that will be written whatever its size.
+func (c *Censuses) TakeForMark() {
+	if c.take("mark") {
+		c.ofMarks = append(c.ofMarks, c.latest)
+	}
+}
+
+func (c *Censuses) takeLast(occasion string) {
+	c.take(occasion)
+	c.isOver = true
+}
+
+// take reports whether there is a new census.
+func (c *Censuses) take(occasion string) bool {
+	if c.isOver {
+		return false
+	}
+	c.measureDrift()
+	began := time.Now()
+	defer func() { c.schedule.charge(time.Since(began)) }()
+	pid := procfs.WithMemory(c.Subject.PID)
+	covered := c.Subject.Coverage()
+	taken, err := census.Take(census.Process{
+		PID:             pid,
+		Heap:            c.Heap,
+		HasUnseenBlocks: covered.HasUnknownBlocks() || covered.Has(coverage.SomeMappings),
+		ClientMemory:    slices.Collect(maps.Keys(c.clientMemory)),
+		Mappers:         c.mappers,
+	})
+	highest := c.highestRSSOfKernel(pid)
+	if c.Subject.Gone() {
+		return false
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		c.isOver = true
+		c.Subject.Notef("%s has no census of its resident memory: %v", c.Subject, err)
+	}
+	if err != nil {
+		return false
+	}
+	heap, _ := c.Heap.Totals(stats.Malloc)
+	taken.ElapsedNs = uint64(c.Subject.Elapsed())
+	taken.Occasion = occasion
+	taken.LiveHeapBytes = heap.LiveBytes
+	c.keep(taken)
+	c.highestRSS = max(c.highestRSS, taken.TotalBytes, highest)
+	return true
+}
+
+func (c *Censuses) keep(taken *pb.Census) {
+	c.latest = taken
+	if c.largest == nil || taken.TotalBytes > c.largest.TotalBytes {
+		c.largest = taken
+		c.schedule.largestRSS = taken.TotalBytes
+	}
+	c.drifting = taken
+	c.turnoverBefore = c.turnover()
+}
+
+// highestRSSOfKernel misses no spike, but counts from the start of the program.
+func (c *Censuses) highestRSSOfKernel(pid int) uint64 {
+	kib := procfs.Numbers(pid, "VmHWM")
+	if len(kib) == 0 || c.Subject.Coverage().Has(coverage.Earlier) {
+		return 0
+	}
+	return uint64(kib[0]) << 10
+}
+
+// turnover counts the bytes that have been allocated, and again those that have been released.
+func (c *Censuses) turnover() (bytes uint64) {
+	for _, kind := range []stats.Type{stats.Malloc, stats.Mmap} {
+		totals, _ := c.Heap.Totals(kind)
+		bytes += 2*totals.AllocatedBytes - totals.LiveBytes
+	}
+	return bytes
+}
+
+// measureDrift follows a drain, which has brought what the process did during a census.
+func (c *Censuses) measureDrift() {
+	if c.drifting != nil {
+		c.drifting.DriftBytes = min(c.turnover()-c.turnoverBefore, c.drifting.TotalBytes)
+		c.drifting = nil
+	}
+}
+
+// Describe gives the censuses that matter, oldest first. It holds back one whose drift is not known yet.
+func (c *Censuses) Describe(status *writer.Status) {
+	all := append([]*pb.Census{c.largest, c.latest}, c.ofMarks...)
+	all = slices.DeleteFunc(all, func(taken *pb.Census) bool { return taken == nil || taken == c.drifting })
+	slices.SortFunc(all, func(a, b *pb.Census) int { return cmp.Compare(a.ElapsedNs, b.ElapsedNs) })
+	status.Censuses = slices.Compact(all)
+	status.HighestRSS = c.highestRSS
+}
+
+// Written implements feature.Feature.
+func (c *Censuses) Written(status *writer.Status) {
+	c.ofMarks = slices.DeleteFunc(c.ofMarks, func(taken *pb.Census) bool { return slices.Contains(status.Censuses, taken) })
+}
