@@ -11,10 +11,12 @@ package elf
 
 import (
 	"bytes"
+	"cmp"
 	goelf "debug/elf"
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"sync"
 
 	"nativehook/internal/mapped"
@@ -78,6 +80,8 @@ type File struct {
 	symbols     symbolIndex
 	linesOnce   sync.Once
 	lines       *lineIndex
+	importsOnce sync.Once
+	imports     map[uint64]string // by their slots
 }
 
 // Open opens the ELF file at path. If path is a zip archive (.hap, .apk), offset
@@ -141,7 +145,7 @@ func (f *File) mapImage(from *os.File, pick func(member) bool) error {
 	fault := mapped.Guard(func() {
 		err = f.parse()
 		if err == nil && image.name != "" {
-			f.name += "!" + f.soname(image.name)
+			f.name += "!" + cmp.Or(f.SOName(), path.Base(image.name))
 		}
 	})
 	f.region.Release()
@@ -156,9 +160,6 @@ func (f *File) ArchiveOffset() uint64 { return f.base }
 
 // BuildID returns the GNU build id, or nil.
 func (f *File) BuildID() []byte { return f.buildID }
-
-// is64bit reports whether addresses have 64 bits.
-func (f *File) is64bit() bool { return f.is64 }
 
 // Machine returns the instruction set.
 func (f *File) Machine() goelf.Machine { return f.machine }

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"path"
 )
 
 // The headers are parsed here and not by debug/elf, which copies what it reads
@@ -218,15 +217,4 @@ func (f *File) dynamic(tag goelf.DynTag) (uint64, bool) {
 		}
 	}
 	return 0, false
-}
-
-// soname returns the name that a library gives itself, or else that of its archive member.
-func (f *File) soname(memberName string) string {
-	names, _ := f.dynamic(goelf.DT_STRTAB)
-	if offset, ok := f.dynamic(goelf.DT_SONAME); ok {
-		if name := cString(f.From(names), offset, maxNameSize); len(name) > 0 {
-			return string(name)
-		}
-	}
-	return path.Base(memberName)
 }
