@@ -272,7 +272,7 @@ func FuzzFile(f *testing.F) {
 		if err != nil {
 			return
 		}
-		file.soname("")
+		file.SOName()
 		for symbol := range file.Symbols() {
 			if got, _ := file.Symbol(symbol.Address); got != symbol {
 				t.Errorf("%+v is looked up as %+v", symbol, got)

@@ -46,6 +46,7 @@ func (o *reading) declare(flags *pflag.FlagSet) {
 	flags.IntVar(&o.pid, "pid", 0, "keep only the process with this `PID`")
 	flags.BoolVar(&o.noLines, "no-lines", false, "do not read DWARF for source lines and inlined calls")
 	flags.BoolVar(&o.noSource, "no-source", false, "do not show the text of source lines")
+	flags.BoolVar(&o.Arguments, "arguments", false, "show the arguments of each process, which may hold secrets")
 	flags.BoolVar(&o.FullNames, "full-names", false, "show whole names, with their template arguments and parameters")
 	regexpFlag(flags, &o.Wrappers, "wrappers", "blame the callers of functions that match `REGEXP`, as for malloc and operator new")
 	flags.StringArrayVar(&o.symbolDirs, "symbols", nil, "look for unstripped and debug files under `DIR`; may be repeated")
@@ -113,14 +114,13 @@ func (o *reading) with(paths []string, load profileLoader, use func(*report.Repo
 	if err := o.check(paths); err != nil {
 		return usageError{err}
 	}
-	var suppressed []*regexp.Regexp
+	var suppressed []profile.Suppression
 	for _, path := range o.suppressions {
-		pattern, err := loadSuppressions(path)
+		inFile, err := loadSuppressions(path)
 		if err != nil {
 			return usagef("--suppressions %s: %w", path, err)
-		} else if pattern != nil {
-			suppressed = append(suppressed, pattern)
 		}
+		suppressed = append(suppressed, inFile...)
 	}
 	o.finder = newFinder(o.symbolDirs)
 	defer o.finder.Close()
@@ -184,7 +184,7 @@ func (o *reading) checkChoices() error {
 	return o.Check()
 }
 
-func (o *reading) prepare(paths []string, load profileLoader, pid int, suppressed []*regexp.Regexp) (*profile.Profile, error) {
+func (o *reading) prepare(paths []string, load profileLoader, pid int, suppressed []profile.Suppression) (*profile.Profile, error) {
 	p, err := load(paths)
 	if err != nil {
 		return nil, err
@@ -219,7 +219,7 @@ func keepProcess(p *profile.Profile, pid int32) error {
 	return fmt.Errorf("--pid %d is not in the recording, which has %s", pid, strings.Join(slices.Compact(pids), ", "))
 }
 
-func loadSuppressions(path string) (*regexp.Regexp, error) {
+func loadSuppressions(path string) ([]profile.Suppression, error) {
 	const limit = 256 << 10
 	file, err := os.Open(path)
 	if err != nil {

@@ -24,7 +24,12 @@ func (s *Server) pprof(defaultType string) route {
 			return "", fmt.Errorf("%w: seconds is a whole number up to %d", ErrRefused, maxSeconds)
 		}
 		parameters.Del("seconds")
-		parameters.Del("gc") // Go collects its garbage first, and here there is none
+		parameters.Del("gc")                              // Go collects its garbage first, and here there is none
+		debug, _ := strconv.Atoi(parameters.Get("debug")) // Go too takes what is no number for 0
+		parameters.Del("debug")
+		if debug != 0 {
+			return s.pprofAsText(ctx, parameters, seconds, answer)
+		}
 		parameters.Set("format", "pprof")
 		result, err := s.heapProfile(ctx, parameters)
 		if err == nil && seconds > 0 {
@@ -38,6 +43,15 @@ func (s *Server) pprof(defaultType string) route {
 		}
 		return report.Pprof, report.WritePprof(answer, result)
 	}
+}
+
+// pprofAsText answers ?debug=1, with which Go's routes give text for a person to read.
+func (s *Server) pprofAsText(ctx context.Context, parameters url.Values, seconds int, answer io.Writer) (report.Format, error) {
+	if seconds > 0 {
+		return "", fmt.Errorf("%w: seconds and debug exclude each other", ErrRefused)
+	}
+	parameters.Set("format", "text")
+	return s.report(ctx, parameters, answer)
 }
 
 func (s *Server) heapProfile(ctx context.Context, parameters url.Values) (result *pprof.Profile, err error) {

@@ -71,7 +71,8 @@ func (p *Profile) Subtract(base *Profile) {
 		PeakBlocks:  true,
 	}
 	for _, missed := range base.Unrecorded {
-		p.AddUnrecorded(missed.PID, missed.Command, "in the base: "+missed.Reason)
+		missed.Reason = "in the base: " + missed.Reason
+		p.Unrecorded = append(p.Unrecorded, missed)
 	}
 	for _, note := range base.Notes {
 		p.Notef("base: %s", note)

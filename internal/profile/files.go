@@ -1,8 +1,12 @@
 package profile
 
-import "nativehook/elf"
+import (
+	"nativehook/elf"
+	"nativehook/internal/formats/machinecode"
+	"nativehook/internal/text/names"
+)
 
-// Files is the Symbolizer that reads ELF files on this machine.
+// Files looks frames up in the ELF files on this machine.
 type Files struct {
 	Finder *elf.Finder
 	// ByName also looks for modules that have no build id. Nothing then proves that a file
@@ -25,8 +29,8 @@ func (f *Files) find(module Module) *elf.File {
 	return file
 }
 
-// Function implements Symbolizer.
-func (f *Files) Function(module Module, address uint64) string {
+// function returns the name of the function that holds an ELF address, or "".
+func (f *Files) function(module Module, address uint64) string {
 	if file := f.find(module); file != nil {
 		if symbol, ok := file.Symbol(address); ok {
 			return elf.Demangle(symbol.Name)
@@ -35,16 +39,16 @@ func (f *Files) Function(module Module, address uint64) string {
 	return ""
 }
 
-// Aliases implements Symbolizer.
-func (f *Files) Aliases(module Module, address uint64) []string {
+// aliases returns all the names, mangled, of that function.
+func (f *Files) aliases(module Module, address uint64) []string {
 	if file := f.find(module); file != nil {
 		return file.Aliases(address)
 	}
 	return nil
 }
 
-// Lines implements Symbolizer.
-func (f *Files) Lines(module Module, address uint64) (lines []Line) {
+// lines returns the source lines of an ELF address, innermost inlined call first.
+func (f *Files) lines(module Module, address uint64) (lines []Line) {
 	if f.NoLines {
 		return nil
 	}
@@ -54,6 +58,28 @@ func (f *Files) Lines(module Module, address uint64) (lines []Line) {
 		}
 	}
 	return lines
+}
+
+func (f *Files) callee(module Module, returnAddress uint64) string {
+	if file := f.find(module); file != nil {
+		return names.Demangle(machinecode.Callee(file, returnAddress))
+	}
+	return ""
+}
+
+func (f *Files) role(module Module, address uint64) machinecode.Role {
+	if file := f.find(module); file != nil {
+		return machinecode.RoleOf(file, address)
+	}
+	return machinecode.Unknown
+}
+
+// linkName returns the name by which programs link to a library, or "". f may be nil.
+func (f *Files) linkName(module Module) string {
+	if f == nil || f.find(module) == nil {
+		return ""
+	}
+	return f.find(module).SOName()
 }
 
 // AddressOf turns an offset in a file into an ELF address, or returns it unchanged if it cannot.

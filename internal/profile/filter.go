@@ -3,8 +3,6 @@ package profile
 import (
 	"regexp"
 	"slices"
-
-	"nativehook/internal/text/words"
 )
 
 // KeepProcesses drops the processes that keep rejects, with their sites. No site may be added afterwards.
@@ -75,39 +73,12 @@ func (p *Profile) Matches(pattern *regexp.Regexp) []bool {
 	return Inherit(p, func(caller bool, frame uint32) bool { return caller || frames[frame] })
 }
 
-// Suppress stops counting the stacks that a pattern matches as leaked or growing, and notes how much that was.
-func (p *Profile) Suppress(patterns []*regexp.Regexp) {
-	var blocks, bytes int64
-	for _, pattern := range patterns {
-		matches := p.Matches(pattern)
-		for i := range p.Sites {
-			if site := &p.Sites[i]; matches[site.Node] {
-				leak := site.Counters
-				leak.Allocations = 0
-				leak.AllocatedBytes = 0
-				leak.Temporaries = 0
-				leak.PeakAllocations = 0
-				leak.PeakBytes = 0
-				leak.ResidentBytes = 0
-				leak.PinnedBytes = 0
-				site.Subtract(leak)
-				p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(leak)
-				blocks += leak.LeakedAllocations
-				bytes += leak.LeakedBytes
-			}
-		}
-	}
-	p.Notef("suppressed %s in %s", words.Plain(bytes, "leaked byte"), words.Plain(blocks, "block"))
-}
-
 // ReleaseEnded stops counting as leaked what the processes that have ended held, for a view of what is in use now.
 func (p *Profile) ReleaseEnded() {
 	for i := range p.Sites {
 		site := &p.Sites[i]
-		if process := p.Processes[site.Process]; process.Ended {
-			leak := Counters{LeakedAllocations: site.LeakedAllocations, LeakedBytes: site.LeakedBytes}
-			site.Subtract(leak)
-			process.Totals[site.Type.Ledger()].Subtract(leak)
+		if p.Processes[site.Process].Ended {
+			p.discount(site, Counters{LeakedAllocations: site.LeakedAllocations, LeakedBytes: site.LeakedBytes})
 		}
 	}
 }

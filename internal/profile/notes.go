@@ -14,14 +14,47 @@ const maxNotes = 200
 
 // Unrecorded is a process that ran unseen, wholly or in part.
 type Unrecorded struct {
-	PID     int32  `json:"pid"` // 0: not known
-	Command string `json:"command"`
+	PID     int32  `json:"pid"`     // 0: not known
+	Command string `json:"command"` // with its arguments, unless they are hidden
 	Reason  string `json:"reason"`
+
+	program, whole string // the command's first word, and all of it
 }
 
 // AddUnrecorded lists a process whose memory the numbers leave out.
-func (p *Profile) AddUnrecorded(pid int32, command, reason string) {
-	p.Unrecorded = append(p.Unrecorded, Unrecorded{pid, shorten(command), shorten(reason)})
+func (p *Profile) AddUnrecorded(pid int32, command []string, reason string) {
+	whole := shorten(strings.Join(command, " "))
+	p.Unrecorded = append(p.Unrecorded, Unrecorded{pid, whole, shorten(reason), shorten(programOf(command)), whole})
+}
+
+// Matches reports whether a pattern matches the command, hidden arguments included.
+func (u Unrecorded) Matches(pattern *regexp.Regexp) bool { return pattern.MatchString(u.whole) }
+
+func programOf(command []string) string {
+	if len(command) == 0 {
+		return ""
+	}
+	return withoutOptions(command[0])
+}
+
+// withoutOptions cuts a title, or a first argument that was rewritten to be one, where an option begins.
+// Some programs, such as Chromium, join all their arguments into it.
+func withoutOptions(title string) string {
+	program, _, _ := strings.Cut(title, " -")
+	return program
+}
+
+// HideArguments leaves only the program of each command. Reports get shared, and arguments may hold secrets.
+func (p *Profile) HideArguments() {
+	for _, process := range p.Processes {
+		process.Name, process.Title = withoutOptions(process.Name), withoutOptions(process.Title)
+		if len(process.Command) > 0 {
+			process.Command = []string{programOf(process.Command)}
+		}
+	}
+	for i := range p.Unrecorded {
+		p.Unrecorded[i].Command = p.Unrecorded[i].program
+	}
 }
 
 func shorten(text string) string {

@@ -24,6 +24,8 @@ type Profile struct {
 	Notes     []string // whatever a reader must know to trust the numbers
 	// Unrecorded lists the processes whose memory the numbers leave out, wholly or in part.
 	Unrecorded []Unrecorded
+	// UnusedSuppressions matched no stack that leaks or grows.
+	UnusedSuppressions []Suppression
 
 	Sampled          bool          // it has CPU samples, and no memory
 	Estimated        bool          // the counters were scaled up from sampled allocations

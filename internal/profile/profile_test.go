@@ -103,16 +103,25 @@ func TestSuppressions(t *testing.T) {
 		"leak:libapp.so":              0,
 		"leak:libappxso\nleak:m..n":   111,
 	} {
-		pattern, err := ParseSuppressions(text)
+		suppressions, err := ParseSuppressions(text)
 		if err != nil {
 			t.Fatal(err)
 		}
 		p := leaking("", 0, map[string]int64{"f<cache_fill<main": 1, "my_cache_fill<main": 10, "operator()<main": 100})
-		if p.Suppress([]*regexp.Regexp{pattern}); p.Totals(Heap).LeakedBytes != left {
+		if p.Suppress(suppressions); p.Totals(Heap).LeakedBytes != left {
 			t.Errorf("%q leaves %d, want %d", text, p.Totals(Heap).LeakedBytes, left)
 		}
 	}
 	if _, err := ParseSuppressions("leak:a\nrace:b"); err == nil || !strings.Contains(err.Error(), "line 2") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestASuppressionMatchesAsItsRegularExpression(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pattern, name := rapid.StringMatching(`\^?[ab*]{1,5}\$?`).Draw(t, "pattern"), rapid.StringMatching(`[ab]{1,6}`).Draw(t, "name")
+		if got, want := Suppression(pattern).matches(name), regexp.MustCompile(strings.ReplaceAll(pattern, "*", ".*")).MatchString(name); got != want {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
 }

@@ -2,17 +2,22 @@ package profile
 
 import (
 	"fmt"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
+
+	"nativehook/internal/text/words"
 )
+
+// A Suppression is the PATTERN of one of LeakSanitizer's "leak:PATTERN" lines. It matches
+// any part of a name; * stands for any text, and ^ and $ anchor it.
+type Suppression string
 
 var lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
 
-// ParseSuppressions reads LeakSanitizer's "leak:PATTERN" lines into one expression, which
-// is nil if there are none. A pattern matches any part of a name; * stands for any text,
-// and ^ and $ anchor it.
-func ParseSuppressions(text string) (*regexp.Regexp, error) {
-	var patterns []string
+// ParseSuppressions reads a file of them.
+func ParseSuppressions(text string) (suppressions []Suppression, err error) {
 	for i, line := range lineEnd.Split(text, -1) {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
@@ -23,19 +28,128 @@ func ParseSuppressions(text string) (*regexp.Regexp, error) {
 		if !strings.EqualFold(strings.TrimSpace(kind), "leak") || pattern == "" {
 			return nil, fmt.Errorf("line %d: expected leak:PATTERN, found %.60q", i+1, line)
 		}
-		pattern, atStart := strings.CutPrefix(pattern, "^")
-		pattern, atEnd := strings.CutSuffix(pattern, "$")
-		pattern = strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*")
-		if atStart {
-			pattern = "^" + pattern
-		}
-		if atEnd {
-			pattern += "$"
-		}
-		patterns = append(patterns, pattern)
+		suppressions = append(suppressions, Suppression(pattern))
 	}
-	if patterns == nil {
-		return nil, nil
+	return suppressions, nil
+}
+
+func (s Suppression) matches(name string) bool {
+	if name == "" {
+		return false
 	}
-	return regexp.Compile(strings.Join(patterns, "|"))
+	pattern, atStart := strings.CutPrefix(string(s), "^")
+	pattern, atEnd := strings.CutSuffix(pattern, "$")
+	for {
+		part, rest, hasStar := strings.Cut(pattern, "*")
+		if !hasStar && atEnd {
+			return strings.HasSuffix(name, part) && (!atStart || name == part)
+		}
+		before, after, found := strings.Cut(name, part)
+		if !found || atStart && before != "" {
+			return false
+		}
+		if !hasStar {
+			return true
+		}
+		pattern, name, atStart = rest, after, false
+	}
+}
+
+// A suppressor tries suppressions on stacks as LeakSanitizer would have seen them.
+type suppressor struct {
+	*Profile
+	suppressions []Suppression
+	used         []bool          // by suppression
+	names        map[string]bool // whether any matches
+	nodes        map[uint32]bool
+}
+
+func (s *suppressor) matchesName(name string) bool {
+	matches, tried := s.names[name]
+	if !tried {
+		for i, suppression := range s.suppressions {
+			if suppression.matches(name) {
+				s.used[i], matches = true, true
+			}
+		}
+		s.names[name] = matches
+	}
+	return matches
+}
+
+// matchesAny tries every name, so that each suppression that matches is known to be used.
+func (s *suppressor) matchesAny(names ...string) (matches bool) {
+	for _, name := range names {
+		matches = s.matchesName(name) || matches
+	}
+	return matches
+}
+
+func (s *suppressor) matchesFrame(frame uint32) bool {
+	module := s.Modules[s.Frames[frame].Module]
+	names := []string{module.Path}
+	if linked := s.symbols.files.linkName(module); linked != "" { // the loader knows a library by that name, and the kernel by its file's
+		names = append(names, path.Join(path.Dir(module.Path), linked))
+	}
+	for _, line := range s.Lines(frame) {
+		names = append(names, line.Function, line.Short, line.Source)
+	}
+	return s.matchesAny(names...)
+}
+
+func (s *suppressor) matchesNode(node uint32) bool {
+	matches, tried := s.nodes[node]
+	if !tried && node != 0 {
+		inCallers := s.matchesNode(s.Nodes[node].Caller)
+		matches = s.matchesFrame(s.Nodes[node].Frame) || inCallers
+		s.nodes[node] = matches
+	}
+	return matches
+}
+
+// matchesStack begins with the allocation function. LeakSanitizer has an operator new of its own,
+// so a pattern for the C++ library or for malloc does not cover all that a program makes with new.
+func (s *suppressor) matchesStack(node uint32) bool {
+	var allocator []string
+	for ; node != 0 && strings.HasPrefix(s.Function(s.Nodes[node].Frame), "operator new"); node = s.Nodes[node].Caller {
+		allocator = []string{s.Function(s.Nodes[node].Frame)}
+	}
+	if allocator == nil && node != 0 {
+		allocator = []string{s.Callee(s.Nodes[node].Frame)}
+	}
+	inAllocator := s.matchesAny(allocator...)
+	return s.matchesNode(node) || inAllocator
+}
+
+// Suppress stops counting the stacks that a suppression matches as leaked or growing, and notes how much that was.
+func (p *Profile) Suppress(suppressions []Suppression) {
+	s := suppressor{p, suppressions, make([]bool, len(suppressions)), map[string]bool{}, map[uint32]bool{}}
+	var total Counters
+	for i := range p.Sites {
+		site := &p.Sites[i]
+		if leak := site.leak(); leak != (Counters{}) && s.matchesStack(site.Node) {
+			p.discount(site, leak)
+			total.Add(leak)
+		}
+	}
+	p.Notef("suppressed %s in %s", words.Plain(total.LeakedBytes, "leaked byte"), words.Plain(total.LeakedAllocations, "block"))
+	for i, suppression := range suppressions {
+		if !s.used[i] && !slices.Contains(p.UnusedSuppressions, suppression) {
+			p.UnusedSuppressions = append(p.UnusedSuppressions, suppression)
+		}
+	}
+}
+
+// leak returns the counters that a suppression takes away.
+func (c Counters) leak() Counters {
+	c.Allocations, c.AllocatedBytes, c.Temporaries = 0, 0, 0
+	c.PeakAllocations, c.PeakBytes = 0, 0
+	c.ResidentBytes, c.PinnedBytes = 0, 0
+	return c
+}
+
+// discount takes counters from a site and from its process's totals.
+func (p *Profile) discount(site *Site, c Counters) {
+	site.Subtract(c)
+	p.Processes[site.Process].Totals[site.Type.Ledger()].Subtract(c)
 }

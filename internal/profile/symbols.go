@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"nativehook/internal/formats/machinecode"
 	"nativehook/internal/text/names"
 )
 
@@ -19,32 +20,22 @@ type Line struct {
 	Line     int
 }
 
-// A Symbolizer looks frames up in the files of their modules.
-type Symbolizer interface {
-	// Function returns the name of the function that holds an ELF address, or "".
-	Function(module Module, address uint64) string
-	// Aliases returns all the names, mangled, of that function.
-	Aliases(module Module, address uint64) []string
-	// Lines returns the source lines of an ELF address, innermost inlined call first.
-	Lines(module Module, address uint64) []Line
-}
-
 // symbols remembers what was looked up. Frames are looked up only when a report needs
 // them, since reading DWARF can take longer than reading the trace.
 type symbols struct {
-	Symbolizer
+	files *Files // nil if there are none to look in
 	lines [][]Line
 }
 
 // UseSymbols sets where missing names and source lines are looked up.
-func (p *Profile) UseSymbols(s Symbolizer) { p.symbols = symbols{Symbolizer: s} }
+func (p *Profile) UseSymbols(files *Files) { p.symbols = symbols{files: files} }
 
 // lookUp returns the address to look a frame up at, if there is a file to look in.
 func (p *Profile) lookUp(frame Frame) (uint64, bool) {
 	if frame.Kind == ReturnAddress {
 		frame.Address--
 	}
-	return frame.Address, p.symbols.Symbolizer != nil && frame.Module != 0 && frame.Kind != Script
+	return frame.Address, p.symbols.files != nil && frame.Module != 0 && frame.Kind != Script
 }
 
 // Function returns the name of a frame's function, or "" if it has none.
@@ -56,9 +47,27 @@ func (p *Profile) Function(id uint32) string {
 		return frame.Function
 	}
 	if address, ok := p.lookUp(frame); ok {
-		return p.symbols.Function(module, address)
+		return p.symbols.files.function(module, address)
 	}
 	return ""
+}
+
+// Callee returns the function that a frame calls, as its machine code says, or "". Of a stack's innermost
+// frame that is the allocation function, which a trace does not name.
+func (p *Profile) Callee(id uint32) string {
+	frame := p.Frames[id]
+	if _, ok := p.lookUp(frame); ok && frame.Kind == ReturnAddress {
+		return p.symbols.files.callee(p.Modules[frame.Module], frame.Address)
+	}
+	return ""
+}
+
+// Role returns what a frame's function does with the allocator.
+func (p *Profile) Role(id uint32) machinecode.Role {
+	if address, ok := p.lookUp(p.Frames[id]); ok {
+		return p.symbols.files.role(p.Modules[p.Frames[id].Module], address)
+	}
+	return machinecode.Unknown
 }
 
 // Twins returns the short names of the other functions that have a frame's very code. A linker
@@ -69,7 +78,7 @@ func (p *Profile) Twins(id uint32) (twins []string) {
 	if !ok {
 		return nil
 	}
-	aliases := p.symbols.Aliases(p.Modules[frame.Module], address)
+	aliases := p.symbols.files.aliases(p.Modules[frame.Module], address)
 	if len(aliases) < 2 {
 		return nil
 	}
@@ -107,7 +116,7 @@ func (p *Profile) findLines(id uint32) (lines []Line) {
 	frame := p.Frames[id]
 	module := p.Modules[frame.Module]
 	if address, ok := p.lookUp(frame); ok {
-		lines = p.symbols.Lines(module, address)
+		lines = p.symbols.files.lines(module, address)
 	} else if place := scriptPlace.FindStringSubmatch(module.Path); place != nil && frame.Kind == Script {
 		line, _ := strconv.Atoi(place[2]) // too many digits leave it at the largest
 		lines = []Line{{Source: place[1], Line: line}}

@@ -13,12 +13,12 @@ import (
 	"nativehook/internal/text/words"
 )
 
-// A Budget is the most bytes that a measure (leaked, peak, lost or growth) may have,
-// or as "resident" the most that a process may have resident.
+// A Budget is the most that a measure may have: the bytes that are leaked, peak, lost, growth or allocated,
+// the count of allocations, or as "resident" the bytes that a process may have resident.
 // In a comparison it limits the rise.
 type Budget struct {
 	Measure string
-	Bytes   int64
+	Limit   int64
 }
 
 // CheckOptions say how Check judges, and how it gives its verdict.
@@ -31,22 +31,26 @@ type CheckOptions struct {
 
 // A verdict is all that Check found.
 type verdict struct {
-	Passed     bool               `json:"passed"`
-	Budgets    []budgetResult     `json:"budgets"`
-	Unrecorded []unrecordedResult `json:"unrecorded"`
-	Gaps       []gapResult        `json:"incomplete"`
-	Notes      []string           `json:"notes"`
+	Passed     bool                  `json:"passed"`
+	Budgets    []budgetResult        `json:"budgets"`
+	Unrecorded []unrecordedResult    `json:"unrecorded"`
+	Gaps       []gapResult           `json:"incomplete"`
+	Notes      []string              `json:"notes"`
+	Unused     []profile.Suppression `json:"unused_suppressions"`
+	Error      string                `json:"error,omitempty"` // why nothing was judged
+}
+
+// newVerdict has lists that JSON gives as empty, and not as null.
+func newVerdict() *verdict {
+	return &verdict{Budgets: []budgetResult{}, Unrecorded: []unrecordedResult{}, Gaps: []gapResult{}, Notes: []string{}, Unused: []profile.Suppression{}}
 }
 
 // A budgetResult holds the whole recording, or one process, to one budget.
 type budgetResult struct {
-	Passed  bool   `json:"passed"`
-	Measure string `json:"measure"`
-	Memory  string `json:"memory"`
-	Bytes   int64  `json:"bytes"`
-	Budget  int64  `json:"budget_bytes"`
-	PID     int32  `json:"pid,omitempty"`
-	Process string `json:"process,omitempty"`
+	Passed        bool
+	Memory        string
+	Amount, Limit int64            // in the measure's unit
+	Process       *profile.Process // nil for the whole recording
 
 	by    measure
 	sites []uint32
@@ -86,10 +90,11 @@ func (j judge) decide(budgets []Budget) (*verdict, error) {
 	if j.options.Focus != nil && !j.focusMatches() {
 		return nil, fmt.Errorf("--focus %s matches no %s stack, so there is nothing to check", j.options.Focus, j.memory)
 	}
-	v := &verdict{Budgets: []budgetResult{}, Unrecorded: []unrecordedResult{}, Gaps: []gapResult{}}
+	v := newVerdict()
+	v.Unused = append(v.Unused, j.UnusedSuppressions...)
 	for _, budget := range budgets {
 		if budget.Measure == byResident.name {
-			results, err := j.judgeResident(budget.Bytes)
+			results, err := j.judgeResident(budget.Limit)
 			if err != nil {
 				return nil, fmt.Errorf("--max-resident: %w", err)
 			}
@@ -100,10 +105,10 @@ func (j judge) decide(budgets []Budget) (*verdict, error) {
 		if why := j.lacks(m); why != "" {
 			return nil, fmt.Errorf("--max-%s: %s", m.name, why)
 		}
-		v.Budgets = append(v.Budgets, j.judgeBudget(m, budget.Bytes)...)
+		v.Budgets = append(v.Budgets, j.judgeBudget(m, budget.Limit)...)
 	}
 	for _, missed := range j.Unrecorded {
-		matches := gate.AllowUnrecorded != nil && gate.AllowUnrecorded.MatchString(missed.Command)
+		matches := gate.AllowUnrecorded != nil && missed.Matches(gate.AllowUnrecorded)
 		v.Unrecorded = append(v.Unrecorded, unrecordedResult{missed, gate.AllowIncomplete || matches})
 	}
 	for _, reason := range j.gaps() {
@@ -131,8 +136,11 @@ func (j judge) judgeBudget(m measure, budget int64) (results []budgetResult) {
 		if !wholeLedger {
 			totals = j.total(sites, ledger)
 		}
-		bytes := m.value(&totals)
-		return budgetResult{Passed: bytes <= budget, Measure: m.name, Memory: j.memory, Bytes: bytes, Budget: budget, by: m, sites: sites}
+		amount := m.value(&totals)
+		if j.Compared && m.isLeak() { // mending one leak does not pay for another
+			amount = m.value(new(j.sum(j.rising(sites, m))))
+		}
+		return budgetResult{Passed: amount <= budget, Memory: j.memory, Amount: amount, Limit: budget, by: m, sites: sites}
 	}
 	if !j.options.Gate.PerProcess {
 		return []budgetResult{resultOf(j.totals[ledger], sites)}
@@ -143,10 +151,10 @@ func (j judge) judgeBudget(m measure, budget int64) (results []budgetResult) {
 	}
 	for index, process := range j.Processes {
 		result := resultOf(process.Totals[ledger], byProcess[index])
-		result.PID, result.Process = process.PID, describe(process)
+		result.Process = process
 		results = append(results, result)
 	}
-	slices.SortStableFunc(results, func(a, b budgetResult) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	slices.SortStableFunc(results, func(a, b budgetResult) int { return cmp.Compare(b.Amount, a.Amount) })
 	return results
 }
 
@@ -160,14 +168,14 @@ func (j judge) judgeResident(budget int64) (results []budgetResult, err error) {
 	}
 	for _, process := range j.Processes {
 		result := budgetResult{
-			Passed: process.HighestRSS <= budget, Measure: byResident.name, Memory: "highest", Bytes: process.HighestRSS, Budget: budget, owner: process,
+			Passed: process.HighestRSS <= budget, Memory: "highest", Amount: process.HighestRSS, Limit: budget, by: byResident, owner: process,
 		}
 		if len(j.Processes) > 1 || j.options.Gate.PerProcess {
-			result.PID, result.Process = process.PID, describe(process)
+			result.Process = process
 		}
 		results = append(results, result)
 	}
-	slices.SortStableFunc(results, func(a, b budgetResult) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	slices.SortStableFunc(results, func(a, b budgetResult) int { return cmp.Compare(b.Amount, a.Amount) })
 	if !j.options.Gate.PerProcess {
 		results = results[:1]
 	}

@@ -66,7 +66,6 @@ func (h healthCheck) noteUnrecorded() {
 		return
 	}
 	first := h.Unrecorded[0]
-	const longestCommand = 80
 	first.Command = layout.Elide(first.Command, longestCommand)
 	others := ""
 	if len(h.Unrecorded) > 1 {

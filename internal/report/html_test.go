@@ -42,7 +42,7 @@ func build() *profile.Profile {
 	addStack(p, profile.SiteKey{Process: 1}, leak(1, 200), "parse", "main")
 	addStack(p, profile.SiteKey{Process: 2}, leak(1, 300), "parse", "main")
 	addStack(p, profile.SiteKey{Process: 2}, profile.Counters{Allocations: 1, AllocatedBytes: 700, PeakBytes: 700}, "optimize", "main")
-	p.AddUnrecorded(9, "ld", "static program")
+	p.AddUnrecorded(9, []string{"ld", "--secret"}, "static program")
 	return p
 }
 

@@ -2,8 +2,10 @@ package report
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/xml"
 	"fmt"
+	"io"
 	"strings"
 
 	"nativehook/internal/text/printable"
@@ -18,12 +20,15 @@ type junitSuite struct {
 	Skipped  int         `xml:"skipped,attr"`
 	Cases    []junitCase `xml:"testcase"`
 	Output   string      `xml:"system-out,omitempty"`
+
+	namesakes map[string]int
 }
 
 type junitCase struct {
 	Class   string        `xml:"classname,attr"`
 	Name    string        `xml:"name,attr"`
 	Failure *junitMessage `xml:"failure"`
+	Error   *junitMessage `xml:"error"`
 	Skipped *junitMessage `xml:"skipped"`
 }
 
@@ -32,7 +37,15 @@ type junitMessage struct {
 	Text    string `xml:",chardata"`
 }
 
+func newJUnitSuite(title string) *junitSuite {
+	return &junitSuite{Name: printable.Line(title), namesakes: map[string]int{}}
+}
+
+// add takes a name that is the same in every run, since CI systems follow a test by it. So it has no pid and no amount.
 func (s *junitSuite) add(name string) *junitCase {
+	if s.namesakes[name]++; s.namesakes[name] > 1 {
+		name = fmt.Sprintf("%s #%d", name, s.namesakes[name])
+	}
 	s.Tests++
 	s.Cases = append(s.Cases, junitCase{Class: "nativehook.check", Name: printable.Line(name)})
 	return &s.Cases[len(s.Cases)-1]
@@ -51,26 +64,33 @@ func (s *junitSuite) addFault(name string, allowed bool, message, details string
 }
 
 func (w verdictWriter) writeJUnit(out *bufio.Writer, v *verdict) error {
-	suite := junitSuite{Name: printable.Line(w.options.Title)}
+	suite := newJUnitSuite(w.options.Title)
 	for i := range v.Budgets {
 		b := &v.Budgets[i]
 		if b.Passed {
-			suite.add(b.subject())
+			suite.add(b.subject(label))
 		} else {
-			suite.addFault(b.subject(), false, w.describeResult(b), w.captureText(func(t textWriter) { t.blameFor(b) }))
+			suite.addFault(b.subject(label), false, w.describeResult(b), w.captureText(func(t textWriter) { t.blameFor(b) }))
 		}
 	}
 	for _, missed := range v.Unrecorded {
-		suite.addFault("recorded "+describeUnrecorded(missed.Unrecorded), missed.Allowed, missed.Reason, "")
+		suite.addFault("recorded "+cmp.Or(missed.Command, "all processes"), missed.Allowed, describeUnrecorded(missed.Unrecorded)+": "+missed.Reason, "")
 	}
 	for _, gap := range v.Gaps {
-		suite.addFault("complete: "+gap.Reason, gap.Allowed, describeGap(gap), "")
+		suite.addFault("complete", gap.Allowed, describeGap(gap), "")
 	}
-	suite.Output = w.captureText(textWriter.notes)
+	suite.Output = w.captureText(func(t textWriter) {
+		t.unusedSuppressions()
+		t.notes()
+	})
+	return suite.write(out)
+}
+
+func (s *junitSuite) write(out io.Writer) error {
 	document, err := xml.MarshalIndent(struct {
 		XMLName xml.Name `xml:"testsuites"`
-		Suite   junitSuite
-	}{Suite: suite}, "", "  ")
+		Suite   *junitSuite
+	}{Suite: s}, "", "  ")
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,11 @@ func leakedInView(p *profile.Profile) measure {
 	return m
 }
 
+// isLeak is true of the measures that count what stacks did not give back.
+func (m measure) isLeak() bool {
+	return m.name == byLeaked.name || m.name == byLost.name || m.name == byGrowth.name
+}
+
 // isOfCensus is true of the measures that come from a census of resident memory.
 func (m measure) isOfCensus() bool { return m.name == byResident.name || m.name == byPinned.name }
 

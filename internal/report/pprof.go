@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io"
 	"math"
 	"slices"
@@ -119,6 +120,9 @@ func (b *pprofBuilder) location(id uint32) *pprof.Location {
 	}
 	frame := b.Frames[id]
 	location := &pprof.Location{ID: uint64(len(b.result.Location) + 1), Address: frame.Address, Mapping: b.mapping(frame.Module)}
+	if frame.Kind == profile.Script {
+		location.Address = madeUpAddress(b.Modules[frame.Module].Path, b.Function(id))
+	}
 	if frame.Kind == profile.ReturnAddress && frame.Address > 0 {
 		location.Address-- // pprof looks an address up as it is, so it must lie inside the call
 	}
@@ -137,6 +141,15 @@ func (b *pprofBuilder) location(id uint32) *pprof.Location {
 	b.locations[id] = location
 	b.result.Location = append(b.result.Location, location)
 	return location
+}
+
+// madeUpAddress is for a frame that has none. Scrapers, such as Grafana Alloy, match the samples of
+// two profiles by their addresses alone, so it differs between functions and is the same in every profile.
+func madeUpAddress(script, function string) uint64 {
+	const aboveRealCode = 1 << 62
+	hash := fnv.New64a()
+	_, _ = io.WriteString(hash, script+"\x00"+function) // a hash cannot fail
+	return hash.Sum64()%aboveRealCode | aboveRealCode
 }
 
 // isNamed is false for a frame that pprof could name from its module's file, and that we could not.

@@ -6,11 +6,17 @@ import (
 	"strings"
 
 	"nativehook/internal/profile"
+	"nativehook/internal/text/layout"
 	"nativehook/internal/text/words"
 )
 
+const longestCommand = 80
+
 // describe names one process.
 func describe(process *profile.Process) string {
+	if len(process.Command) > 1 && process.Title == "" { // its arguments were asked for
+		return fmt.Sprintf("%s %s (pid %d)", process.Name, layout.Elide(strings.Join(process.Command[1:], " "), longestCommand), process.PID)
+	}
 	if label(process) == "" {
 		return fmt.Sprintf("pid %d", process.PID)
 	}

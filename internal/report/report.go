@@ -27,6 +27,7 @@ type Options struct {
 	Focus, Ignore *regexp.Regexp // keep, or drop, the stacks in which this matches
 	Wrappers      *regexp.Regexp // more functions that only pass an allocation on
 
+	Arguments bool // show those of each process
 	FullNames bool // show whole names, and cut none to fit
 	// ShowSource reads the source lines of the top entries from this machine's files, at paths that
 	// the recorded program chose. It must stay off where the report goes to someone else unseen.
@@ -114,6 +115,9 @@ func (r *Report) ledger() profile.Ledger { return ledgerOf(r.memory) }
 func New(p *profile.Profile, options Options) (*Report, error) {
 	if err := options.Check(); err != nil {
 		return nil, err
+	}
+	if !options.Arguments {
+		p.HideArguments()
 	}
 	r := &Report{Profile: p, options: options, measures: heapMeasures, memory: options.Memory}
 	r.blame = newBlame(p, options)
@@ -228,4 +232,9 @@ func (r *Report) sum(sites []uint32) (total profile.Counters) {
 		total.Add(r.Sites[id].Counters)
 	}
 	return total
+}
+
+// rising returns the sites that have some of a measure, or in a comparison more than before.
+func (r *Report) rising(sites []uint32, by measure) []uint32 {
+	return r.keep(sites, func(site *profile.Site) bool { return by.value(&site.Counters) > 0 })
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	pprof "github.com/google/pprof/profile"
 	"pgregory.net/rapid"
 
 	"nativehook/internal/profile"
@@ -182,4 +183,46 @@ func TestTopEqualsSorting(t *testing.T) {
 			t.Fatalf("got %v, want %v", got, values[:limit])
 		}
 	})
+}
+
+func TestScriptFramesHaveStableAddressesInPprof(t *testing.T) {
+	addresses := func(functions ...string) map[string]uint64 {
+		p := profile.New()
+		p.AddProcess(new(profile.Process))
+		for _, function := range functions {
+			frame := p.Frame(profile.Frame{Module: p.Module(profile.Module{Path: "app.py"}), Kind: profile.Script, Function: function})
+			site := p.Site(profile.SiteKey{Node: p.Node(0, frame)})
+			p.Sites[site].Add(leak(1, 10))
+		}
+		exported, err := pprof.ParseData([]byte(render(t, p, Options{Format: Pprof})))
+		if err != nil {
+			t.Fatal(err)
+		}
+		found := map[string]uint64{}
+		for _, location := range exported.Location {
+			found[location.Line[0].Function.Name] = location.Address
+		}
+		return found
+	}
+	first, second := addresses("load", "save"), addresses("other", "save", "load")
+	if first["load"] == first["save"] || first["load"] != second["load"] || first["save"] != second["save"] {
+		t.Errorf("got %v, and then %v", first, second)
+	}
+}
+
+func TestMendingOneLeakDoesNotPayForAnother(t *testing.T) {
+	now, base := example(), example()
+	addStack(now, profile.SiteKey{}, leak(1, 400), "begun", "main")
+	addStack(base, profile.SiteKey{}, leak(1, 500), "mended", "main")
+	now.Subtract(base)
+	r, err := New(now, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for budget, want := range map[Budget]bool{{"leaked", 399}: false, {"leaked", 400}: true, {"peak", 0}: true, {"allocated", 0}: true, {"count", 0}: true} {
+		var out strings.Builder
+		if passed, err := r.Check(&out, []Budget{budget}); err != nil || passed != want || strings.Contains(out.String(), "begun") == want {
+			t.Errorf("%v: %v, %v\n%s", budget, passed, err, &out)
+		}
+	}
 }

@@ -1,12 +1,10 @@
 package trace
 
 import (
-	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/profile"
@@ -51,7 +49,11 @@ func (f *ownFile) addNote(note []byte) {
 
 func (f *ownFile) addUnrecorded(m *pb.Unrecorded) error {
 	f.departed++
-	f.profile.AddUnrecorded(m.Pid, string(bytes.Join(m.Command, []byte(" "))), m.Reason)
+	var command []string
+	for _, word := range m.Command {
+		command = append(command, string(word))
+	}
+	f.profile.AddUnrecorded(m.Pid, command, m.Reason)
 	return nil
 }
 
@@ -78,10 +80,10 @@ func (f *ownFile) checkEarlierParts() {
 		gap := describeParts(read.nextPart, part-1)
 		switch {
 		case stated == nil:
-			f.profile.AddUnrecorded(0, "", "any process that ended in "+gap+", which rotation removed or which was not given")
+			f.profile.AddUnrecorded(0, nil, "any process that ended in "+gap+", which rotation removed or which was not given")
 		case *stated > read.processes:
 			reason := fmt.Sprintf("%d that ended in %s, which rotation removed or which was not given", *stated-read.processes, gap)
-			f.profile.AddUnrecorded(0, "", reason)
+			f.profile.AddUnrecorded(0, nil, reason)
 			read.processes = *stated
 		}
 	}
@@ -107,7 +109,7 @@ func (r *ownReader) listMissing() {
 	slices.SortFunc(unfinished, func(a, b *ownProcess) int { return int(a.index) - int(b.index) })
 	for _, process := range unfinished {
 		r.profile.Notef("the recording goes on in a later part, so blocks live at the end of this one count as leaked")
-		r.profile.AddUnrecorded(process.PID, strings.Join(process.Command, " "), "goes on in a part that was not given")
+		r.profile.AddUnrecorded(process.PID, process.Command, "goes on in a part that was not given")
 	}
 	// A pid has a process for each program that it ran, and all but the first file's are announced.
 	announced := map[processKey]int{}
@@ -115,7 +117,7 @@ func (r *ownReader) listMissing() {
 		key := processKey{other.start, other.pid}
 		announced[key]++
 		if announced[key] > r.inOwnFiles[key] {
-			r.profile.AddUnrecorded(other.pid, other.name, "recorded in "+other.file+", which was not given")
+			r.profile.AddUnrecorded(other.pid, []string{other.name}, "recorded in "+other.file+", which was not given")
 		}
 	}
 }

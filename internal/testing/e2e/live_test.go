@@ -214,7 +214,7 @@ func TestLivePprof(t *testing.T) {
 		t.Errorf("pprof shows %+v", top)
 	}
 
-	for route, want := range map[string]int64{"allocs": 30000, "allocs?seconds=1": 0} {
+	for route, want := range map[string]int64{"allocs": 30000, "allocs?debug=0&gc=1": 30000, "allocs?seconds=1": 0} {
 		got, err := pprof.ParseData([]byte(p.ask(t, "GET /debug/pprof/"+route, 200)))
 		if err != nil {
 			t.Fatal(err)
@@ -226,6 +226,9 @@ func TestLivePprof(t *testing.T) {
 		if isDifference := got.DurationNanos != 0; allocated != want || isDifference != (want == 0) || got.DefaultSampleType != "alloc_space" {
 			t.Errorf("%s gives\n%s", route, got)
 		}
+	}
+	if text := p.ask(t, "GET /debug/pprof/heap?debug=1", 200); !strings.Contains(text, "leak  watched.c:13") {
+		t.Errorf("debug=1 gives\n%s", text)
 	}
 }
 
