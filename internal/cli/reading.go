@@ -155,8 +155,7 @@ func (o *reading) with(paths []string, load profileLoader, use func(*report.Repo
 // newFinder returns a Finder that turns to debuginfod for what is not on this machine.
 func newFinder(symbolDirs []string) *elf.Finder {
 	warn := func(message string) { notef("warning: %s", message) }
-	servers := debuginfod.FromEnvironment()
-	servers.Warn, servers.Progress = warn, showDownload
+	servers := debuginfod.FromEnvironment(warn, showDownload)
 	return elf.NewFinder(elf.Options{SymbolDirs: symbolDirs, Warn: warn, Fetch: servers.Find})
 }
 

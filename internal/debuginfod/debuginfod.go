@@ -11,12 +11,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -24,58 +24,26 @@ import (
 	"nativehook/elf"
 )
 
-const (
-	defaultTimeout = 90 * time.Second
-	leastProgress  = 100 << 10 // the bytes that a server has to send within each timeout, as in elfutils
-	defaultMaxSize = 16 << 30
-)
+// leastProgress is the bytes that a server has to send within each timeout, as in elfutils.
+const leastProgress = 100 << 10
+
+// A Progress starts to show a download. update takes the bytes so far and their total, or -1.
+type Progress func(what string) (update func(done, total int64), finish func())
 
 // A Client may be used by any goroutine.
 type Client struct {
-	Warn func(message string)
-	// Progress starts to show a download. update takes the bytes so far and their total, or -1.
-	Progress func(what string) (update func(done, total int64), finish func())
+	warn     func(message string)
+	progress Progress
 
-	cache   string
-	timeout time.Duration
-	maxSize int64
-
-	mutex   sync.Mutex
-	servers []string          // those that have not failed to answer
-	found   map[string]string // by build id; "" if there is no file
+	mutex sync.Mutex
+	settings
+	skipsSome bool              // a server may have a file that we did not get, and gdb shares the cache
+	found     map[string]string // by build id; "" if there is no file
 }
 
 // FromEnvironment returns a Client that is set up by elfutils' variables.
-func FromEnvironment() *Client {
-	c := &Client{
-		cache: cacheDir(), timeout: defaultTimeout, maxSize: defaultMaxSize,
-		servers: strings.Fields(os.Getenv("DEBUGINFOD_URLS")), found: map[string]string{},
-	}
-	if seconds, _ := strconv.ParseInt(os.Getenv("DEBUGINFOD_TIMEOUT"), 10, 32); seconds > 0 {
-		c.timeout = time.Duration(seconds) * time.Second
-	}
-	if size, _ := strconv.ParseInt(os.Getenv("DEBUGINFOD_MAXSIZE"), 10, 63); size > 0 {
-		c.maxSize = size
-	}
-	return c
-}
-
-// cacheDir returns "" if the user has no home.
-func cacheDir() string {
-	if dir := os.Getenv("DEBUGINFOD_CACHE_PATH"); dir != "" {
-		return dir
-	}
-	if home, err := os.UserHomeDir(); err == nil {
-		older := filepath.Join(home, ".debuginfod_client_cache")
-		if _, err := os.Stat(older); err == nil {
-			return older
-		}
-	}
-	caches, err := os.UserCacheDir()
-	if err != nil {
-		return ""
-	}
-	return filepath.Join(caches, "debuginfod_client")
+func FromEnvironment(warn func(message string), progress Progress) *Client {
+	return &Client{warn: warn, progress: progress, settings: settingsFromEnvironment(), found: map[string]string{}}
 }
 
 // Find returns the path of the debug file with a build id, or "".
@@ -95,9 +63,15 @@ func (c *Client) search(buildID []byte) string {
 		return ""
 	}
 	path := filepath.Join(c.cache, hex.EncodeToString(buildID), "debuginfo")
-	if info, err := os.Stat(path); err == nil && info.Size() > 0 { // an empty file is elfutils' note that no server had it
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 		return path
+	} else if err == nil && time.Since(info.ModTime()) < c.missMemory() {
+		return ""
 	}
+	for _, server := range c.signed {
+		c.warn(fmt.Sprintf("debuginfod: %s is not used, since DEBUGINFOD_URLS asks for its files' IMA signatures, which nativehook does not check", withoutPassword(server)))
+	}
+	c.skipsSome, c.signed = c.skipsSome || c.signed != nil, nil
 	for _, server := range slices.Clone(c.servers) {
 		err := c.fetch(server, buildID, path)
 		if err == nil {
@@ -106,12 +80,25 @@ func (c *Client) search(buildID []byte) string {
 		if errors.Is(err, errNotFound) {
 			continue
 		}
-		c.Warn(fmt.Sprintf("debuginfod: build id %x from %s: %v", buildID, withoutPassword(server), err))
+		c.skipsSome = true
+		c.warn(fmt.Sprintf("debuginfod: build id %x from %s: %v", buildID, withoutPassword(server), err))
 		if errors.As(err, new(unreachable)) { // or each library would wait for it in turn
 			c.servers = slices.DeleteFunc(c.servers, func(other string) bool { return other == server })
 		}
 	}
+	if len(c.servers) > 0 && !c.skipsSome {
+		rememberMiss(path)
+	}
 	return ""
+}
+
+// rememberMiss leaves an empty file, as elfutils does. If that fails, the servers are only asked again.
+func rememberMiss(path string) {
+	_ = os.MkdirAll(filepath.Dir(path), 0o700)
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+		_ = file.Close()
+		_ = os.Chtimes(path, time.Now(), time.Now())
+	}
 }
 
 func withoutPassword(server string) string {
@@ -130,14 +117,16 @@ type unreachable struct{ error }
 func (c *Client) fetch(server string, buildID []byte, path string) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	watchdog := time.AfterFunc(c.timeout, func() {
+	watchdog := time.AfterFunc(orNever(c.timeout), func() {
 		cancel(fmt.Errorf("it sent less than %d KiB in %v (DEBUGINFOD_TIMEOUT)", leastProgress>>10, c.timeout))
 	})
 	defer watchdog.Stop()
-	update, finish := c.Progress(fmt.Sprintf("fetching the debug file %.8x from %s", buildID, withoutPassword(server)))
+	deadline := time.AfterFunc(orNever(c.maxTime), func() { cancel(fmt.Errorf("it took more than %v (DEBUGINFOD_MAXTIME)", c.maxTime)) })
+	defer deadline.Stop()
+	update, finish := c.progress(fmt.Sprintf("fetching the debug file %.8x from %s", buildID, withoutPassword(server)))
 	defer finish()
 
-	response, err := get(ctx, fmt.Sprintf("%s/buildid/%x/debuginfo", strings.TrimRight(server, "/"), buildID))
+	response, err := c.get(ctx, fmt.Sprintf("%s/buildid/%x/debuginfo", strings.TrimSuffix(strings.TrimRight(server, "/"), "/buildid"), buildID))
 	if err != nil {
 		return err
 	}
@@ -158,7 +147,7 @@ func (c *Client) fetch(server string, buildID []byte, path string) error {
 		if max(size, response.ContentLength) > c.maxSize {
 			return fmt.Errorf("it has more than %d bytes (DEBUGINFOD_MAXSIZE)", c.maxSize)
 		}
-		watchdog.Reset(c.timeout)
+		watchdog.Reset(orNever(c.timeout))
 		update(size, response.ContentLength)
 	}
 	switch {
@@ -173,12 +162,21 @@ func (c *Client) fetch(server string, buildID []byte, path string) error {
 	return os.Rename(file.Name(), path)
 }
 
-func get(ctx context.Context, address string) (*http.Response, error) {
+func orNever(limit time.Duration) time.Duration { return cmp.Or(limit, math.MaxInt64) }
+
+func (c *Client) get(ctx context.Context, address string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, unreachable{err}
 	}
-	response, err := http.DefaultClient.Do(request)
+	if request.Header, err = c.readHeaders(); err != nil {
+		return nil, unreachable{err}
+	}
+	client := http.DefaultClient
+	if request.URL.Scheme == "file" { // in a client of its own, so that no server can redirect to a file
+		client = &http.Client{Transport: http.NewFileTransport(http.Dir("/"))}
+	}
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, unreachable{cmp.Or(context.Cause(ctx), errors.Unwrap(err))}
 	}

@@ -31,7 +31,8 @@ type perfMap struct {
 type generated struct {
 	maps    []*perfMap // nil until generated code is met
 	named   map[generatedKey]uint32
-	unnamed map[frameKey]uint32
+	unnamed map[frameKey]unnamedFrame
+	memory  *os.File // the process's, once a frame has lacked a name
 	renamed []uint32
 }
 
@@ -63,7 +64,7 @@ func (r *Resolver) ReadPerfMap() (path string, size int64) {
 	if g.maps == nil {
 		g.maps = []*perfMap{}
 		g.named = map[generatedKey]uint32{}
-		g.unnamed = map[frameKey]uint32{}
+		g.unnamed = map[frameKey]unnamedFrame{}
 		r.openPerfMaps(r.options.PerfMaps())
 	}
 	own := g.maps[0]
@@ -116,11 +117,13 @@ func (r *Resolver) update(m *perfMap) {
 	if m.BadLines > 0 && !hadBadLines {
 		r.notef("%s has lines that are not START SIZE NAME, which are passed over", m.path)
 	}
+	var stale []span
 	for _, old := range replaced {
 		if r.space.Overlaps(old.Start, old.End) { // V8 lists bytecode too
-			r.forgetCode(old.Start, old.End)
+			stale = append(stale, span{old.Start, old.End})
 		}
 	}
+	r.forgetCode(stale)
 	r.nameLateFrames()
 }
 
@@ -141,10 +144,25 @@ func (r *Resolver) openPerfMap(path string) *os.File {
 	return file
 }
 
-func (r *Resolver) forgetCode(start, end uint64) {
-	r.space.Forget(start, end+1) // a call may be its last instruction
-	r.forgetFrames()
-	r.rules.remap(unwind.Mapping{Start: start, End: end})
+// A span is the addresses from start up to end.
+type span struct{ start, end uint64 }
+
+// forgetCode drops the rules and the frames of code that has changed. Each span costs a pass over
+// all rules, so many are taken for one that covers them.
+func (r *Resolver) forgetCode(stale []span) {
+	const mostApart = 8
+	if len(stale) > mostApart {
+		all := stale[0]
+		for _, s := range stale {
+			all = span{min(all.start, s.start), max(all.end, s.end)}
+		}
+		stale = []span{all}
+	}
+	for _, s := range stale {
+		r.space.Forget(s.start, s.end+1) // a call may be its last instruction
+		r.forgetFrames()
+		r.rules.remap(unwind.Mapping{Start: s.start, End: s.end})
+	}
 }
 
 // generatedFrame returns the id of a pc that lies in no file.
@@ -152,10 +170,10 @@ func (r *Resolver) generatedFrame(pc uint64, exact bool) uint32 {
 	g, key := &r.generated, keyOf(pc, exact)
 	entry, isNamed := r.entryAt(unwind.Frame{PC: pc, Exact: exact}.Site())
 	if !isNamed {
-		if g.unnamed[key] == 0 {
-			g.unnamed[key] = r.table.add(Frame{PC: pc, Address: pc, Exact: exact})
+		if g.unnamed[key].id == 0 {
+			g.unnamed[key] = unnamedFrame{r.table.add(Frame{PC: pc, Address: pc, Exact: exact}), g.codeAt(r.options.Process, pc)}
 		}
-		return g.unnamed[key]
+		return g.unnamed[key].id
 	}
 	name := generatedKey{Function: entry.Function()}
 	if name.Position == "" {
@@ -178,23 +196,30 @@ func named(frame Frame, function perfmap.Function) Frame {
 // nameLateFrames serves a runtime that writes its map after the code has run, as the JVM does at its exit.
 func (r *Resolver) nameLateFrames() {
 	g := &r.generated
-	for key, id := range g.unnamed {
-		frame := &r.table.Frames[id]
+	var stale []span
+	for key, unnamed := range g.unnamed {
+		frame := &r.table.Frames[unnamed.id]
 		entry, isNamed := r.entryAt(unwind.Frame{PC: frame.PC, Exact: frame.Exact}.Site())
-		if isNamed && entry.FixedFrame(frame.PC).Bytes != 0 { // its rule was a wrong guess
-			r.forgetCode(entry.Start, entry.End)
+		if !isNamed {
+			continue
 		}
-		if isNamed {
+		delete(g.unnamed, key)
+		isReplaced := unnamed.code.wasReplacedBy(sampleCode(g.memory, frame.PC))
+		if isReplaced || entry.FixedFrame(frame.PC).Bytes != 0 { // its rule was another code's, or a wrong guess
+			stale = append(stale, span{entry.Start, entry.End})
+		}
+		if !isReplaced {
 			*frame = named(*frame, entry.Function())
-			g.renamed = append(g.renamed, id)
-			delete(g.unnamed, key)
+			g.renamed = append(g.renamed, unnamed.id)
 		}
 	}
+	r.forgetCode(stale)
 }
 
 // LookForNames reads the perf map, if some generated code still lacks a name.
 func (r *Resolver) LookForNames() {
 	if len(r.generated.unnamed) > 0 {
+		r.forgetCode(r.generated.dropReplaced(r.table))
 		r.ReadPerfMap()
 	}
 }
@@ -216,6 +241,7 @@ func (r *Resolver) HasPerfMap() bool {
 // Close closes the perf maps, and gives back the table of stacks.
 func (r *Resolver) Close() {
 	r.table.Stacks.Close()
+	_ = r.generated.memory.Close() // a nil file is fine
 	for _, m := range r.generated.maps {
 		_ = m.file.Close() // a nil file is fine
 	}

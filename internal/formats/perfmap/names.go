@@ -19,8 +19,8 @@ type Function struct {
 const javaPosition = "[java]"
 
 var (
-	// A V8 function's name begins with a mark for its tier, and is followed by its source.
-	v8Function = regexp.MustCompile(`^(?:JS|LazyCompile|Function|InterpretedFunction|Eval|Script):[~^+*]?'?(.*)$`)
+	// A V8 function's name begins with a mark for its tier, after an "o" if it was compiled inside a running loop, and is followed by its source.
+	v8Function = regexp.MustCompile(`^(?:JS|LazyCompile|Function|InterpretedFunction|Eval|Script):(?:o?[~^+*]'?)?(.*)$`)
 	v8Source   = regexp.MustCompile(`^(.*?) ((?:/|file:|node:|https?:).*|\S*)$`)
 	javaMethod = regexp.MustCompile(`^[\w.$\[\]]+ ([^\s(]+\.[^\s(]+)\(.*\)$`)
 )

@@ -103,7 +103,7 @@ func parseLine(line []byte) (entry Entry, ok bool) {
 }
 
 func (m *Map) put(entry Entry, replaced []Entry) []Entry {
-	if entry.Start == entry.End {
+	if known, _ := m.entries.Get(entry); known == entry || entry.Start == entry.End { // each worker of node lists the shared code again
 		return replaced
 	}
 	first := len(replaced)

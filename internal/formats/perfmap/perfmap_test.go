@@ -16,6 +16,7 @@ func TestAGrowingMap(t *testing.T) {
 	}{
 		{"\ufeff100 20 first one\r\n0x200 0X10 other\n100 2", "first one", 0, 0},
 		{"0 second\n", "second", 1, 0},
+		{"100 20 second\n", "second", 0, 0},
 		{"nonsense\nffffffffffffffff 2 wraps\n110 8 " + strings.Repeat("x", longestLine) + "\n", "second", 0, 3},
 		{"118 f0 over both\n", "", 2, 3},
 	} {
@@ -38,6 +39,8 @@ func TestNames(t *testing.T) {
 		"LazyCompile:~load node:internal/url:10:2": {"load", "node:internal/url:10:2"},
 		"JS:^ file:///app/a.mjs:1:1":               {"anonymous", "/app/a.mjs:1:1"},
 		"long[] shop.Cart$Row.add(int, long)":      {"shop.Cart$Row.add", "[java]"},
+		"JS:o*'outer /app/a.js:2:15":               {"outer", "/app/a.js:2:15"},
+		"JS:open /app/a.js:2:15":                   {"open", "/app/a.js:2:15"},
 		"Builtin:ArrayPush":                        {"Builtin:ArrayPush", ""},
 		"StubRoutines (1)":                         {"StubRoutines (1)", ""},
 	} {

@@ -16,10 +16,11 @@ import (
 )
 
 // settings are added to what the user has set. A JVM that lacks one of its options still starts.
+// It keeps its old compiled code, since only what is there at its exit gets a name.
 var settings = []struct{ variable, value, asksForMap string }{
 	{"PYTHONPERFSUPPORT", "1", "1"},
 	{"NODE_OPTIONS", "--perf-basic-prof --interpreted-frames-native-stack", "--perf-basic-prof"},
-	{"JAVA_TOOL_OPTIONS", "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit", "+DumpPerfMapAtExit"},
+	{"JAVA_TOOL_OPTIONS", "-XX:+IgnoreUnrecognizedVMOptions -XX:+PreserveFramePointer -XX:-MethodFlushing -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit", "+DumpPerfMapAtExit"},
 }
 
 // WithScriptFrames returns an environment in which each runtime keeps frame pointers and writes its perf map.

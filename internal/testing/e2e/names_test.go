@@ -156,6 +156,7 @@ func TestDebuginfod(t *testing.T) {
 	}
 
 	url := startDebuginfod(t, filepath.Dir(unstripped))
+	putFile(t, strings.TrimPrefix(cache, "DEBUGINFOD_CACHE_PATH="), "cache_miss_s", "0") // the server may not have read its files yet
 	waitUntil(t, "the debug file is fetched", func() bool {
 		calls, _ := namedCalls(t, trace, cache, "DEBUGINFOD_URLS="+url)
 		return calls == "inner outer"
