@@ -33,8 +33,8 @@ stays level, which is no fault. This is what nativehook finds:
 `
 
 const demoConclusion = `
-Each entry is a call stack, from the line that allocated out to main. Leaked is what was
-never freed; Peak is who held the heap when it was largest; Growth is what kept rising.
+Each entry is a call stack, from the line that allocated out to main. Not freed is what was
+left at the end; Peak is who held the heap when it was largest; Growth is what kept rising.
 
 Now try your own program:
 

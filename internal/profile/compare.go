@@ -8,45 +8,21 @@ import (
 
 // Subtract turns p into its difference from base, with one process that stands for all.
 //
-// Stacks are matched by their function names, which survive ASLR and a rebuild, so sites
-// that differ only in address become one. It keeps the frames of the one that leaked most.
+// Stacks are matched by their function names, which survive ASLR and a rebuild, and by which of a function's
+// lines they go through. Where an alignment cannot tell that, a frame stands for its whole function.
 func (p *Profile) Subtract(base *Profile) {
-	type match struct {
-		names uint32
-		kind  Type
-		tag   string
+	for _, side := range []*Profile{p, base} {
+		for ledger := range Ledgers {
+			side.ChargePeak(side.Peak(ledger), ledger)
+		}
 	}
-	type candidate struct {
-		site   int
-		from   *Profile
-		leaked int64
-	}
-	byName, matched := New(), map[match]candidate{}
-	var sites []Site
+	sites := p.sitesLess(base)
 	whole := &Process{LeakChecked: p.LeakChecked() && base.LeakChecked(), Residence: p.residenceOver(base)}
 	lacksPinned := cmp.Or(p.LacksPinned(), base.LacksPinned())
 	for _, side := range []*Profile{p, base} {
 		combine := (*Counters).Add
 		if side == base {
 			combine = (*Counters).Subtract
-		}
-		frames := perFrame(side, func(frame uint32) uint32 { return byName.Frame(side.identity(frame, p, base)) })
-		stacks := Inherit(side, func(caller, frame uint32) uint32 { return byName.Node(caller, frames[frame]) })
-		for _, site := range side.Sites {
-			key := match{stacks[site.Node], site.Type, site.Tag}
-			best, seen := matched[key]
-			if !seen {
-				best.site, sites = len(sites), append(sites, Site{})
-			}
-			if !seen || best.from == side && site.LeakedBytes > best.leaked {
-				site.Process = 0
-				if side == base {
-					site.Node = p.CopyStack(base, site.Node)
-				}
-				sites[best.site].SiteKey = site.SiteKey
-				matched[key] = candidate{best.site, side, site.LeakedBytes}
-			}
-			combine(&sites[best.site].Counters, site.Counters)
 		}
 		for ledger := range Ledgers {
 			combine(&whole.Totals[ledger], side.Totals(ledger))
@@ -60,7 +36,7 @@ func (p *Profile) Subtract(base *Profile) {
 	}
 	p.Processes = []*Process{whole}
 	p.Sites = sites
-	p.sites = nil
+	p.sites, p.ownPeaks = nil, nil
 	p.Compared = true
 	p.Estimated = p.Estimated || base.Estimated
 	p.Incomplete = p.Incomplete || base.Incomplete
@@ -77,6 +53,60 @@ func (p *Profile) Subtract(base *Profile) {
 	for _, note := range base.Notes {
 		p.Notef("base: %s", note)
 	}
+}
+
+// sitesLess returns the sites of p with those of base subtracted.
+func (p *Profile) sitesLess(base *Profile) (sites []Site) {
+	type match struct {
+		stack uint32
+		kind  Type
+		tag   string
+	}
+	a, indexes := newAlignment(p, base), map[match]int{}
+	steps := New() // a frame here is a callee, with the slot of the call that leads to it
+	for i, side := range a.sides {
+		extend := func(stack, caller, callee uint32) uint32 {
+			return steps.Node(stack, steps.Frame(Frame{Module: side.identities[callee], Address: uint64(a.match(i, caller, callee).slot)}))
+		}
+		stacks := make([]uint32, len(side.Nodes))
+		for id := 1; id < len(stacks); id++ {
+			node := side.Nodes[id]
+			stacks[id] = extend(stacks[node.Caller], side.Nodes[node.Caller].Frame, node.Frame)
+		}
+		for _, site := range side.Sites {
+			key := match{extend(stacks[site.Node], side.Nodes[site.Node].Frame, 0), site.Type, site.Tag}
+			index, seen := indexes[key]
+			if !seen {
+				index, indexes[key] = len(sites), len(sites)
+				sites = append(sites, Site{SiteKey: site.SiteKey})
+				sites[index].Process, sites[index].Node = 0, a.shownStack(i, site.Node)
+			}
+			if side.Profile == base {
+				sites[index].Subtract(site.Counters)
+			} else {
+				sites[index].Add(site.Counters)
+			}
+		}
+	}
+	return sites
+}
+
+// shownStack returns the newer profile's node for a stack of either side.
+func (a *alignment) shownStack(side int, node uint32) uint32 {
+	newer, from := a.sides[0], a.sides[side]
+	var frames []uint32
+	for callee := uint32(0); node != 0; node = from.Nodes[node].Caller {
+		frame := from.Nodes[node].Frame
+		shown := a.match(side, frame, callee).shown
+		if shown == 0 {
+			shown = newer.copyFrame(from.Profile, frame)
+			if whole := newer.Frames[shown]; whole.Function != "" && whole.Kind != Script {
+				shown = newer.Frame(Frame{Module: whole.Module, Kind: WholeFunction, Function: whole.Function})
+			}
+		}
+		frames, callee = append(frames, shown), frame
+	}
+	return newer.Stack(frames)
 }
 
 // identity is what a frame is matched by. An address with no name means the same only
@@ -99,10 +129,14 @@ func (p *Profile) identity(id uint32, a, b *Profile) Frame {
 func (p *Profile) CopyStack(from *Profile, node uint32) uint32 {
 	var frames []uint32
 	for ; node != 0; node = from.Nodes[node].Caller {
-		frame := from.Frames[from.Nodes[node].Frame]
-		frame.Function = from.Function(from.Nodes[node].Frame)
-		frame.Module = p.Module(from.Modules[frame.Module])
-		frames = append(frames, p.Frame(frame))
+		frames = append(frames, p.copyFrame(from, from.Nodes[node].Frame))
 	}
 	return p.Stack(frames)
+}
+
+func (p *Profile) copyFrame(from *Profile, id uint32) uint32 {
+	frame := from.Frames[id]
+	frame.Function = from.Function(id)
+	frame.Module = p.Module(from.Modules[frame.Module])
+	return p.Frame(frame)
 }

@@ -36,13 +36,14 @@ type Profile struct {
 	FromMark, ToMark string        // the marks that bound the window, if any do
 	Lacks            Lacks
 
-	modules map[Module]uint32
-	frames  map[Frame]uint32
-	links   []links                // for each node
-	nodes   map[Node]uint32        // those that their caller's list has no room for
-	sites   map[SiteKey]uint32     // those that are not their node's first
-	merged  map[string]*mergedNote // by their text, less the process
-	symbols symbols
+	modules  map[Module]uint32
+	frames   map[Frame]uint32
+	links    []links                // for each node
+	nodes    map[Node]uint32        // those that their caller's list has no room for
+	sites    map[SiteKey]uint32     // those that are not their node's first
+	merged   map[string]*mergedNote // by their text, less the process
+	symbols  symbols
+	ownPeaks []held // by site, as at its own process's peak; nil until ChargePeak changes any
 }
 
 // Lacks says why a recording cannot answer a question, and which option would; "" means that it can.
@@ -65,7 +66,8 @@ type FrameKind uint8
 const (
 	ReturnAddress FrameKind = iota
 	ExactPC
-	Script // the module's path is "path:line:column", and there is no address
+	Script        // the module's path is "path:line:column", and there is no address
+	WholeFunction // only in a comparison: which line of the function is meant cannot be told
 )
 
 // A Frame is a place in the code.

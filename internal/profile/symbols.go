@@ -35,7 +35,7 @@ func (p *Profile) lookUp(frame Frame) (uint64, bool) {
 	if frame.Kind == ReturnAddress {
 		frame.Address--
 	}
-	return frame.Address, p.symbols.files != nil && frame.Module != 0 && frame.Kind != Script
+	return frame.Address, p.symbols.files != nil && frame.Module != 0 && frame.Kind < Script
 }
 
 // Function returns the name of a frame's function, or "" if it has none.
@@ -141,4 +141,19 @@ func (p *Profile) findLines(id uint32) (lines []Line) {
 		}
 	}
 	return lines
+}
+
+// LacksLines returns why a frame has no source line and what would give it one, or "" if it is not meant to have one.
+func (p *Profile) LacksLines(id uint32) string {
+	module := p.Modules[p.Frames[id].Module]
+	_, ok := p.lookUp(p.Frames[id])
+	switch {
+	case !ok || p.symbols.files.NoLines:
+		return ""
+	case module.BuildID == "" && !p.symbols.files.ByName:
+		return "the trace has no build id to find the file by; give its directory with --symbols DIR"
+	case p.symbols.files.find(module) == nil:
+		return "the file that ran is not here, or has been rebuilt; give that build with --symbols DIR"
+	}
+	return "there is no debug information; build with -g, or give debug files with --symbols DIR or DEBUGINFOD_URLS"
 }

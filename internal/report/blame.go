@@ -1,111 +1,69 @@
 package report
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"nativehook/internal/linux/libraries"
+	"nativehook/internal/formats/machinecode"
 	"nativehook/internal/profile"
 	"nativehook/internal/text/names"
 )
 
-// blame finds each stack's own frame: its innermost one outside the allocator, the language's standard library
-// and --wrappers. That is where a person would look.
+// blame finds each stack's own frame: the innermost of its calls that have the lowest origin. That is where a person
+// would look. So a system library gets the blame only in a stack with none of the user's code.
 type blame struct {
 	*profile.Profile
-	options    Options
-	calls      [][]call        // by frame; see callsAt
-	entries    map[uint32]bool // the frames in which programs begin
-	hasScripts bool
-}
-
-func newBlame(p *profile.Profile, options Options) *blame {
-	b := &blame{Profile: p, options: options, calls: make([][]call, len(p.Frames))}
-	b.entries = b.findEntryFrames()
-	b.hasScripts = b.findScripts()
-	return b
+	options     Options
+	origins     *origins
+	calls       [][]call // by frame; see callsAt
+	owners      []owner  // by node; see ownerOf
+	appearances map[appearance]uint32
+	passedOver  map[string]bool // the wrappers that were found, and have kept the blame from some stack
 }
 
 // A call is one function of a stack: a frame, or a call that was inlined at it.
 type call struct {
 	profile.Line
 	frame   uint32
+	origin  origin
 	inlined bool
-	library bool // it cannot be a stack's own frame
-	// byFramePointer says that its callee has no unwind table, so a caller may be missing between them. Only callsOf sets it.
-	byFramePointer bool
+	wrapper bool // it was found to pass an allocation on
+
+	runsTests bool // it is a test framework's
+	// appearance is equal for calls that text cannot tell apart.
+	appearance uint32
+
+	// These depend on the stack.
+	library        bool // its origin is above the own frame's
+	byFramePointer bool // its callee has no unwind table, so a caller may be missing between them
 }
 
-var (
-	allocatorNames = regexp.MustCompile(`^(?:(?:__GI_)?_*(?:libc_)?` +
-		`(?:[mc]alloc|realloc(?:array)?|p?valloc|(?:posix_)?memalign|aligned_alloc|mmap(?:64)?|mremap|strn?dup)$|operator new|__(?:rust|rdl)_)`)
-	// startNames are the functions outside main or a thread's function.
-	startNames = regexp.MustCompile(`^(?:_start|_start_c|__libc_start_(?:call_)?main|start_thread|_*clone3?)$`)
-	// standardNamespaces are those of C++ and Rust. Rust's HashMap is the crate hashbrown.
-	standardNamespaces = []string{"std", "__gnu_cxx", "__cxxabiv1", "core", "alloc", "hashbrown", "__rustc"}
-	rustSources        = regexp.MustCompile(`^/rustc/[0-9a-f]+/|^/rust/deps/|/rustlib/src/rust/library/|^/usr/src/rustc-`)
-	standardHeaders    = regexp.MustCompile(`/include/(?:[\w-]+/)?(?:c\+\+|bits)/`)
-	// supportLibraries are the allocators, Rust's standard library, and what C's once had in files of their own.
-	supportLibraries = regexp.MustCompile(`^lib(?:pthread|dl|gcc_s|jemalloc|tcmalloc\w*|mimalloc|std-[0-9a-f]+)(?:\.so|-[\d.]+so)`)
-	// rustPaths finds the first part of each path in "<Type as Trait>".
-	rustPaths = regexp.MustCompile(`(\w+)(?:::\w+)+`)
-)
+// An owner is where a stack's own frame is.
+type owner struct {
+	node   uint32 // 0 if all of the stack is plumbing
+	index  uint16 // among the calls at that node's frame
+	origin origin
+	known  bool
+}
 
-// inStandardNamespace takes a short name. A Rust method is the user's if its type or its trait is.
-func inStandardNamespace(short string) bool {
-	if !strings.HasPrefix(short, "<") {
-		namespace, _, qualified := strings.Cut(short, "::")
-		return qualified && slices.Contains(standardNamespaces, namespace)
+func newBlame(p *profile.Profile, options Options) *blame {
+	return &blame{
+		Profile: p, options: options, origins: newOrigins(p), calls: make([][]call, len(p.Frames)),
+		appearances: map[appearance]uint32{}, passedOver: map[string]bool{},
 	}
-	header, _, _ := strings.Cut(short, ">::")
-	for _, path := range rustPaths.FindAllStringSubmatch(header, -1) {
-		if !slices.Contains(standardNamespaces, path[1]) {
-			return false
-		}
-	}
-	return strings.Contains(short, ">::")
-}
-
-func (b *blame) isWrapper(line profile.Line) bool {
-	wrappers := b.options.Wrappers
-	return wrappers != nil && (wrappers.MatchString(line.Function) || wrappers.MatchString(line.Short))
-}
-
-func (b *blame) isLibrary(c call) bool {
-	// A function of the user's can have a header's line, if its inlined calls are not known.
-	standardSource := rustSources.MatchString(c.Source) || c.inlined && standardHeaders.MatchString(c.Source)
-	return standardSource || inStandardNamespace(c.Short) || allocatorNames.MatchString(c.Short) || startNames.MatchString(c.Short) ||
-		cgoNames.MatchString(c.Short) || b.isWrapper(c.Line)
-}
-
-func isRuntime(module profile.Module) bool {
-	return libraries.IsStandard(module.Path) || libraries.IsLoader(module.Path) || supportLibraries.MatchString(module.Name())
 }
 
 func (b *blame) moduleOf(frame uint32) profile.Module { return b.Modules[b.Frames[frame].Module] }
-
-// findEntryFrames finds _start, which has no name in a stripped program, by what it calls.
-func (b *blame) findEntryFrames() map[uint32]bool {
-	entries := map[uint32]bool{}
-	for _, node := range b.Nodes {
-		caller := b.Nodes[node.Caller]
-		if node.Caller != 0 && caller.Caller == 0 && b.Frames[node.Frame].Function == "__libc_start_main" {
-			entries[caller.Frame] = true
-		}
-	}
-	return entries
-}
 
 // callsAt returns the calls at a frame, innermost first.
 func (b *blame) callsAt(frame uint32) []call {
 	if b.calls[frame] != nil {
 		return b.calls[frame]
 	}
-	inRuntime := isRuntime(b.moduleOf(frame))
-	isScript := b.Frames[frame].Kind == profile.Script
 	var lines []profile.Line
-	if name := b.Function(frame); inRuntime && name != "" && b.options.Depth == 0 {
+	if name := b.Function(frame); b.origins.inStandardLibrary(frame) && name != "" && b.options.Depth == 0 {
 		// Reading the C library's DWARF would take longer than all the rest.
 		lines = []profile.Line{{Function: name, Short: names.Short(name)}}
 	} else {
@@ -113,29 +71,136 @@ func (b *blame) callsAt(frame uint32) []call {
 	}
 	for i, line := range lines {
 		c := call{Line: line, frame: frame, inlined: i < len(lines)-1}
-		c.library = inRuntime || b.entries[frame] || b.isWrapper(line) || !isScript && b.isLibrary(c) || b.isScriptLibrary(c)
+		c.origin = b.origins.ofCall(c)
+		if b.isGivenWrapper(line) {
+			c.origin = plumbing
+		} else if c.origin != plumbing && b.looksLikeAWrapper(c) {
+			c.origin, c.wrapper = plumbing, true
+		}
+		c.runsTests = c.origin != ownCode && testFrameworks.MatchString(c.Short)
+		c.appearance = b.appearanceOf(c)
 		b.calls[frame] = append(b.calls[frame], c)
 	}
 	return b.calls[frame]
 }
 
+// An appearance is what text shows of a call. The address is shown only in place of a line.
+type appearance struct {
+	name, source, module string
+	line                 int
+	address              uint64
+}
+
+func (b *blame) appearanceOf(c call) uint32 {
+	shown := appearance{name: b.nameOf(c), source: c.Source, line: c.Line.Line, module: b.moduleOf(c.frame).Name()}
+	if frame := b.Frames[c.frame]; c.Source == "" && frame.Module != 0 {
+		shown.address = frame.Address
+	}
+	if b.appearances[shown] == 0 {
+		b.appearances[shown] = uint32(len(b.appearances) + 1)
+	}
+	return b.appearances[shown]
+}
+
+func (b *blame) isGivenWrapper(line profile.Line) bool {
+	wrappers := b.options.Wrappers
+	return wrappers != nil && (wrappers.MatchString(line.Function) || wrappers.MatchString(line.Short))
+}
+
+// wrapperNames are those of an allocation function with a prefix, such as xmalloc, sqlite3MemRealloc and g_strdup.
+var wrapperNames = regexp.MustCompile(`(?:[mMcC]alloc|(?:^|[^p])[rR]ealloc|[mM]em_?[aA]lloc|memalign|[sS]trn?dup|memdup)` +
+	`(?:z|\d+|_?n|_?[aA]rray|_usable\w*|_internal|_unguarded|_or_die|Raw\w*|Zero)?$`)
+
+// looksLikeAWrapper goes by a function's machine code. Its name decides where that is inlined, absent or unclear.
+func (b *blame) looksLikeAWrapper(c call) bool {
+	if b.Sampled || b.Frames[c.frame].Kind == profile.Script {
+		return false
+	}
+	role := machinecode.Unknown
+	if !c.inlined {
+		role = b.Role(c.frame)
+	}
+	return role == machinecode.Wrapper || role == machinecode.Unknown && wrapperNames.MatchString(c.Short)
+}
+
+// ownerOf reads the DWARF of a frame only if the frame can be to blame.
+func (b *blame) ownerOf(node uint32) owner {
+	if node == 0 {
+		return owner{origin: plumbing}
+	}
+	if b.owners == nil {
+		b.owners = make([]owner, len(b.Nodes))
+	}
+	if b.owners[node].known {
+		return b.owners[node]
+	}
+	frame := b.Nodes[node].Frame
+	least, best := b.origins.ofFrame(frame), owner{origin: plumbing}
+	if least != ownCode {
+		best = b.ownerOf(b.Nodes[node].Caller)
+	}
+	if least <= best.origin && least != plumbing {
+		here := b.ownerAt(node)
+		if least == ownCode && here.origin != ownCode {
+			best = b.ownerOf(b.Nodes[node].Caller)
+		}
+		if here.origin <= best.origin && here.origin != plumbing {
+			best = here
+		}
+	}
+	best.known = true
+	b.owners[node] = best
+	return best
+}
+
+// ownerAt looks only at a stack's innermost frame.
+func (b *blame) ownerAt(node uint32) owner {
+	best := owner{origin: plumbing}
+	for i, c := range b.callsAt(b.Nodes[node].Frame) {
+		if c.wrapper && best.origin == plumbing {
+			b.passedOver[c.Short] = true
+		}
+		if c.origin < best.origin {
+			best = owner{node: node, index: uint16(i), origin: c.origin}
+		}
+	}
+	return best
+}
+
+// noteWrappers comes when all stacks have been blamed.
+func (b *blame) noteWrappers() {
+	const mostNamed = 6
+	found := slices.Sorted(maps.Keys(b.passedOver))
+	if len(found) > mostNamed {
+		found = append(found[:mostNamed], "others")
+	}
+	if len(found) > 0 {
+		b.Notef("the callers of allocation wrappers get the blame: %s", strings.Join(found, ", "))
+	}
+}
+
 // twinsOf is Profile.Twins for the frames that can be to blame.
 func (b *blame) twinsOf(frame uint32) []string {
-	if isRuntime(b.moduleOf(frame)) { // it has aliases on purpose
+	if b.origins.inStandardLibrary(frame) { // it has aliases on purpose
 		return nil
 	}
 	return slices.DeleteFunc(b.Twins(frame), inStandardNamespace)
 }
 
-// callsOf returns the calls of a stack, innermost first.
-func (b *blame) callsOf(node uint32) (calls []call) {
-	for calleeHasNoTable := false; node != 0; node = b.Nodes[node].Caller {
-		frame, first := b.Nodes[node].Frame, len(calls)
-		calls = append(calls, b.callsAt(frame)...)
-		calls[first].byFramePointer = calleeHasNoTable
-		calleeHasNoTable = b.Frames[frame].NoTable
+// insideOf returns the names of the calls inside a stack's own frame, outermost first.
+func (b *blame) insideOf(node uint32) (inside []string) {
+	own := b.ownerOf(node)
+	for isLast := own.node == 0; !isLast; node = b.Nodes[node].Caller {
+		calls := b.callsAt(b.Nodes[node].Frame)
+		if isLast = node == own.node; isLast {
+			calls = calls[:own.index]
+		}
+		for _, c := range calls {
+			inside = append(inside, b.nameOf(c))
+		}
 	}
-	return calls
+	slices.Reverse(inside)
+	return slices.Compact(inside)
 }
 
 const noStack = "[no stack]"
@@ -148,19 +213,10 @@ func (b *blame) innermostCall(node uint32) call {
 	return b.callsAt(b.Nodes[node].Frame)[0]
 }
 
-// ownCall returns a stack's own frame, or if all of it is library code, its innermost script or call.
+// ownCall returns a stack's own frame, or if all of it is plumbing, its innermost call.
 func (b *blame) ownCall(node uint32) call {
-	for at := node; at != 0; at = b.Nodes[at].Caller {
-		for _, c := range b.callsAt(b.Nodes[at].Frame) {
-			if !c.library {
-				return c
-			}
-		}
-	}
-	for at := node; at != 0; at = b.Nodes[at].Caller {
-		if frame := b.Nodes[at].Frame; b.Frames[frame].Kind == profile.Script { // the program may be an installed package
-			return b.callsAt(frame)[0]
-		}
+	if own := b.ownerOf(node); own.node != 0 {
+		return b.callsAt(b.Nodes[own.node].Frame)[own.index]
 	}
 	return b.innermostCall(node)
 }
@@ -168,19 +224,38 @@ func (b *blame) ownCall(node uint32) call {
 // nameOf returns the name to show for a call.
 func (b *blame) nameOf(c call) string {
 	if b.options.FullNames {
-		return c.Function
+		return b.wholeNameOf(c)
 	}
 	return c.Short
 }
 
-// libraryOf returns the module of a stack's own frame. CPU time is its innermost module's, as in perf.
+// wholeNameOf adds the scope of a function that has no linkage name, such as an inlined lambda's operator().
+func (b *blame) wholeNameOf(c call) string {
+	if scope, isBare := strings.CutSuffix(c.Short, names.Short(c.Function)); isBare && c.inlined {
+		return scope + c.Function
+	}
+	return c.Function
+}
+
+// libraryOf returns the module that asked for a stack's memory, be it the system's, or else the script for which it did.
+// CPU time is its innermost module's, as in perf.
 func (b *blame) libraryOf(node uint32) string {
 	if node == 0 {
 		return noStack
 	}
 	c := b.innermostCall(node)
-	if !b.Sampled || b.isWrapper(c.Line) {
+	switch {
+	case b.Sampled && !b.isGivenWrapper(c.Line):
+	case b.origins.hasScripts:
 		c = b.ownCall(node)
+	default:
+		at := node
+		for at != 0 && (b.origins.ofFrame(b.Nodes[at].Frame) == plumbing || b.ownerAt(at).node == 0) {
+			at = b.Nodes[at].Caller
+		}
+		if at != 0 {
+			c = b.innermostCall(at)
+		}
 	}
 	if b.Frames[c.frame].Kind == profile.Script && c.Source != "" {
 		return c.Source

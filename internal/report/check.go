@@ -102,6 +102,9 @@ func (j judge) decide(budgets []Budget) (*verdict, error) {
 			continue
 		}
 		m := heapMeasures[slices.IndexFunc(heapMeasures, func(m measure) bool { return m.name == budget.Measure })]
+		if m.name == byLeaked.name {
+			m = j.measures[0]
+		}
 		if why := j.lacks(m); why != "" {
 			return nil, fmt.Errorf("--max-%s: %s", m.name, why)
 		}

@@ -3,6 +3,8 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"path"
+	"slices"
 
 	"nativehook/internal/profile"
 )
@@ -11,6 +13,7 @@ import (
 type group struct {
 	name    string // as JSON gives it
 	short   string // as text gives it, if that differs
+	file    string // of a function
 	members int    // how many processes, in a group of those
 	profile.Counters
 }
@@ -33,50 +36,55 @@ func (r grouper) groups(sites []uint32) (groups []*group) {
 		}
 		return groups
 	}
-	// Text sums the overloads and instances that share a short name, since it could not tell them apart.
-	mergesNamesakes := r.options.Format == Text && r.options.Group != "line"
-	byKey, members := map[string]*group{}, map[*group][]uint32{}
+	type groupKey struct{ name, file string }
+	byKey, files := map[groupKey]*group{}, map[string][]string{}
 	for _, id := range sites {
-		name, short := r.groupNames(&r.Sites[id])
-		key := name
-		if mergesNamesakes {
-			key = short
+		name, short, file := r.groupNames(&r.Sites[id])
+		key := groupKey{name, file}
+		if r.options.Format == Text && r.options.Group != "line" { // it could not tell overloads and instances apart
+			key.name = short
 		}
-		g := byKey[key]
-		if g == nil {
-			g = &group{name: name, short: short}
-			byKey[key] = g
-			groups = append(groups, g)
+		if byKey[key] == nil {
+			byKey[key] = &group{name: name, short: short, file: file}
+			groups = append(groups, byKey[key])
+			files[short] = append(files[short], file)
 		}
-		members[g] = append(members[g], id)
+		byKey[key].Add(r.Sites[id].Counters)
 	}
 	for _, g := range groups {
-		g.Counters = r.total(members[g], r.ledger())
+		hasNamesake := slices.ContainsFunc(files[g.short], func(other string) bool { return other != g.file })
+		if hasNamesake && g.file != "" && r.options.Group != "line" {
+			g.short += "  " + path.Base(g.file)
+		}
 	}
 	return groups
 }
 
-// groupNames returns the whole and the shown name of a site's group.
-func (r grouper) groupNames(site *profile.Site) (name, short string) {
+// groupNames returns the whole and the shown name of a site's group, and the file that tells it from its namesakes.
+func (r grouper) groupNames(site *profile.Site) (name, short, file string) {
+	var c call
 	switch r.options.Group {
 	case "tag":
 		name = cmp.Or(site.Tag, "[no tag]")
-		return name, name
+		return name, name, ""
 	case "library":
 		name = r.blame.libraryOf(site.Node)
-		return name, name
+		return name, name, ""
 	case "innermost":
-		c := r.blame.innermostCall(site.Node)
-		return c.Function, r.blame.nameOf(c)
+		c = r.blame.innermostCall(site.Node)
+	default:
+		c = r.blame.ownCall(site.Node)
 	}
-	own := r.blame.ownCall(site.Node)
+	name, short = r.blame.wholeNameOf(c), r.blame.nameOf(c)
 	switch {
-	case r.options.Group == "function":
-		return own.Function, r.blame.nameOf(own)
-	case own.Source == "":
-		return own.Function, r.blame.nameOf(own) + "  (no line known)"
+	case r.options.Group != "line":
+		return name, short, c.Source
+	case c.Source == "":
+		return name, short + "  (no line known)", ""
+	case r.Frames[c.frame].Kind == profile.Script: // a runtime gives at most the line where a function begins
+		return fmt.Sprintf("%s:%d %s", c.Source, c.Line.Line, name), fileAndLine(c) + "  " + short, ""
 	}
-	return fmt.Sprintf("%s:%d", own.Source, own.Line.Line), fileAndLine(own) + "  " + r.blame.nameOf(own)
+	return fmt.Sprintf("%s:%d", c.Source, c.Line.Line), fileAndLine(c) + "  " + short, ""
 }
 
 func (r grouper) threadGroups() (groups []*group) {

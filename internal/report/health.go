@@ -191,7 +191,7 @@ func (h healthCheck) usedFrames() (used []uint32) {
 		nodes[node.Caller] = true
 	}
 	for id, isUsed := range frames {
-		if isUsed && !h.blame.entries[uint32(id)] {
+		if isUsed && !h.blame.origins.entries[uint32(id)] {
 			used = append(used, uint32(id))
 		}
 	}

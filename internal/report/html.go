@@ -29,7 +29,7 @@ type pageBuilder struct {
 type placeKey struct {
 	name, module, file string
 	line               int
-	library            bool
+	origin             origin
 }
 
 // PageData returns what the HTML page shows.
@@ -96,6 +96,7 @@ func (b *pageBuilder) isWorthAView(memory string) bool {
 }
 
 func (b *pageBuilder) addNotes() {
+	b.noteWhatWasShown()
 	for _, note := range b.Notes {
 		b.data.Notes = append(b.data.Notes, printable.Line(note))
 	}
@@ -149,7 +150,7 @@ func (b *pageBuilder) madeUpPlace(name string) uint32 {
 
 func (b *pageBuilder) place(c call) uint32 {
 	const longestWholeName = 500
-	key := placeKey{name: b.blame.nameOf(c), file: c.Source, line: c.Line.Line, library: c.library}
+	key := placeKey{name: b.blame.nameOf(c), file: c.Source, line: c.Line.Line, origin: c.origin}
 	if b.Frames[c.frame].Module != 0 {
 		key.module = b.blame.moduleOf(c.frame).Name()
 	}
@@ -158,7 +159,7 @@ func (b *pageBuilder) place(c call) uint32 {
 	}
 	place := page.Place{
 		Function: number(b.names, &b.data.Functions, key.name), Module: printable.Line(key.module),
-		File: printable.Line(key.file), Line: key.line, Library: key.library,
+		File: printable.Line(key.file), Line: key.line, Origin: uint8(key.origin),
 	}
 	if c.Function != key.name {
 		place.WholeName = layout.Elide(printable.Line(c.Function), longestWholeName)

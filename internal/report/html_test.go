@@ -69,13 +69,13 @@ var pageTests = map[string]func(*testing.T, *browser.Tab){
 		tab.Expect(flameBoxes, "all 1000 B | main app · 900 B | libfoo.so+0x10 · 100 B | load app · 600 B | parse libxml.so · 300 B")
 		tab.Click(flameBoxes, "load")
 		tab.Expect(flameBoxes, "main app · 900 B | load app · 600 B | load app · 600 B | parse libxml.so · 600 B")
-		tab.Expect("#neighbours", "Leaked: 600 B, with what it calls Called from 600 B main app 600 B load app Its lines 600 B load app Calls 600 B load app 600 B parse")
+		tab.Expect("#neighbours", "Not freed: 600 B, with what it calls Called from 600 B main app 600 B load app Its lines 600 B load app Calls 600 B load app 600 B parse")
 		tab.Click("#library", "")
 		tab.Expect(flameBoxes, "operator new libstdc++.so.6 · 600 B")
 		tab.Click("#library", "")
 		tab.TabTo("#direction")
 		tab.Press("ArrowDown")
-		tab.Expect(flameBoxes, "all 1000 B | parse libxml.so · 600 B | xmalloc app · 300 B")
+		tab.Expect(flameBoxes, "all 1000 B | parse libxml.so · 600 B | take app · 300 B")
 		tab.Expect(firstRow, "parse libxml.so 600 B")
 		tab.Click("#table th button", "Temporary")
 		tab.Expect(firstRow, "format app 0 B")
@@ -132,7 +132,7 @@ var pageTests = map[string]func(*testing.T, *browser.Tab){
 			t.Errorf("%s gives\n%s\nnot\n%s", url, view(), last)
 		}
 		tab.Open(strings.Split(url, "#")[0] + "#memory=x&process=__proto__&measure=x&from=x&to=-1&zoom=x&table=x&sort=x&function=x")
-		tab.Expect("#answer-title", "Leaked: 1000 B")
+		tab.Expect("#answer-title", "Not freed: 1000 B")
 	},
 
 	"keys alone": func(t *testing.T, tab *browser.Tab) {
@@ -162,7 +162,7 @@ var pageTests = map[string]func(*testing.T, *browser.Tab){
 		tab.Open(pageURL(t, build(), Options{}))
 		tab.Expect("#unrecorded", "Not recorded: ld (pid 9): static program")
 		tab.Expect("#legend", "cc (pid 3) cc (pid 2) sh (pid 1)")
-		tab.Expect("#measures button", "Leaked 510 B | Peak 1010 B")
+		tab.Expect("#measures button", "Not freed 510 B | Peak 1010 B")
 		tab.Click("#chart .spike", "")
 		tab.Expect("#range", "3 s to 4 s")
 		tab.Expect("#answer li", "700 B 100.0% optimize")
@@ -170,10 +170,10 @@ var pageTests = map[string]func(*testing.T, *browser.Tab){
 		tab.Click("#clear-range", "")
 		tab.Click("#tabs button", "Processes")
 		tab.Click("#table td button", "cc (pid 2)")
-		tab.Expect("#measures button", "Leaked 200 B | Peak 200 B")
+		tab.Expect("#measures button", "Not freed 200 B | Peak 200 B")
 		tab.TabTo("#process")
 		tab.Press("Home", "ArrowDown")
-		tab.Expect("#measures button", "Leaked 500 B | Peak 1000 B")
+		tab.Expect("#measures button", "Not freed 500 B | Peak 1000 B")
 		tab.Click("#tabs button", "Threads")
 		tab.Expect(firstRow, "lexer (tid 4) cc (pid 3) 300 B")
 	},
@@ -181,8 +181,8 @@ var pageTests = map[string]func(*testing.T, *browser.Tab){
 	"top, focus and base": func(t *testing.T, tab *browser.Tab) {
 		tab.Open(pageURL(t, example(), Options{Top: 1}))
 		tab.Expect(flameBoxes, "all 1000 B | main app · 600 B | [other] · 400 B")
-		tab.Open(pageURL(t, example(), Options{Focus: regexp.MustCompile("xmalloc")}))
-		tab.Expect("#measures button", "Leaked 300 B")
+		tab.Open(pageURL(t, example(), Options{Focus: regexp.MustCompile("take")}))
+		tab.Expect("#measures button", "Not freed 300 B")
 		tab.Expect("#notes", "the figures on this page cover only those")
 
 		now, base := example(), example()
@@ -190,7 +190,7 @@ var pageTests = map[string]func(*testing.T, *browser.Tab){
 		addStack(base, profile.SiteKey{}, leak(1, 500), "fell", "main")
 		now.Subtract(base)
 		tab.Open(pageURL(t, now, Options{}))
-		tab.Expect("#measures button", "Leaked 0 B +500 B / -500 B")
+		tab.Expect("#measures button", "Not freed 0 B +500 B / -500 B")
 		tab.Expect(flameBoxes, "rose app · +500 B")
 		tab.Expect(flameBoxes, "fell app · -500 B")
 		tab.Click(flameBoxes, "fell")

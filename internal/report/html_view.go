@@ -1,7 +1,6 @@
 package report
 
 import (
-	"maps"
 	"slices"
 
 	"nativehook/internal/profile"
@@ -42,8 +41,10 @@ func (b *pageBuilder) addView(memory string) {
 		if v.stacks[id] == noStackIndex {
 			v.stacks[id] = v.otherStack(site.Process)
 		}
+		counters := site.Counters
+		counters.PeakBytes = b.OwnPeakBytes(id) // Peaks has the shares of joint ones
 		for i, m := range b.measures {
-			v.view.Values[i][v.stacks[id]] += m.value(&site.Counters)
+			v.view.Values[i][v.stacks[id]] += m.value(&counters)
 		}
 	}
 	b.addSources(shown)
@@ -81,12 +82,19 @@ func (v *viewBuilder) addPeaks() {
 	v.view.Peaks = map[string]page.Peak{}
 	add := func(name string, sites []uint32) {
 		peak := v.peakOf(sites, v.ledger)
-		holders := slices.AppendSeq([]uint32{}, maps.Keys(peak.Holders))
-		slices.Sort(holders)
-		v.view.Peaks[name] = page.Peak{Bytes: peak.Bytes, Holders: holders}
+		shareOf, shown := v.SharesOf(peak, v.ledger), page.Peak{Bytes: peak.Bytes, Meaning: peakMeaning(peak), Shares: []int64{}}
+		for _, id := range sites {
+			if bytes := shareOf(id); bytes != 0 {
+				shown.Shares = appendPair(shown.Shares, v.stacks[id], bytes)
+			}
+		}
+		v.view.Peaks[name] = shown
 	}
 	if v.Compared && v.isWholeLedger() {
-		v.view.Peaks[""] = page.Peak{Bytes: v.totals[v.ledger].PeakBytes, Holders: []uint32{0}}
+		add("", v.sites)
+		whole := v.view.Peaks[""]
+		whole.Bytes = v.totals[v.ledger].PeakBytes
+		v.view.Peaks[""] = whole
 	}
 	if len(v.Processes) < 2 {
 		return

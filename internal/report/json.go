@@ -128,6 +128,11 @@ func (j jsonWriter) writeTo(out *bufio.Writer) error {
 			unavailable[m.name] = why
 		}
 	}
+	var groups []*group
+	if j.options.grouped() {
+		groups = j.grouper.topGroups(j.grouper.groups(j.sitesOf(j.memory)), j.options.Top)
+		j.noteWhatWasShown()
+	}
 	head = head.value("duration_seconds", j.Duration().Seconds()).value("estimated", j.Estimated).value("incomplete", j.Incomplete).
 		value("compared", j.Compared).value("health", jsonHealth{j.Health(), j.health.cuts(), unknown}).
 		value("unavailable", unavailable).value("notes", append([]string{}, j.Notes...)).
@@ -149,7 +154,7 @@ func (j jsonWriter) writeTo(out *bufio.Writer) error {
 	writeList(out, "threads", threads, itself)
 	writeList(out, "modules", modules, itself)
 	if j.options.grouped() {
-		writeList(out, "groups", j.grouper.topGroups(j.grouper.groups(j.sitesOf(j.memory)), j.options.Top), func(o object, g *group) object {
+		writeList(out, "groups", groups, func(o object, g *group) object {
 			o = o.value("name", g.name).value("short", g.shown())
 			if g.members > 0 {
 				o = o.number("processes", int64(g.members))

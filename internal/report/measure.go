@@ -32,13 +32,16 @@ var (
 	sampleMeasures = []measure{bySamples, byPeriod}
 )
 
-// leakedInView is byLeaked in the words that suit a window between marks, or a recording that goes on.
+// leakedInView is byLeaked in the words that suit a profile. Only a leak check can tell that what was not freed has leaked.
 func leakedInView(p *profile.Profile) measure {
 	m := byLeaked
-	m.title, m.meaning = "Live", "not freed yet"
-	if p.FromMark != "" {
-		m.title = "Stayed"
-		m.meaning = "allocated in the window, and live at its end"
+	switch {
+	case p.FromMark != "":
+		m.title, m.meaning = "Stayed", "allocated in the window, and live at its end"
+	case p.Running:
+		m.title, m.meaning = "Live", "not freed yet"
+	case !p.LeakChecked():
+		m.title, m.meaning = "Not freed", "live when the recording ended"
 	}
 	return m
 }

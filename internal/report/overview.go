@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"nativehook/internal/profile"
@@ -59,44 +58,29 @@ func (r *Report) Overview() *Overview {
 
 func (r grouper) groupsByOwnFrames() (groups []*group) {
 	const frames = 4
-	type ownFrames [frames]uint32
-	byFrames, byName := map[ownFrames]*group{}, map[string]*group{}
-	for _, id := range r.sitesOf(r.memory) {
-		site := &r.Sites[id]
-		var key ownFrames
-		found := 0
-		for node := site.Node; node != 0 && found < frames; node = r.Nodes[node].Caller {
-			frame := r.Nodes[node].Frame
-			if slices.ContainsFunc(r.blame.callsAt(frame), func(c call) bool { return !c.library }) {
-				key[found] = frame
-				found++
-			}
+	reader, byName := r.newStackReader(frames), map[string]*group{}
+	for _, e := range reader.entries(r.sitesOf(r.memory)) {
+		name := r.describeStack(reader, r.Sites[e.sites[0]].Node)
+		if byName[name] == nil {
+			byName[name] = &group{name: name}
+			groups = append(groups, byName[name])
 		}
-		if byFrames[key] == nil {
-			name := r.describeFrames(key[:found])
-			if byName[name] == nil {
-				byName[name] = &group{name: name}
-				groups = append(groups, byName[name])
-			}
-			byFrames[key] = byName[name]
-		}
-		byFrames[key].Add(site.Counters)
+		byName[name].Add(e.sum)
 	}
 	return groups
 }
 
-// describeFrames names the own calls at some frames, and gives the first its line.
-func (r grouper) describeFrames(frames []uint32) string {
+// describeStack names a stack's own calls, and gives the first its line.
+func (r grouper) describeStack(reader *stackReader, node uint32) string {
 	var names []string
-	for _, frame := range frames {
-		for _, c := range r.blame.callsAt(frame) {
-			switch {
-			case c.library:
-			case names == nil && c.Source != "":
-				names = append(names, r.blame.nameOf(c)+" "+fileAndLine(c))
-			default:
-				names = append(names, r.blame.nameOf(c))
-			}
+	steps, _ := reader.steps(nil, node)
+	for _, step := range steps {
+		switch c := step.calls[0]; {
+		case step.isLibrary || c.origin == plumbing:
+		case names == nil && c.Source != "":
+			names = append(names, r.blame.nameOf(c)+" "+fileAndLine(c))
+		default:
+			names = append(names, r.blame.nameOf(c))
 		}
 	}
 	return cmp.Or(strings.Join(names, " < "), "[library code]")

@@ -86,11 +86,18 @@ func (r *Report) peakOf(sites []uint32, ledger profile.Ledger) profile.Peak {
 	for i := 0; i < len(sites); {
 		process, sum := r.Sites[sites[i]].Process, int64(0)
 		for ; i < len(sites) && r.Sites[sites[i]].Process == process; i++ {
-			sum += r.Sites[sites[i]].PeakBytes
+			sum += r.OwnPeakBytes(sites[i])
 		}
 		limits[process] += sum
 	}
 	return r.PeakOf(ledger, limits)
+}
+
+// chargePeak gives some sites what they held when their processes together held most, and returns that peak.
+func (r *Report) chargePeak(sites []uint32, ledger profile.Ledger) profile.Peak {
+	peak := r.peakOf(sites, ledger)
+	r.ChargePeak(peak, ledger)
+	return peak
 }
 
 // total sums sites, except that the peak is what they held at one time.

@@ -121,16 +121,17 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 	}
 	r := &Report{Profile: p, options: options, measures: heapMeasures, memory: options.Memory}
 	r.blame = newBlame(p, options)
-	r.sources = &sources{Profile: p, wanted: options.ShowSource, files: map[string][]string{}}
+	r.sources = &sources{Profile: p, wanted: options.ShowSource, files: map[string][]string{}, lacking: map[string][]string{}}
 	r.figures = figures{estimated: p.Estimated, compared: p.Compared}
 	r.grouper, r.censuses, r.health = grouper{r}, censusReader{r}, healthCheck{r}
 	for ledger := range profile.Ledgers {
 		r.totals[ledger] = p.Totals(ledger)
+		p.ChargePeak(p.Peak(ledger), ledger)
 	}
 	if p.Sampled {
 		r.measures = sampleMeasures
 	}
-	if !p.Sampled && (p.Running || p.FromMark != "") {
+	if !p.Sampled {
 		r.measures = slices.Clone(r.measures)
 		r.measures[0] = leakedInView(p)
 	}
@@ -237,4 +238,10 @@ func (r *Report) sum(sites []uint32) (total profile.Counters) {
 // rising returns the sites that have some of a measure, or in a comparison more than before.
 func (r *Report) rising(sites []uint32, by measure) []uint32 {
 	return r.keep(sites, func(site *profile.Site) bool { return by.value(&site.Counters) > 0 })
+}
+
+// noteWhatWasShown adds the notes that depend on which stacks a format has shown.
+func (r *Report) noteWhatWasShown() {
+	r.blame.noteWrappers()
+	r.sources.noteMissingLines()
 }

@@ -44,7 +44,7 @@ func example() *profile.Profile {
 		{Time: 2 * time.Second, Live: [3]int64{1000}, Changes: []profile.Change{{Site: 0, Live: 600}, {Site: 1, Live: 300}, {Site: 2, Live: 100}}},
 	}})
 	addStack(p, profile.SiteKey{}, leak(2, 600), "operator new(unsigned long)@libstdc++.so.6", "parse@libxml.so", "load", "load", "main")
-	addStack(p, profile.SiteKey{}, leak(3, 300), "xmalloc", "parse@libxml.so", "main")
+	addStack(p, profile.SiteKey{}, leak(3, 300), "take", "parse@libxml.so", "main")
 	addStack(p, profile.SiteKey{End: unwind.UnwindInfo}, leak(1, 100), hostileName, "@libfoo.so")
 	addStack(p, profile.SiteKey{}, profile.Counters{Allocations: 10, AllocatedBytes: 50, Temporaries: 10}, "format", "main")
 	addStack(p, profile.SiteKey{Type: profile.Mmap, Tag: "arena"}, leak(1, 4096), "grow", "main")
@@ -67,9 +67,9 @@ func render(t testing.TB, p *profile.Profile, options Options) string {
 func TestText(t *testing.T) {
 	p := example()
 	p.Processes[0].Health.LostEvents = 1200
-	text := render(t, p, Options{})
+	text := render(t, p, Options{Top: 3})
 	for _, want := range []string{
-		"leaked 1000 B in 6 blocks", "mappings  leaked 4.0 KiB", "1. 600 B (60.0%), 2 blocks of 2 allocated", "load  (app+0x10)  x2",
+		"not freed 1000 B in 6 blocks", "mappings  not freed 4.0 KiB", "1. 600 B (60.0%), 2 blocks of 2 allocated", "load  (app+0x10)  x2",
 		`{{data}};\n\x1b[2J`, "libfoo.so+0x10\n       (cut: no unwind info)", "Growth: not known",
 		"1,200 events lost", "1 stack ended in libfoo.so: no unwind info", "no symbol for 1 frame (1 in libfoo.so)",
 	} {
@@ -91,11 +91,11 @@ func TestGroups(t *testing.T) {
 		options Options
 		want    []sum
 	}{
-		"new is not to blame": {Options{Group: "function", Top: 2}, []sum{{"parse", 600}, {"xmalloc", 300}}},
-		"nor is a wrapper":    {Options{Group: "function", Top: 1, Wrappers: regexp.MustCompile("^xmalloc$")}, []sum{{"parse", 900}}},
+		"new is not to blame": {Options{Group: "function", Top: 2}, []sum{{"parse", 600}, {"take", 300}}},
+		"nor is a wrapper":    {Options{Group: "function", Top: 1, Wrappers: regexp.MustCompile("^take$")}, []sum{{"parse", 900}}},
 		"library":             {Options{Group: "library"}, []sum{{"libxml.so", 600}, {"app", 400}}},
 		"tag":                 {Options{Group: "tag"}, []sum{{"arena", 4096}}},
-		"focus and ignore":    {Options{Group: "function", Focus: regexp.MustCompile("libxml"), Ignore: regexp.MustCompile("^load$")}, []sum{{"xmalloc", 300}}},
+		"focus and ignore":    {Options{Group: "function", Focus: regexp.MustCompile("libxml"), Ignore: regexp.MustCompile("^load$")}, []sum{{"take", 300}}},
 		"by temporary":        {Options{Group: "function", By: "Temporary", Top: 1}, []sum{{"format", 0}}},
 	} {
 		var got struct{ Groups []sum }
@@ -107,7 +107,7 @@ func TestGroups(t *testing.T) {
 }
 
 func TestFolded(t *testing.T) {
-	want := "main;load;load;parse;operator new(unsigned long) 600\nmain;parse;xmalloc 300\n" +
+	want := "main;load;load;parse;operator new(unsigned long) 600\nmain;parse;take 300\n" +
 		`libfoo.so+0x10;</script><img src=x onerror="document.title='owned'">{{data}}:\n\x1b[2J 100` + "\n"
 	if got := render(t, example(), Options{Format: "folded"}); got != want {
 		t.Errorf("got\n%s", got)
@@ -160,12 +160,12 @@ func TestViewsThatCannotBeGiven(t *testing.T) {
 func TestBudgets(t *testing.T) {
 	p := example()
 	p.Processes[0].LeakChecked = true
-	addStack(p, profile.SiteKey{}, profile.Counters{LostBytes: 100, IndirectlyLostBytes: 200}, "xmalloc", "parse@libxml.so", "main")
+	addStack(p, profile.SiteKey{}, profile.Counters{LostBytes: 100, IndirectlyLostBytes: 200}, "take", "parse@libxml.so", "main")
 	r, err := New(p, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for budget, blamed := range map[Budget]string{{"leaked", 1000}: "", {"leaked", 999}: "operator new", {"lost", 300}: "", {"lost", 299}: "xmalloc"} {
+	for budget, blamed := range map[Budget]string{{"leaked", 1000}: "", {"leaked", 999}: "operator new", {"lost", 300}: "", {"lost", 299}: "take"} {
 		var out strings.Builder
 		if passed, err := r.Check(&out, []Budget{budget}); err != nil || passed != (blamed == "") || !strings.Contains(out.String(), blamed) {
 			t.Errorf("%v: %v, %v\n%s", budget, passed, err, &out)

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,12 +26,16 @@ const (
 // sources has the lines of the source files that were looked for.
 type sources struct {
 	*profile.Profile
-	wanted bool
-	files  map[string][]string
+	wanted  bool
+	files   map[string][]string
+	lacking map[string][]string // the modules of own frames that have no line, by the reason
 }
 
 // sourceOf returns the text of a call's line, or "" if that is not wanted or not at hand.
 func (s *sources) sourceOf(c call) string {
+	if c.Source == "" && c.origin != plumbing {
+		s.noticeMissingLine(c.frame)
+	}
 	if !s.wanted || c.Source == "" || c.Line.Line < 1 {
 		return ""
 	}
@@ -50,6 +55,19 @@ func (s *sources) sourceOf(c call) string {
 		return ""
 	}
 	return layout.Elide(strings.Join(strings.Fields(lines[c.Line.Line-1]), " "), maxSourceWidth)
+}
+
+func (s *sources) noticeMissingLine(frame uint32) {
+	why, module := s.LacksLines(frame), s.Modules[s.Frames[frame].Module].Name()
+	if why != "" && len(s.lacking[why]) < mostListed && !slices.Contains(s.lacking[why], module) {
+		s.lacking[why] = append(s.lacking[why], module)
+	}
+}
+
+func (s *sources) noteMissingLines() {
+	for _, why := range slices.Sorted(maps.Keys(s.lacking)) {
+		s.Notef("no source lines for %s: %s", strings.Join(s.lacking[why], ", "), why)
+	}
 }
 
 func readSource(path string) []byte {

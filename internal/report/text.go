@@ -10,12 +10,11 @@ import (
 
 // What text shows unless --top and --depth say otherwise.
 const (
-	overviewStacks, overviewDepth = 3, 6
-	rankedStacks, rankedDepth     = 10, 16
-	rankedGroups                  = 20
-	listedFamilies                = 10
-	detailedFamilies              = 4
-	listedUnrecorded              = 10
+	rankedStacks, rankedDepth = 10, 16
+	rankedGroups              = 20
+	listedFamilies            = 10
+	detailedFamilies          = 4
+	listedUnrecorded          = 10
 )
 
 // A textReport chooses the parts of the text, and has a printer write each.
@@ -37,11 +36,11 @@ func (r textReport) writeTo(out *bufio.Writer) error {
 	case r.options.grouped():
 		tablePrinter{t}.groupTable(sites)
 	case r.options.By != "" || r.Sampled:
-		sectionPrinter{t}.section(section{by: r.by, memory: r.memory, sites: sites, stacks: rankedStacks, depth: rankedDepth, namesProcesses: true})
+		t.section(section{by: r.by, memory: r.memory, sites: sites, stacks: rankedStacks, depth: rankedDepth, namesProcesses: true})
 	case len(r.Processes) > 1:
 		t.eachFamily(families)
 	default:
-		t.overview(sites)
+		t.overview(sites, new(int))
 		t.otherMemory()
 	}
 	t.unrecorded()
@@ -65,6 +64,7 @@ func (t textWriter) unrecorded() {
 }
 
 func (t textWriter) notes() {
+	t.noteWhatWasShown()
 	if len(t.Notes) > 0 {
 		t.blank()
 	}
@@ -73,30 +73,17 @@ func (t textWriter) notes() {
 	}
 }
 
-// overview answers what leaks, what holds the peak and what grows.
-func (t textWriter) overview(sites []uint32) {
-	for _, m := range []measure{byLost, t.measures[0], byPeak, byGrowth} {
-		why := t.lacks(m)
-		if why == "" {
-			sectionPrinter{t}.section(section{by: m, memory: t.memory, sites: sites, stacks: overviewStacks, depth: overviewDepth})
-		} else if m.name == byGrowth.name {
-			t.blank()
-			t.linef(faint, "Growth: not known; %s", why)
-		}
-	}
-}
-
 // otherMemory adds the leaks that a flat heap would hide.
 func (t textWriter) otherMemory() {
 	if t.options.Memory != "" {
 		return
 	}
-	for _, s := range []section{{memory: "traced", by: byLeaked}, {memory: "mappings", by: byGrowth}} {
+	for _, s := range []section{{memory: "traced", by: t.measures[0]}, {memory: "mappings", by: byGrowth}} {
 		if s.memory != t.memory && s.by.value(&t.totals[ledgerOf(s.memory)]) != 0 {
 			s.sites = t.sitesOf(s.memory)
 			s.stacks = overviewStacks
 			s.depth = overviewDepth
-			sectionPrinter{t}.section(s)
+			t.section(s)
 		}
 	}
 }
@@ -112,14 +99,14 @@ func (t textWriter) rankedFamilies(sites []uint32) []*family {
 
 // eachFamily gives an overview of the families that have at least a twentieth of the leaks or of the peak.
 func (t textWriter) eachFamily(families []*family) {
-	total, shown := t.totals[t.ledger()], 0
+	total, shown, entries := t.totals[t.ledger()], 0, new(int)
 	for _, f := range families {
 		matters := f.LeakedBytes > total.LeakedBytes/20 || f.PeakBytes > total.PeakBytes/20
 		if shown == 0 || matters && shown < detailedFamilies {
 			shown++
 			t.blank()
 			t.linef(bold, "== %s ==", t.describeFamily(f))
-			t.overview(f.sites)
+			t.overview(f.sites, entries)
 		}
 	}
 }

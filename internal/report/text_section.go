@@ -19,96 +19,56 @@ type section struct {
 	namesProcesses bool
 }
 
-// An entry is a stack, summed over the processes that have one label.
-type entry struct {
-	*profile.Site // the first one's
-	sum           profile.Counters
-	processes     int
-	growthRate    float64 // bytes a second
+// A sectionPrinter writes entries under a heading.
+type sectionPrinter struct {
+	textWriter
+	reader *stackReader
 }
 
-// A sectionPrinter writes sections.
-type sectionPrinter struct{ textWriter }
-
-func (t sectionPrinter) section(s section) {
-	m := s.by
-	sites := t.keep(s.sites, func(site *profile.Site) bool { return m.value(&site.Counters) != 0 })
-	total := m.value(new(t.sum(sites)))
-	if m.name == byPeak.name && len(t.Processes) > 1 {
-		peak := t.peakOf(sites, ledgerOf(s.memory))
-		sites = t.keep(sites, func(site *profile.Site) bool { return peak.Holders[site.Process] })
-		total = m.value(new(t.sum(sites)))
-		if len(peak.Holders) > 1 {
-			m.meaning = fmt.Sprintf("held at one time by %d processes; each one's stacks are as at its own peak", len(peak.Holders))
-		}
-		t.heading(m, s.memory, peak.Bytes)
-	} else {
-		t.heading(m, s.memory, total)
+func (t textWriter) section(s section) {
+	printer := sectionPrinter{t, t.newStackReader(s.depth)}
+	var peak profile.Peak
+	if s.by.name == byPeak.name {
+		peak = t.chargePeak(s.sites, ledgerOf(s.memory))
 	}
-
-	shown, count := t.topEntries(sites, m, cmp.Or(t.options.Top, s.stacks))
-	var printed [][][]span
-	rest := total
+	sites := t.keep(s.sites, func(site *profile.Site) bool { return s.by.value(&site.Counters) != 0 })
+	total := s.by.value(new(t.sum(sites)))
+	printer.sectionHeading(s, total, peak)
+	entries := printer.reader.entries(sites)
+	shown, rest := top(entries, cmp.Or(t.options.Top, s.stacks), (*entry).counters, s.by), total
 	for i, e := range shown {
-		value := m.value(&e.sum)
-		rest -= value
-		headline := t.figures.amount(m, value)
-		if share := t.figures.share(value, total); share != "" {
-			headline += " (" + share + ")"
-		}
-		t.linef(plain, "%3d. %s", i+1, strings.Join(append([]string{headline}, t.details(s, e)...), ", "))
-		rows := stackPrinter{t.textWriter}.stackRows(e.Site, cmp.Or(t.options.Depth, s.depth))
-		twin := slices.IndexFunc(printed, func(other [][]span) bool { return slices.EqualFunc(other, rows, slices.Equal) })
-		if len(printed) < rankedStacks {
-			printed = append(printed, rows)
-		}
-		if twin >= 0 {
-			t.linef(faint, "%slike %d, but through other call instructions or frames that are not shown", frameIndent, twin+1)
-			continue
-		}
-		for _, row := range rows {
-			t.row(slices.Clone(row)...)
-		}
+		printer.entry(i+1, s, e, total)
+		rest -= s.by.value(&e.sum)
 	}
-	if more := int64(count - len(shown)); more > 0 {
-		t.linef(faint, "     and %s in %s (--by %s --top N)", t.figures.amount(m, rest), words.Count(more, "more stack"), m.name)
+	printer.remainder(s.by, rest, len(entries)-len(shown))
+}
+
+func (t sectionPrinter) sectionHeading(s section, total int64, peak profile.Peak) {
+	if s.by.name == byPeak.name && len(t.Processes) > 1 {
+		s.by.meaning, total = peakMeaning(peak), peak.Bytes
+	}
+	t.heading(s.by, s.memory, total)
+}
+
+func peakMeaning(peak profile.Peak) string {
+	if len(peak.Holders) > 1 {
+		return fmt.Sprintf("held at one time by %d processes", len(peak.Holders))
+	}
+	return byPeak.meaning
+}
+
+func (t sectionPrinter) entry(number int, s section, e *entry, total int64) {
+	t.linef(plain, "%3d. %s", number, strings.Join(t.headline(s, e, total), ", "))
+	heaviest := &t.Sites[t.topSites(e.sites, s.by, 1)[0]]
+	for _, row := range (stackPrinter{t.textWriter}).rows(t.reader, e, heaviest) {
+		t.row(row...)
 	}
 }
 
-// topEntries returns the first entries by a measure, and how many there are in all.
-func (t sectionPrinter) topEntries(sites []uint32, by measure, limit int) (entries []*entry, count int) {
-	count = len(sites)
-	if len(t.Processes) == 1 { // nothing is summed, so only the top sites need entries
-		sites = t.topSites(sites, by, limit)
+func (t sectionPrinter) remainder(by measure, rest int64, entries int) {
+	if entries > 0 {
+		t.linef(faint, "     and %s in %s (--by %s --top N)", t.figures.amount(by, rest), words.Count(int64(entries), "more stack"), by.name)
 	}
-	type key struct {
-		profile.SiteKey
-		label string
-	}
-	labels := make([]string, len(t.Processes))
-	for i, process := range t.Processes {
-		labels[i] = label(process)
-	}
-	byKey := map[key]*entry{}
-	for _, id := range sites {
-		site := &t.Sites[id]
-		k := key{site.SiteKey, labels[site.Process]}
-		k.Process = 0
-		e := byKey[k]
-		if e == nil {
-			e = &entry{Site: site}
-			byKey[k] = e
-			entries = append(entries, e)
-		} else {
-			count--
-		}
-		e.sum.Add(site.Counters)
-		e.processes++
-		if span := t.Processes[site.Process].GrowthSpan; span > 0 {
-			e.growthRate += float64(site.GrowthBytes) / span.Seconds()
-		}
-	}
-	return top(entries, limit, func(e *entry) *profile.Counters { return &e.sum }, by), count
 }
 
 func (t textWriter) heading(m measure, memory string, total int64) {
@@ -127,13 +87,19 @@ func (t textWriter) heading(m measure, memory string, total int64) {
 	}
 }
 
-// details returns what an entry's first line says after its amount.
-func (t sectionPrinter) details(s section, e *entry) []string {
-	details := t.counterDetails(s.by, e)
-	if e.Tag != "" {
-		details = append(details, "["+e.Tag+"]")
+// headline returns the parts of an entry's first line.
+func (t sectionPrinter) headline(s section, e *entry, total int64) []string {
+	value := s.by.value(&e.sum)
+	amount := t.figures.amount(s.by, value)
+	if share := t.figures.share(value, total); share != "" {
+		amount += " (" + share + ")"
 	}
-	process := t.Processes[e.Process]
+	details := append([]string{amount}, t.counterDetails(s.by, e)...)
+	site := &t.Sites[e.sites[0]]
+	if site.Tag != "" {
+		details = append(details, "["+site.Tag+"]")
+	}
+	process := t.Processes[site.Process]
 	switch {
 	case e.processes > 1 && s.namesProcesses:
 		details = append(details, fmt.Sprintf("in %s (%d processes)", label(process), e.processes))
@@ -142,7 +108,7 @@ func (t sectionPrinter) details(s section, e *entry) []string {
 	case len(t.Processes) > 1 && s.namesProcesses:
 		details = append(details, "in "+describe(process))
 	}
-	if e.Expanded {
+	if site.Expanded {
 		details = append(details, "expanded")
 	}
 	return details
@@ -161,7 +127,7 @@ func (t sectionPrinter) counterDetails(m measure, e *entry) []string {
 			blocks += " of " + t.figures.mark(c.Allocations) + words.Digits(c.Allocations) + " allocated"
 		}
 		return append([]string{blocks}, t.reachability(c, false)...)
-	case m.name == byPeak.name && t.Lacks.PeakBlocks:
+	case m.name == byPeak.name && (t.Lacks.PeakBlocks || slices.ContainsFunc(e.sites, t.lacksPeakBlocks)):
 		return nil
 	case m.name == byPeak.name:
 		return []string{t.figures.counted(c.PeakAllocations, "block")}
@@ -177,6 +143,11 @@ func (t sectionPrinter) counterDetails(m measure, e *entry) []string {
 		return []string{t.figures.counted(c.Allocations, "allocation")}
 	}
 	return []string{t.figures.bytes(c.AllocatedBytes) + " allocated"}
+}
+
+// lacksPeakBlocks is true of a site whose part of a joint peak comes from the timeline, which has only bytes.
+func (t sectionPrinter) lacksPeakBlocks(site uint32) bool {
+	return t.Sites[site].PeakBytes != 0 && t.Sites[site].PeakAllocations == 0
 }
 
 func (t textWriter) reachability(c profile.Counters, all bool) (parts []string) {

@@ -8,7 +8,6 @@ import (
 
 	"nativehook/internal/profile"
 	"nativehook/internal/text/layout"
-	"nativehook/internal/text/words"
 	"nativehook/unwind"
 )
 
@@ -20,73 +19,54 @@ const (
 // A stackPrinter turns a stack into rows of text.
 type stackPrinter struct{ textWriter }
 
-// stackRows gives a stack as text. It begins at the own frame, with its source line and one line
-// for the calls inside it. Unless a depth was asked for, it leaves out the start-up code, and gives
-// each later run of library calls one line.
-func (t stackPrinter) stackRows(site *profile.Site, depth int) (rows [][]span) {
-	calls := t.blame.callsOf(site.Node)
-	own := slices.IndexFunc(calls, func(c call) bool { return !c.library })
-	brief := t.options.Depth == 0 && own >= 0
-	inside, outside := calls[:max(own, 0)], calls[max(own, 0):]
-	reachesMain := false
-	if brief {
-		outside, reachesMain = t.withoutStartUp(outside)
-		outside = slices.DeleteFunc(outside, func(c call) bool { return t.blame.isInterpreter(c.frame) })
-	}
-	if len(calls) == 0 {
+// rows gives an entry's stack as text. It begins at the own frame, with its source line and one line for the calls inside it.
+func (t stackPrinter) rows(reader *stackReader, e *entry, heaviest *profile.Site) (rows [][]span) {
+	steps, end := reader.steps(nil, heaviest.Node)
+	if len(steps) == 0 {
 		rows = append(rows, []span{{plain, frameIndent + noStack}})
 	}
-	for ; len(outside) > 0 && depth > 0; depth-- {
-		first := outside[0]
-		if brief && first.library {
-			run := runLength(outside, func(c call) bool { return c.library })
-			rows = append(rows, t.foldedRow(outside[:run]))
-			outside = outside[run:]
+	for i, step := range steps {
+		if step.isLibrary {
+			var names []string
+			for _, c := range slices.Backward(step.calls) {
+				names = append(names, t.blame.nameOf(c))
+			}
+			rows = append(rows, t.foldedRow(slices.Compact(names)))
 			continue
 		}
-		repeats := runLength(outside, func(c call) bool { return c == first })
-		isOwn := len(rows) == 0
-		rows = append(rows, t.callRow(first, repeats, isOwn))
-		if isOwn {
-			rows = append(rows, t.ownDetails(first, inside)...)
+		rows = append(rows, t.callRow(step.calls[0], len(step.calls), i == 0))
+		if i == 0 {
+			rows = append(rows, t.ownDetails(step.calls[0], t.sharedInside(e))...)
 		}
-		outside = outside[repeats:]
 	}
 	switch {
-	case len(outside) > 0:
-		rows = append(rows, []span{{faint, frameIndent + "... " + words.Count(int64(len(outside)), "more frame")}})
-	case site.End != unwind.Complete && !reachesMain:
-		rows = append(rows, []span{{yellow, frameIndent + "(cut: " + site.End.Reason() + ")"}})
+	case end == atDepth:
+		rows = append(rows, []span{{faint, frameIndent + "... more frames"}})
+	case end == atRoot && heaviest.End != unwind.Complete:
+		rows = append(rows, []span{{yellow, frameIndent + "(cut: " + heaviest.End.Reason() + ")"}})
 	}
 	return rows
 }
 
-func runLength(calls []call, belongs func(call) bool) (length int) {
-	for length < len(calls) && belongs(calls[length]) {
-		length++
+// sharedInside returns the calls inside the own frame, from the outermost to where the entry's stacks part.
+func (t stackPrinter) sharedInside(e *entry) []string {
+	shared, parts := t.blame.insideOf(t.Sites[e.sites[0]].Node), false
+	for _, id := range e.sites[1:] {
+		inside := t.blame.insideOf(t.Sites[id].Node)
+		same := 0
+		for same < min(len(shared), len(inside)) && shared[same] == inside[same] {
+			same++
+		}
+		parts = parts || same < max(len(shared), len(inside))
+		shared = shared[:same]
 	}
-	return length
+	if parts {
+		shared = append(shared, "(several calls)")
+	}
+	return shared
 }
 
-// withoutStartUp drops what lies outside main, or outside a thread's first function. The calls begin with an own frame.
-func (t stackPrinter) withoutStartUp(calls []call) (kept []call, reachesMain bool) {
-	for i, c := range calls {
-		if c.Short == "main" && t.Frames[c.frame].Kind != profile.Script {
-			calls, reachesMain = calls[:i+1], true
-			break
-		}
-		if strings.HasPrefix(c.Short, "std::rt::lang_start") { // it calls Rust's main, and a generated main calls it
-			calls, reachesMain = calls[:i], true
-			break
-		}
-	}
-	for len(calls) > 1 && calls[len(calls)-1].library {
-		calls = calls[:len(calls)-1]
-	}
-	return calls, reachesMain
-}
-
-func (t stackPrinter) ownDetails(own call, inside []call) (rows [][]span) {
+func (t stackPrinter) ownDetails(own call, inside []string) (rows [][]span) {
 	if text := t.sources.sourceOf(own); text != "" {
 		rows = append(rows, []span{{faint, fmt.Sprintf("%s%d | ", detailIndent, own.Line.Line)}, {green, text}})
 	}
@@ -97,13 +77,8 @@ func (t stackPrinter) ownDetails(own call, inside []call) (rows [][]span) {
 }
 
 // foldedRow names library calls from the outermost inwards, with as many of them as fit.
-func (t stackPrinter) foldedRow(calls []call) []span {
+func (t stackPrinter) foldedRow(names []string) []span {
 	const prefix, arrow = detailIndent + "via ", " > "
-	var names []string
-	for _, c := range slices.Backward(calls) {
-		names = append(names, t.blame.nameOf(c))
-	}
-	names = slices.Compact(names)
 	text := strings.Join(names, arrow)
 	if len(names) > 2 && !t.options.FullNames && len(prefix)+layout.Width(text) > t.width {
 		text = fmt.Sprintf("%s%s(%d more)%s%s", names[0], arrow, len(names)-2, arrow, names[len(names)-1])
@@ -142,7 +117,7 @@ func (t stackPrinter) callRow(c call, repeats int, isOwn bool) []span {
 }
 
 func fileAndLine(c call) string {
-	if c.Line.Line == 0 && strings.HasSuffix(c.Source, ".py") {
+	if c.Line.Line == 0 {
 		return path.Base(c.Source)
 	}
 	return fmt.Sprintf("%s:%d", path.Base(c.Source), c.Line.Line)

@@ -65,7 +65,8 @@ func (t summaryPrinter) summary() {
 		if t.Sampled || ledger > 0 && totals == (profile.Counters{}) {
 			continue
 		}
-		line := fmt.Sprintf("leaked %s in %s, peak %s, allocated %s in %s", t.figures.bytes(totals.LeakedBytes), t.figures.counted(totals.LeakedAllocations, "block"),
+		line := fmt.Sprintf("%s %s in %s, peak %s, allocated %s in %s", strings.ToLower(t.measures[0].title),
+			t.figures.bytes(totals.LeakedBytes), t.figures.counted(totals.LeakedAllocations, "block"),
 			t.figures.bytes(totals.PeakBytes), t.figures.bytes(totals.AllocatedBytes), t.figures.counted(totals.Allocations, "call"))
 		if totals.Temporaries != 0 {
 			line += fmt.Sprintf(" (%s%s temporary)", t.figures.mark(totals.Temporaries), words.Digits(totals.Temporaries))

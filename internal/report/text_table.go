@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"nativehook/internal/text/layout"
 	"nativehook/internal/text/words"
@@ -20,7 +21,7 @@ func (t tablePrinter) groupTable(sites []uint32) {
 	for _, g := range groups {
 		total += t.by.value(&g.Counters)
 	}
-	if t.by.name == byPeak.name && len(t.Processes) > 1 { // the groups' peaks came at different times
+	if t.by.name == byPeak.name && len(t.Processes) > 1 { // the peaks of processes and threads came at different times
 		total = t.peakOf(sites, t.ledger()).Bytes
 	}
 	t.heading(t.by, t.memory, total)
@@ -81,6 +82,9 @@ const columnGap = "  "
 // column returns a measure's name and its value for each group.
 func (t tablePrinter) column(m measure, groups []*group) []string {
 	cells := []string{m.name}
+	if m.name == byLeaked.name {
+		cells[0] = strings.ToLower(m.title)
+	}
 	for _, g := range groups {
 		if n := m.value(&g.Counters); m.unit == "" {
 			cells = append(cells, t.figures.bytes(n))

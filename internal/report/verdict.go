@@ -119,7 +119,7 @@ func (t textWriter) blameFor(b *budgetResult) {
 		return
 	}
 	rising := t.rising(b.sites, b.by)
-	sectionPrinter{t}.section(section{by: b.by, memory: b.Memory, sites: rising, stacks: blamedStacks, depth: rankedDepth, namesProcesses: true})
+	t.section(section{by: b.by, memory: b.Memory, sites: rising, stacks: blamedStacks, depth: rankedDepth, namesProcesses: true})
 }
 
 func (w verdictWriter) writeText(out *bufio.Writer, v *verdict) error {

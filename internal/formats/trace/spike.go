@@ -46,12 +46,24 @@ func mostHeldBriefly(old, next row) int64 {
 	return min(bytes/allocations*atOnce, bytes-(next.liveBytes-old.liveBytes))
 }
 
-// trimSpikes keeps the largest holders of the interval's spikes.
+// trimSpikes keeps the largest holders of the interval's spikes, and scales an estimate down to its spike.
 func (b *book) trimSpikes() {
 	for _, spike := range b.moment.Spikes {
-		if spike != nil && len(spike.Sites) > mostSpikeSites {
+		if spike == nil {
+			continue
+		}
+		if len(spike.Sites) > mostSpikeSites {
 			slices.SortFunc(spike.Sites, func(a, b profile.Change) int { return cmp.Or(cmp.Compare(b.Live, a.Live), cmp.Compare(a.Site, b.Site)) })
 			spike.Sites = slices.Clone(spike.Sites[:mostSpikeSites])
+		}
+		var sum float64
+		for _, part := range spike.Sites {
+			sum += float64(part.Live)
+		}
+		if !spike.Exact && sum > float64(spike.Height) {
+			for i := range spike.Sites {
+				spike.Sites[i].Live = int64(float64(spike.Sites[i].Live) * float64(spike.Height) / sum)
+			}
 		}
 	}
 }

@@ -52,8 +52,9 @@ type Place struct {
 	Module    string `json:"module,omitempty"`
 	File      string `json:"file,omitempty"`
 	Line      int    `json:"line,omitempty"`
-	Source    string `json:"source,omitempty"`  // the text of the line
-	Library   bool   `json:"library,omitempty"` // it cannot be a stack's own frame
+	Source    string `json:"source,omitempty"` // the text of the line
+	// Origin is from 0 for the user's own code to 3 for what is never to blame. A stack's own frame is the innermost with its lowest.
+	Origin uint8 `json:"origin,omitempty"`
 }
 
 // A Process is one address space.
@@ -119,8 +120,9 @@ type View struct {
 
 // A Peak is the most that some processes held at one time.
 type Peak struct {
-	Bytes   int64    `json:"bytes"`
-	Holders []uint32 `json:"holders"` // the processes that ran then
+	Bytes   int64   `json:"bytes"`
+	Meaning string  `json:"meaning"`
+	Shares  []int64 `json:"shares"` // pairs of a stack and what it held then
 }
 
 // A Column is an interval of the timeline.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -118,8 +119,8 @@ func TestRedisUnderLoad(t *testing.T) {
 
 func TestDemoAndHelp(t *testing.T) {
 	out := testkit.MustRun(t, testkit.Binary(t), "demo")
-	for heading, function := range map[string]string{"\nLeaked:": "open_session", "\nPeak:": "export_report", "\nGrowth:": "open_session"} {
-		if _, section, _ := strings.Cut(out, heading); !strings.Contains(strings.SplitN(section+"\n\n\n", "\n", 4)[2], function) {
+	for heading, function := range map[string]string{"\nNot freed:": `1\. .*\n +open_session`, "\nPeak:": `2\. .*\n +export_report`, "\nGrowth:": `.*: open_session, entry 1 above`} {
+		if !regexp.MustCompile(heading + `.*\n +` + function).MatchString(out) {
 			t.Errorf("%q does not start with %s in:\n%s", heading, function, out)
 		}
 	}

@@ -59,7 +59,7 @@ func TestEachViewFindsItsFunction(t *testing.T) {
 				t.Errorf("%v --by %s: got %+v, want %s", mode, by, got, want)
 			}
 		}
-		overview := regexp.MustCompile(`(?s)resident.*\nLeaked: [^\n]*\n[^\n]*\n +bounded_cache.*\nPeak: [^\n]*\n[^\n]*\n +short_spike.*\nGrowth: [^\n]*\n[^\n]*\n +slow_leak`)
+		overview := regexp.MustCompile(`(?s)resident.*\nNot freed: [^\n]*\n[^\n]*\n +bounded_cache.*\nPeak: [^\n]*\n[^\n]*\n +short_spike.*\nGrowth: [^\n]*\n[^\n]*\n +slow_leak`)
 		if text := testkit.MustRun(t, testkit.Binary(t), "report", trace); !overview.MatchString(text) {
 			t.Errorf("%v: the overview is\n%s", mode, text)
 		}

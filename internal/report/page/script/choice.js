@@ -1,5 +1,5 @@
 // Turns the state into what the panels draw. A name that the data lacks falls back to the default.
-import {data, describePlace, labelOf, sum} from './data.js';
+import {data, describePlace, eachPair, labelOf, sum} from './data.js';
 import {markMeasures, marksOf} from './marks.js';
 import {rangeMeasures, rangeOf} from './range.js';
 import {ownNodes, treeOf} from './tree.js';
@@ -36,12 +36,14 @@ export function choose(asked) {
  * @returns {Series}
  */
 function seriesOf(measure, view, chosen, scope) {
-  const peak = measure.name === 'peak' && Object.hasOwn(view.peaks, scope) ? view.peaks[scope] : null;
-  const holders = new Set(peak?.holders);
-  const counts = peak ? chosen.map((_, process) => holders.has(process)) : chosen;
-  const values = Float64Array.from(measure.values).map((value, stack) => counts[view.processes[stack]] ? value : 0);
-  const meaning = holders.size > 1 ? `held at one time by ${holders.size} processes; each one's stacks are as at its own peak` : measure.meaning;
-  return {...measure, meaning, values, total: peak ? peak.bytes : sum(values)};
+  if (measure.name === 'peak' && Object.hasOwn(view.peaks, scope)) {
+    const {bytes, meaning, shares} = view.peaks[scope];
+    const values = new Float64Array(view.nodes.length);
+    eachPair(shares, (stack, held) => { values[stack] += held; });
+    return {...measure, meaning, values, total: bytes};
+  }
+  const values = Float64Array.from(measure.values).map((value, stack) => chosen[view.processes[stack]] ? value : 0);
+  return {...measure, values, total: sum(values)};
 }
 
 /**

@@ -4,6 +4,7 @@ import {data, describePlace, functionOf, whereIs} from './data.js';
 import {byId, element, fillPicker, input, showTip} from './dom.js';
 import {formatShare, formatValue} from './format.js';
 import {go} from './state.js';
+import {plumbing} from './tree.js';
 
 const rowHeight = 20;
 const narrowestBox = 2; // pixels
@@ -102,7 +103,7 @@ function boxColour(box, {matches}) {
   if (matches) return matches[box.place] ? '#e59bf0' : grey;
   if (!box.parent) return grey;
   if (data.compared) return `hsl(${box.value > 0 ? 5 : 212} ${85 * Math.abs(box.value) / box.weight}% 76%)`;
-  if (data.places[box.place].library) return '#d9d5c3';
+  if (data.places[box.place].origin === plumbing) return '#d9d5c3';
   let hash = 0;
   for (const letter of functionOf(box.place).slice(0, 60)) hash = (hash * 31 + letter.charCodeAt(0)) >>> 0;
   return `hsl(${14 + hash % 36} 90% ${69 + (hash >>> 8) % 10}%)`;

@@ -4,12 +4,19 @@ import {data} from './data.js';
 /** @type {WeakMap<Data, {own: Uint32Array, whole?: Tree, brief?: Tree}>} */
 const built = new WeakMap();
 
+/** The origin of code that is never to blame. */
+export const plumbing = 3;
+
+/** @param {number} node */
+const originAt = (node) => data.places[data.nodePlaces[node]].origin ?? 0;
+
 function builtForData() {
   let forms = built.get(data);
   if (!forms) {
     const own = new Uint32Array(data.callers.length);
     for (let node = 1; node < own.length; node++) {
-      own[node] = data.places[data.nodePlaces[node]].library ? own[data.callers[node]] : node;
+      const outer = own[data.callers[node]];
+      own[node] = originAt(node) < plumbing && (!outer || originAt(node) <= originAt(outer)) ? node : outer;
     }
     forms = {own};
     built.set(data, forms);

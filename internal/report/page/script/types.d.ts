@@ -25,7 +25,7 @@ interface Data {
 
 interface Mark { name: string; seconds: number; processes: number[] }
 interface Measure { name: string; title: string; meaning: string; unit: string }
-interface Place { function: number; wholeName?: string; module?: string; file?: string; line?: number; source?: string; library?: boolean }
+interface Place { function: number; wholeName?: string; module?: string; file?: string; line?: number; source?: string; origin?: number }
 interface Process { pid: number; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span; censuses: ResidentBar[]; ended: number }
 interface ResidentBar { when: string; total: number; classes: Class[]; findings: string[]; leads: boolean }
 interface Class { key: string; title: string; bytes: number }
@@ -38,7 +38,7 @@ interface View {
   processes: number[];
   tags: number[];
   values: number[][];
-  peaks: Record<string, { bytes: number; holders: number[] }>;
+  peaks: Record<string, { bytes: number; meaning: string; shares: number[] }>;
   columns: Column[];
   highest: Span[];
   survivors: number[][];

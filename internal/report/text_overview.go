@@ -1,0 +1,78 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"nativehook/internal/profile"
+)
+
+// An overviewPrinter answers what leaks, what holds the peak and what grows. It shows each stack
+// once, under the first heading that it leads; later headings refer to it by its number.
+type overviewPrinter struct {
+	sectionPrinter
+	numbers map[*entry]int
+	count   *int // of the entries in the whole report
+}
+
+// Unless --top or --depth say otherwise, a program with nothing lost or growing gets a shorter overview.
+const (
+	overviewStacks, overviewDepth = 3, 6
+	healthyStacks, healthyDepth   = 2, 4
+	// An entry after the first needs this part of its heading's total.
+	leastShare = 10
+	// What was not freed needs no stack if it is below both of these, as the buffer of stdout is.
+	trifleBytes, trifleShareOfPeak = 64 << 10, 20
+)
+
+func (t textWriter) overview(sites []uint32, count *int) {
+	measures := slices.DeleteFunc([]measure{byLost, t.measures[0], byPeak, byGrowth}, func(m measure) bool { return t.lacks(m) != "" })
+	peak := t.chargePeak(sites, t.ledger())
+	sites = t.keep(sites, func(site *profile.Site) bool {
+		return slices.ContainsFunc(measures, func(m measure) bool { return m.value(&site.Counters) != 0 })
+	})
+	sum := t.sum(sites)
+	s := section{memory: t.memory, stacks: overviewStacks, depth: overviewDepth}
+	keepsGrowing := sum.GrowthBytes > trifleBytes && !sum.GrowthWasFreed()
+	isHealthy := !t.Compared && byLost.value(&sum) == 0 && !keepsGrowing
+	if isHealthy {
+		s.stacks, s.depth = healthyStacks, healthyDepth
+	}
+	o := overviewPrinter{sectionPrinter{t, t.newStackReader(s.depth)}, map[*entry]int{}, count}
+	entries := o.reader.entries(sites)
+	for _, m := range measures {
+		s.by = m
+		total := m.value(&sum)
+		o.sectionHeading(s, total, peak)
+		isTrifle := isHealthy && m.name != byPeak.name && total < trifleBytes && total < peak.Bytes/trifleShareOfPeak
+		if !isTrifle || t.options.Top > 0 {
+			o.list(s, entries, total)
+		}
+	}
+	if t.lacks(byGrowth) != "" {
+		t.blank()
+		t.linef(faint, "Growth: not known, since it needs allocations in at least three intervals")
+	}
+}
+
+func (o overviewPrinter) list(s section, entries []*entry, total int64) {
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return s.by.value(&e.sum) == 0 })
+	rest, left := total, len(entries)
+	for i, e := range top(entries, cmp.Or(o.options.Top, s.stacks), (*entry).counters, s.by) {
+		value := s.by.value(&e.sum)
+		if i > 0 && o.options.Top == 0 && !o.Compared && value < total/leastShare {
+			break
+		}
+		rest, left = rest-value, left-1
+		if number, isShown := o.numbers[e]; isShown {
+			own := o.blame.ownCall(o.Sites[e.sites[0]].Node)
+			o.linef(plain, "     %s: %s, entry %d above", strings.Join(o.headline(s, e, total), ", "), o.blame.nameOf(own), number)
+			continue
+		}
+		*o.count++
+		o.numbers[e] = *o.count
+		o.entry(*o.count, s, e, total)
+	}
+	o.remainder(s.by, rest, left)
+}
