@@ -95,7 +95,7 @@ func uniqueName(name string) string { return fmt.Sprint("com.example.", name, os
 
 func TestService(t *testing.T) {
 	t.Parallel()
-	first := newStockDevice(t, testkit.AMD64, "4.1")
+	first := newStockDevice(t, testkit.Native, "4.1")
 	for name, test := range map[string]func(*testing.T, *stockDevice){
 		"eight sessions": testEightSessions, "cycles leave nothing": testServiceCycles, "rights": testCallersRights,
 		"a config directory": testConfigDirectory, "after SIGKILL": testServiceKilled, "the native client": testServiceAttaches,
@@ -213,7 +213,7 @@ func testCallersRights(t *testing.T, d *stockDevice) {
 		return cmd
 	}
 	testkit.MustRun(t, "sh", "-c", `cd "$1" && chmod 755 . && cp "$2" app && mkdir -m 770 ours && chgrp "$3" ours && echo older > ours/roots && mkfifo -m 666 ours/pipe`,
-		"sh", d.dir, newStockDevice(t, testkit.AMD64, "6.0").app, strconv.Itoa(group))
+		"sh", d.dir, newStockDevice(t, testkit.Native, "6.0").app, strconv.Itoa(group))
 	d.app = filepath.Join(d.dir, "app")
 	s, roots := d.serve(t, "--dialect", "6.0"), d.startApp(t, "app", "few")
 	mine := testkit.StartTalker(t, as(testkit.Command(t, d.app, d.socket, "all"), user))

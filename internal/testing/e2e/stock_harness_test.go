@@ -16,6 +16,14 @@ import (
 
 var stockReleases = []string{"4.1", "5.0.0", "5.0.3", "5.1.0", "6.0", "6.1"}
 
+// armMachines are both kinds under qemu-user, or the one that the virtual device is.
+func armMachines() []testkit.Machine {
+	if testkit.OnVirtualDevice() {
+		return []testkit.Machine{testkit.Native}
+	}
+	return []testkit.Machine{testkit.ARM64, testkit.ARM}
+}
+
 // A stockDevice is a machine with a stock app, a hook socket and a `param` command of its own.
 type stockDevice struct {
 	testkit.Machine
@@ -50,8 +58,7 @@ func (d *stockDevice) another(t *testing.T, release string) *stockDevice {
 
 func (d *stockDevice) write(t *testing.T, name, text string) string {
 	t.Helper()
-	// Another test's child could inherit a descriptor of ours, and a file open for writing cannot be run.
-	testkit.MustRun(t, "sh", "-c", `printf %s "$2" > "$1" && chmod +x "$1"`, "sh", filepath.Join(d.dir, name), text)
+	testkit.WriteProgram(t, filepath.Join(d.dir, name), []byte(text))
 	return filepath.Join(d.dir, name)
 }
 

@@ -21,7 +21,7 @@ func TestStockClientsWays(t *testing.T) {
 	for _, release := range stockReleases {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
-			first := newStockDevice(t, testkit.AMD64, release)
+			first := newStockDevice(t, testkit.Native, release)
 			for name, test := range map[string]func(*testing.T, *stockDevice, string){
 				"random starts and stops": testRandomCycles, "a recording that ends first": testEndsBeforeConnection,
 				"a wrong dialect": testWrongDialect, "a system app": testSystemApp, "after a killed daemon": testAfterKilledDaemon,
@@ -148,7 +148,7 @@ func testAfterKilledDaemon(t *testing.T, d *stockDevice, release string) {
 // The daemon is ended between a client's connection and its opening messages.
 func TestSlowGreetingIsReadToItsEnd(t *testing.T) {
 	t.Parallel()
-	d := newStockDevice(t, testkit.AMD64, "6.1")
+	d := newStockDevice(t, testkit.Native, "6.1")
 	recorder := d.startRecord(t, "--startup", uniqueName("absent"))
 	waitUntil(t, "the parameter is set", func() bool { return d.read("libc.hook_mode") != "" })
 	conn, err := net.Dial("unix", d.socket)

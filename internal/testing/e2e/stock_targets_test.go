@@ -14,7 +14,7 @@ import (
 
 func TestStockTargets(t *testing.T) {
 	t.Parallel()
-	first := newStockDevice(t, testkit.AMD64, "4.1")
+	first := newStockDevice(t, testkit.Native, "4.1")
 	unique := func(name string) string { return fmt.Sprint("com.example.", name, os.Getpid()) }
 	for name, test := range map[string]func(*testing.T, *stockDevice){
 		"every way to stop unhooks, and the app can be recorded again": func(t *testing.T, d *stockDevice) {

@@ -15,7 +15,7 @@ import (
 
 func TestStockDialects(t *testing.T) {
 	t.Parallel()
-	for _, m := range []testkit.Machine{testkit.ARM64, testkit.ARM} {
+	for _, m := range armMachines() {
 		for _, release := range stockReleases {
 			t.Run(m.Arch+"/"+release, func(t *testing.T) {
 				t.Parallel()
@@ -89,7 +89,7 @@ func TestStockModes(t *testing.T) {
 			`(?m)^free;.*;0x40000;0\n.*;churn;`, `(?m)^munmap;.*;0x20004000;16384$`, `(?m)^prctl;.*;0x20000000:tag:Anonymous:cache$`),
 		"--format textproto": holds(`apply_size: +1120\b`, `\bname: +"leak"`),
 	}
-	for _, m := range []testkit.Machine{testkit.ARM64, testkit.ARM} {
+	for _, m := range armMachines() {
 		t.Run(m.Arch, func(t *testing.T) {
 			t.Parallel()
 			first := newStockDevice(t, m, "4.1")

@@ -37,6 +37,9 @@ func Binary(t testing.TB) string { return BinaryFor(t, runtime.GOARCH) }
 // BinaryFor returns the path of nativehook built for a GOARCH, once for all tests of a package.
 func BinaryFor(t testing.TB, arch string) string {
 	t.Helper()
+	if OnVirtualDevice() && arch == runtime.GOARCH {
+		return "/usr/local/bin/nativehook" // a release build
+	}
 	if buildDir == "" {
 		t.Fatal("the package's TestMain must call testkit.Main")
 	}

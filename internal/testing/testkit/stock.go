@@ -20,16 +20,19 @@ var (
 	AMD64 = Machine{"amd64", "x86_64-linux-gnu", ""}
 	ARM64 = Machine{"arm64", "aarch64-linux-gnu", "qemu-aarch64-static"}
 	ARM   = Machine{"arm", "arm-linux-gnueabihf", "qemu-arm-static"}
+
+	// Native is the one that the tests run on.
+	Native = map[string]Machine{"amd64": AMD64, "arm64": ARM64, "arm": ARM}[runtime.GOARCH]
 )
 
 // Command prepares to run a static program of the machine.
 func (m Machine) Command(t testing.TB, program string, args ...string) *exec.Cmd {
 	t.Helper()
-	if m.Emulator == "" {
-		if runtime.GOARCH != m.Arch {
-			t.Skipf("this is not an %s machine", m.Arch)
-		}
+	if m == Native {
 		return Command(t, program, args...)
+	}
+	if m.Emulator == "" {
+		t.Skipf("this is not an %s machine", m.Arch)
 	}
 	Need(t, m.Emulator)
 	if m == ARM64 { // the real signing algorithm is very slow to emulate
@@ -70,6 +73,11 @@ func StartTalker(t testing.TB, cmd *exec.Cmd) *Talker {
 	}
 	t.Cleanup(func() { _, _, _ = input.Close(), cmd.Process.Kill(), cmd.Wait() })
 	return &Talker{cmd, input, bufio.NewScanner(output)}
+}
+
+// TalkTo is for a running program whose input and output are a connection.
+func TalkTo(cmd *exec.Cmd, conn io.ReadWriter) *Talker {
+	return &Talker{cmd, conn, bufio.NewScanner(conn)}
 }
 
 // Expect waits for the program's next lines.

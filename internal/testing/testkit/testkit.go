@@ -48,15 +48,8 @@ func Need(t testing.TB, tools ...string) {
 	}
 }
 
-// Compile runs a compiler with the arguments and returns the path of its output,
-// which is called name and is removed with the test.
-func Compile(t testing.TB, compiler, name string, args ...string) string {
-	t.Helper()
-	Need(t, compiler)
-	out := filepath.Join(t.TempDir(), name)
-	MustRun(t, compiler, append([]string{"-o", out}, args...)...)
-	return out
-}
+// OnVirtualDevice reports whether the tests run on the machine that scripts/device boots.
+func OnVirtualDevice() bool { return os.Getenv("NATIVEHOOK_VIRTUAL_DEVICE") != "" }
 
 // Result is how a command ended.
 type Result struct {
