@@ -1,6 +1,9 @@
 package unwind
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // Some frames have no unwind data, or misleading data, and are known by their code.
 
@@ -82,8 +85,7 @@ func (t *tables) isEntry(pc uint64, exact bool) bool {
 // stripped, no name. It is the indirect call that lies just before pthread_create.
 func (t *tables) isStartThread(pc uint64) bool {
 	const reach = 0x800
-	before, _ := word(t.file.From(pc-4), 0, 4)
-	if t.arch != ARM || before>>16&0xff87 != 0x4780 && before&^0xf != 0xe12fff30 { // blx in Thumb or ARM code
+	if t.arch != ARM || !t.followsIndirectCall(pc) {
 		return false
 	}
 	if symbol, named := t.file.Symbol(pc); named {
@@ -95,6 +97,12 @@ func (t *tables) isStartThread(pc uint64) bool {
 		}
 	}
 	return false
+}
+
+// followsIndirectCall knows arm's blx of a register, in Thumb or ARM code.
+func (t *tables) followsIndirectCall(pc uint64) bool {
+	before, _ := word(t.file.From(pc-4), 0, 4)
+	return before>>16&0xff87 == 0x4780 || before&^0xf == 0xe12fff30
 }
 
 // exitsThread knows clone, which follows the thread's function with the exit system call.
@@ -111,12 +119,17 @@ func (t *tables) exitsThread(pc uint64) bool {
 // passesResultToExit knows the callers of main and of a thread's function in a C
 // library without tables, as musl usually is: exit(main(...)) and pthread_exit(f(...)).
 func (t *tables) passesResultToExit(pc uint64) bool {
+	return t.calls(pc, "exit", "pthread_exit", "__pthread_exit")
+}
+
+// calls reports whether the code at pc passes the last call's result to one of these functions.
+func (t *tables) calls(pc uint64, functions ...string) bool {
 	target, ok := t.callWithResult(pc)
 	if !ok {
 		return false
 	}
 	symbol, _ := t.file.Symbol(target)
-	return symbol.Address == target && (symbol.Name == "exit" || symbol.Name == "pthread_exit" || symbol.Name == "__pthread_exit")
+	return symbol.Address == target && slices.Contains(functions, symbol.Name)
 }
 
 // callWithResult returns the target of a direct call at pc whose argument is the last call's result.

@@ -15,6 +15,15 @@ func spanOf(b stats.Block) pages.Span {
 	return pages.Span{Start: start, End: start + min(b.Size, addressBits)}
 }
 
+// heapBlocks yields where the live heap blocks are.
+func (p Process) heapBlocks(yield func(pages.Span) bool) {
+	for b := range p.Heap.Live() {
+		if b.Type == stats.Malloc && !yield(spanOf(b)) {
+			return
+		}
+	}
+}
+
 // inBatches passes the live blocks and mappings to visit, with their pages in the processor's cache.
 func (c *count) inBatches(visit func([]stats.Block)) {
 	batch := make([]stats.Block, 0, 512)

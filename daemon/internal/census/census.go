@@ -59,6 +59,7 @@ func Take(p Process) (*pb.Census, error) {
 		return withoutPages(p, regions, err), nil
 	}
 	defer table.Close()
+	table.Needed = p.heapBlocks
 	resident := newResidentPages(uint64(os.Getpagesize()))
 	for i := range regions {
 		if err := resident.addRegion(&regions[i], table.Resident); err != nil {
@@ -160,9 +161,12 @@ func (c *count) addRegion(r *pages.Region, kind regionKind) {
 		bytes[Heap] += uint64(p.used)
 		bytes[cmp.Or(p.class, leading)] += c.pages.size - uint64(p.used)
 	}
-	// Some pages may have gone since smaps was read, or the page tables are hidden.
-	rest := cmp.Or(c.classOfWhole(r), leading)
-	bytes[rest] += r.RSS - counted
+	// Some pages may have gone since smaps was read, or lie lost in a vast region, or the page tables are hidden.
+	whole := c.mappingOver(r)
+	bytes[cmp.Or(whole.class, leading)] += r.RSS - counted
+	if whole.class == Mapping {
+		c.shares[whole.Site].resident += r.RSS - counted
+	}
 
 	owner := kind.owner
 	if owner == unclaimed {

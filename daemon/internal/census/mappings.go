@@ -61,11 +61,11 @@ func isStack(regions []pages.Region, address uint64) bool {
 	return false
 }
 
-// classOfWhole returns the class of the one live mapping that covers a region, if there is one.
-func (c *count) classOfWhole(r *pages.Region) Class {
+// mappingOver returns the one live mapping that covers a region. If there is none, the result is unclaimed.
+func (c *count) mappingOver(r *pages.Region) liveMapping {
 	i := sort.Search(len(c.mappings), func(i int) bool { return c.mappings[i].Addr > r.Start }) - 1
 	if i < 0 || spanOf(c.mappings[i].Block).End+c.pages.size <= r.End {
-		return unclaimed
+		return liveMapping{}
 	}
-	return c.mappings[i].class
+	return c.mappings[i]
 }

@@ -124,13 +124,40 @@ func (s *scanner) rootsAtExit(roots reach.Thread, memory *os.File) reach.Thread 
 	roots.Registers = s.client.SavedRegisters(saved)
 	roots.StackInUse = s.exitRegisters
 	frames, result := ptrace.Unwind(s.Frames.Space(), memory, roots.Registers, true)
-	if result.End != unwind.Complete || len(frames) < 2 {
+	if len(frames) < 2 {
 		return roots
 	}
+	last := frames[len(frames)-1]
 	for _, frame := range frames[1 : len(frames)-1] { // between the client and _start
-		if at, _ := s.Frames.Space().Locate(frame.Site()); !libraries.IsLibc(at.Path) {
+		if !s.isInLibc(frame.Site()) {
 			return roots
 		}
 	}
-	return reach.Thread{StackInUse: frames[len(frames)-1].SP, Pointer: roots.Pointer}
+	if result.End == unwind.Complete {
+		return reach.Thread{StackInUse: last.SP, Pointer: roots.Pointer}
+	}
+	if top, found := s.findCallOfExit(last.SP, memory); found && s.isInLibc(last.Site()) {
+		return reach.Thread{StackInUse: top, Pointer: roots.Pointer}
+	}
+	return roots
+}
+
+func (s *scanner) isInLibc(pc uint64) bool {
+	at, _ := s.Frames.Space().Locate(pc)
+	return libraries.IsLibc(at.Path)
+}
+
+// findCallOfExit is for 32-bit arm, where exit has no unwind entry. It returns the place on the
+// stack where exit has saved its return address, if exit was called on the return of main.
+func (s *scanner) findCallOfExit(sp uint64, memory *os.File) (place uint64, found bool) {
+	const wordBytes, framesOfExit = 4, 1024
+	stack := make([]byte, framesOfExit)
+	got, _ := memory.ReadAt(stack, int64(sp)) // the read ends where the stack does
+	for at := 0; at+wordBytes <= got; at += wordBytes {
+		value := uint64(binary.LittleEndian.Uint32(stack[at:]))
+		if s.isInLibc(value) && s.Frames.Space().FollowsExitOfMain(value) {
+			return sp + uint64(at), true
+		}
+	}
+	return 0, false
 }

@@ -100,4 +100,14 @@ struct registers {
     uintptr_t pc, sp, fp[FRAME_POINTERS], other[OTHER_REGISTERS];
 };
 
+static inline void *thread_pointer(void) {
+#if defined(__x86_64__) // where older compilers lack the builtin
+    void *pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+#else
+    return __builtin_thread_pointer();
+#endif
+}
+
 #endif

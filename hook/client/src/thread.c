@@ -89,7 +89,7 @@ static struct walk_memory *memory_new(void) {
     struct walk_memory *memory = (void *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (FAILED(memory)) return NULL;
 
-    memory->mark = (struct mark){(uintptr_t)memory ^ MARK_MAGIC, bytes, NULL};
+    memory->mark = (struct mark){(uintptr_t)memory ^ MARK_MAGIC, bytes, NULL, NULL};
     memory->tid = self.tid;
     memory->max_depth = depth;
     memory->back = memory->frames + 2 * depth;
@@ -164,7 +164,7 @@ static void thread_begin(void) {
     self.countdown = 0;
     self.countdown_reserve = 0;
     void *pthread = setup.pthread_self ? setup.pthread_self() : NULL;
-    self.mark = (struct mark){(uintptr_t)&self ^ MARK_MAGIC, sizeof self, is_main ? NULL : pthread};
+    self.mark = (struct mark){(uintptr_t)&self ^ MARK_MAGIC, sizeof self, is_main ? NULL : pthread, thread_pointer()};
     memory_acquire(pthread);
 
     char name[LONGEST_THREAD_NAME + 1] = "";

@@ -159,7 +159,8 @@ enum record_kind {
 struct mark {
     uintptr_t signature; // its own address ^ MARK_MAGIC
     uintptr_t bytes;
-    void *pthread; // for the thread-locals of any thread but the first, its pthread_self
+    void *pthread;        // for the thread-locals of any thread but the first, its pthread_self
+    void *thread_pointer; // and its thread register
 };
 #define MARK_MAGIC ((uintptr_t)0x9d3c6b1fe4a7c285)
 

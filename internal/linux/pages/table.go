@@ -1,8 +1,8 @@
 package pages
 
 import (
-	"encoding/binary"
 	"errors"
+	"iter"
 	"os"
 	"runtime"
 	"unsafe"
@@ -17,11 +17,16 @@ type Span struct{ Start, End uint64 }
 
 // A Table is the page table of a process.
 type Table struct {
-	// CannotScan makes it read an entry for each page, as it has to on a kernel older than 6.7.
+	// CannotScan makes it read the entries of single pages, as it has to on a kernel older than 6.7.
 	CannotScan bool
 
-	file  *os.File
-	found *[256]struct{ start, end, _ uint64 }
+	// Needed, unless nil, yields the spans for which Resident has to be exact. Without a scan, the
+	// search of vast regions is then bounded, and may miss lone pages elsewhere.
+	Needed iter.Seq[Span]
+
+	wastedReads int // of the bounded search
+	file        *os.File
+	found       *[256]struct{ start, end, _ uint64 }
 }
 
 // OpenTable opens a process's pagemap.
@@ -37,7 +42,10 @@ func OpenTable(pid int) (*Table, error) {
 func (t *Table) Close() error { return t.file.Close() }
 
 // A choice says which of the present pages are wanted, and whether swapped ones are too.
-type choice struct{ swapped, ofFiles bool }
+type choice struct {
+	swapped, ofFiles bool
+	mayMiss          bool // see Table.Needed
+}
 
 // Written returns the runs of pages that hold anything that the process wrote. The other
 // pages of a private mapping hold zeros or a file's bytes, and may be terabytes.
@@ -46,7 +54,9 @@ func (t *Table) Written(r *Region) ([]Span, error) {
 }
 
 // Resident returns the runs of pages that count in the region's RSS.
-func (t *Table) Resident(r *Region) ([]Span, error) { return t.runs(r, choice{ofFiles: true}) }
+func (t *Table) Resident(r *Region) ([]Span, error) {
+	return t.runs(r, choice{ofFiles: true, mayMiss: t.Needed != nil})
+}
 
 func (t *Table) runs(r *Region, wanted choice) ([]Span, error) {
 	if !t.CannotScan {
@@ -57,7 +67,7 @@ func (t *Table) runs(r *Region, wanted choice) ([]Span, error) {
 		}
 		t.CannotScan = true
 	}
-	return t.readEntries(r, wanted)
+	return t.search(r, wanted)
 }
 
 // scanRequest is the kernel's struct pm_scan_arg.
@@ -106,37 +116,6 @@ func (t *Table) scan(r *Region, wanted choice) (runs []Span, err error) {
 		}
 	}
 	return runs, nil
-}
-
-// The bits of an entry in pagemap.
-const entryIsPresent, entryIsSwapped, entryIsFile, entryIsExclusive = 1 << 63, 1 << 62, 1 << 61, 1 << 56
-
-// readEntries reads eight bytes for each page of the region.
-func (t *Table) readEntries(r *Region, wanted choice) (runs []Span, err error) {
-	const pagesAtOnce = 1 << 15
-	page := uint64(os.Getpagesize())
-	entries := make([]byte, 8*min((r.End-r.Start)/page, pagesAtOnce))
-	for base := r.Start; base < r.End; base += pagesAtOnce * page {
-		count := min((r.End-base)/page, pagesAtOnce)
-		if _, err := t.file.ReadAt(entries[:8*count], int64(base/page*8)); err != nil {
-			return nil, err
-		}
-		for i := range count {
-			if wanted.has(binary.LittleEndian.Uint64(entries[8*i:]), r) {
-				runs = AppendRun(runs, Span{base + i*page, base + (i+1)*page})
-			}
-		}
-	}
-	return runs, nil
-}
-
-func (c choice) has(entry uint64, r *Region) bool {
-	if entry&entryIsPresent == 0 {
-		return c.swapped && entry&entryIsSwapped != 0
-	}
-	// An entry does not say that it is the page of zeros. But that is the only one to be shared without smaps counting it.
-	isZero := entry&entryIsExclusive == 0 && r.WithOthers == 0 && r.IsAnonymous() && !c.swapped
-	return !isZero && (c.ofFiles || entry&entryIsFile == 0)
 }
 
 // AppendRun adds a run that begins no lower than the last, and joins the two if they touch.

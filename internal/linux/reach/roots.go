@@ -15,8 +15,10 @@ const markMagic = 0x9d3c6b1fe4a7c285
 
 // A mark is the client's struct mark, which begins memory of its own.
 type mark struct {
-	region             *region
-	at, bytes, pthread uint64
+	region    *region
+	at, bytes uint64
+	// In the thread-locals of any thread but the first, these are its descriptor and its thread pointer.
+	pthread, threadPointer uint64
 }
 
 type span struct{ start, end uint64 }
@@ -84,8 +86,9 @@ func (s *scan) deadStacks() (dead []span) {
 			lower(t.StackInUse, isMain || span{t.StackInUse, r.End}.holds(t.Pointer))
 		}
 		for _, m := range s.marks {
-			if m.region == r && m.pthread != 0 && !s.hasThreadNear(m) {
+			if m.region == r && s.isOfEndedThread(m) {
 				lower(m.pthread, true)
+				dead = append(dead, s.threadLocalsAbove(m))
 			}
 		}
 		if known {
@@ -95,10 +98,33 @@ func (s *scan) deadStacks() (dead []span) {
 	return dead
 }
 
-// hasThreadNear reports whether a live thread owns the thread-locals that hold a mark.
-// pthread_self is the thread pointer, or on ARM a few KiB below it.
-func (s *scan) hasThreadNear(m mark) bool {
-	return slices.ContainsFunc(s.Threads, func(t Thread) bool { return span{m.pthread, m.pthread + 4096}.holds(t.Pointer) })
+// isOfEndedThread reports whether a mark lies in thread-locals that no live thread owns.
+func (s *scan) isOfEndedThread(m mark) bool {
+	return m.pthread != 0 && !slices.ContainsFunc(s.Threads, func(t Thread) bool { return t.Pointer == m.threadPointer })
+}
+
+// threadLocalsAbove returns the thread-locals that hold a mark, if they lie above the thread's
+// descriptor, as on ARM. They begin two words after the thread pointer, and end where the stack's mapping does.
+func (s *scan) threadLocalsAbove(m mark) span {
+	if m.at < m.threadPointer {
+		return span{}
+	}
+	word := uint64(s.WordSize)
+	locals := span{m.threadPointer + 2*word, m.at}
+	// The kernel may have joined the next mapping to the region. But the descriptor has the stack's own address and size.
+	const largestDescriptor = 4096
+	stack := m.region.Start - m.region.GuardBytes
+	for at := m.pthread; at < min(m.threadPointer, m.pthread+largestDescriptor); at += word {
+		start := s.wordAt(at, 0)
+		if start < stack || start > m.region.Start {
+			continue
+		}
+		end := start + s.wordAt(at, 1)
+		if end%uint64(os.Getpagesize()) == 0 && m.at < end && end <= m.region.End {
+			return span{locals.start, end}
+		}
+	}
+	return locals
 }
 
 // arenas returns the memory that glibc cuts its chunks from: the program break, and the heaps of its other arenas.

@@ -120,7 +120,7 @@ func (s *scan) inspect(r *region, address uint64, bytes []byte) {
 	for ; len(bytes) >= s.WordSize; bytes, address = bytes[size:], address+size {
 		value := s.word(bytes)
 		if value^address == magic {
-			s.marks = append(s.marks, mark{r, address, s.wordAt(address, 1), s.wordAt(address, 2)})
+			s.marks = append(s.marks, mark{r, address, s.wordAt(address, 1), s.wordAt(address, 2), s.wordAt(address, 3)})
 		}
 		target, found := s.find(value)
 		if !found {

@@ -87,7 +87,7 @@ func TestCensusOnEachAllocator(t *testing.T) {
 
 			c, _ := run("classes")
 			expectBetween(t, "the heap", c.HeapBytes, 24*mib, 24*mib+100<<10)
-			expectBetween(t, "the mappings", c.MappingBytes, 21*mib, 21*mib) // half of 32, 256 pages of terabytes, and 4 shared
+			expectBetween(t, "the mappings", c.MappingBytes, 21*mib, 21*mib) // half of 32, 1 spread over terabytes, and 4 shared
 			expectBetween(t, "the stacks", c.StackBytes, 4*mib, 4*mib+200<<10)
 			expectBetween(t, "the data", c.DataBytes, 8*mib, 11*mib)
 			expectBetween(t, "the files", c.FileBytes, 100<<10, 8*mib)
@@ -96,7 +96,8 @@ func TestCensusOnEachAllocator(t *testing.T) {
 			const keptBytes = 12500 * 256
 			c, keptPages := run("pinned")
 			expectBetween(t, "the heap", c.HeapBytes, keptBytes, keptBytes+100<<10)
-			expectBetween(t, "what the kept nodes pin", slices.Max(c.Sites.PinnedBytes), keptPages*4096-keptBytes-32<<10, keptPages*4096-keptBytes)
+			page := uint64(os.Getpagesize())
+			expectBetween(t, "what the kept nodes pin", slices.Max(c.Sites.PinnedBytes), (keptPages-8)*page-keptBytes, keptPages*page-keptBytes)
 
 			c, _ = run("free")
 			expectBetween(t, "the pinned bytes", c.PinnedBytes, 0, 100<<10)

@@ -83,6 +83,9 @@ func TestLeakCheckSums(t *testing.T) {
 			if got := r.leakSums(t); got != want {
 				t.Errorf("got %+v, want %+v", got, want)
 			}
+			if testkit.OnVirtualDevice() { // which has no valgrind
+				return
+			}
 			testkit.Need(t, "valgrind")
 			theirs := memcheckSums(t, program, scenario)
 			if theirs != want { // now and then a chance word looks to memcheck like a pointer into a block
@@ -142,5 +145,13 @@ func TestLeakCheckComesBeforeAFatalSignal(t *testing.T) {
 	_ = r.Wait()
 	if got, want := r.leakSums(t), (leakSums{500, 500, 0}); got != want || r.ProcessState.String() != "signal: terminated" {
 		t.Errorf("got %+v and %v, want %+v", got, r.ProcessState, want)
+	}
+}
+
+func TestLeakCheckIgnoresWhatMainLeftOnTheStack(t *testing.T) {
+	t.Parallel()
+	r, _ := checkLeaks(t, nil, buildProgram(t, "leaks.c"), "returned")
+	if got, want := r.leakSums(t), (leakSums{1000, 0, 0}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -155,24 +155,32 @@ FRAME static void busy(char **args) {
 // Each block is held only by a pointer that a simple scan would miss.
 FRAME static void hidden(char **args) {
     (void)args;
-    void **pages = mmap(NULL, 2 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    void **second = pages + 4096 / sizeof *pages;
+    size_t page = getpagesize();
+    void **pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void **second = pages + page / sizeof *pages;
     pages[0] = malloc(1000);
     second[0] = malloc(2000);
-    CHECK(mprotect(pages, 4096, PROT_READ) == 0 && mprotect(second, 4096, PROT_NONE) == 0);
+    CHECK(mprotect(pages, page, PROT_READ) == 0 && mprotect(second, page, PROT_NONE) == 0);
 
     void **shared = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     shared[0] = malloc(4000);
     CHECK(madvise(shared, 4096, MADV_DONTNEED) == 0); // it leaves the page table, and keeps its contents
 
-    globals[0] = (void *)((uintptr_t)malloc(8000) | (uintptr_t)0xb407 << 48);
+    globals[0] = (void *)((uintptr_t)malloc(8000) | (uintptr_t)(0xb407ull << 48)); // 32 bits have no room for a tag
 
-    size_t terabyte = (size_t)1 << 40;
-    void **vast = mmap(NULL, terabyte, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    size_t vast_bytes = (size_t)1 << (sizeof(size_t) == 8 ? 40 : 30);
+    void **vast = mmap(NULL, vast_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(vast != MAP_FAILED);
-    vast[terabyte / sizeof *vast / 2] = malloc(16000);
+    vast[vast_bytes / sizeof *vast / 2] = malloc(16000);
     list(1, 77);
     wipe();
+}
+
+// Its frame is where that of exit will be, and is full of the pointers.
+FRAME static void returned(char **args) {
+    (void)args;
+    void *volatile on_stack[64];
+    for (int i = 0; i < 64; i++) on_stack[i] = i < 10 ? malloc(100) : on_stack[i - 10];
 }
 
 FRAME static void serves(char **args) {
@@ -194,6 +202,7 @@ int main(int argc, char **argv) {
     SCENARIO(forks);
     SCENARIO(busy);
     SCENARIO(hidden);
+    SCENARIO(returned);
     SCENARIO(serves);
     return 2;
 }

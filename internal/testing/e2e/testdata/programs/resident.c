@@ -30,7 +30,8 @@ NAMED char *half_touched_mapping(void) {
 NAMED void vast_mapping(void) {
   size_t size = (size_t)1 << (sizeof(size_t) == 8 ? 42 : 30);
   char *mapping = mmap(0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  for (int i = 0; i < 256; i++) mapping[size / 256 * i] = 1;
+  int pages = MIB / getpagesize();
+  for (int i = 0; i < pages; i++) mapping[size / pages * i] = 1;
 }
 
 NAMED void shared_mapping(void) { memset(mmap(0, 4 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), 1, 4 * MIB); }
@@ -77,7 +78,7 @@ static void print_kept_pages(int stride) {
   long count = 0;
   for (int i = stride - 1; i < NODES; i += stride) {
     for (int end = 0; end < 2; end++) {
-      unsigned long page = ((unsigned long)nodes[i] + end * (NODE_BYTES - 1)) / 4096, slot = page * 40503 % 65536;
+      unsigned long page = ((unsigned long)nodes[i] + end * (NODE_BYTES - 1)) / getpagesize(), slot = page * 40503 % 65536;
       while (seen[slot] && seen[slot] != page) slot = (slot + 1) % 65536;
       count += !seen[slot];
       seen[slot] = page;
