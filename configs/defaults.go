@@ -37,7 +37,6 @@ func (c *Config) PreferExactTotals() (wideningIntervals bool) {
 		c.turnOnUnlessGiven("string_compressed", &hook.StringCompressed)
 	}
 	c.turnOnUnlessGiven("record_accurately", &hook.RecordAccurately)
-	c.turnOnUnlessGiven("blocked", &hook.Blocked)
 	if c.Has("statistics_interval") || hook.MallocFreeMatchingInterval > 0 {
 		return false
 	}

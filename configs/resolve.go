@@ -99,7 +99,7 @@ func (r resolver) fillDefaults() {
 	} else if hook.SmbPages == 0 {
 		r.change("smb_pages", int32(defaultRingPages), "the default")
 	}
-	if r.Native && !r.Has("blocked") {
+	if !r.Has("blocked") { // the stock daemon's false drops events, and nothing counts them
 		hook.Blocked = true
 	}
 	if clock := strings.ToLower(hook.Clock); clock == "" || slices.Contains(clocks, clock) {

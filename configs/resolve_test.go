@@ -8,13 +8,14 @@ import (
 )
 
 func TestResolve(t *testing.T) {
-	const stock = "smb_pages: 16384 max_stack_depth: 5 "
+	const stock = "smb_pages: 16384 max_stack_depth: 5 blocked: true "
 	const compressed = " callframe_compress: true string_compressed: true"
 	for name, tc := range map[string]struct {
 		target           Target
 		text, want, note string
 	}{
 		"stock defaults":  {Target{}, "", stock, "max_stack_depth is 5"},
+		"dropping is asked for": {Target{}, "blocked: false", stock + "blocked: false", ""},
 		"native defaults": {Target{Native: true}, "", "smb_pages: 16384 blocked: true", ""},
 		"native keeps what a stock client cannot": {
 			Target{Native: true}, "blocked: false filter_size: 70000 max_stack_depth: 5000",

@@ -170,7 +170,7 @@ func (s *Service) startApp(a *app, process device.Process, isConnected bool) {
 	defer s.naming.Unlock()
 	path, isFixed, err := runs.Next(process.PID)
 	if isFixed { // a file for each pid could never be removed
-		o.statisticsPath = output.StatisticsPath(filepath.Dir(path), a.name)
+		o.options.statisticsPath = output.StatisticsPath(filepath.Dir(path), a.name)
 	}
 	if err == nil {
 		config.Output = path

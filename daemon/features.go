@@ -34,12 +34,15 @@ func (s *Session) equipAny(loop *record.Loop, mappers *census.Mappers) features 
 	return features{marks: marked}
 }
 
-func (s *Session) equipStock(loop *record.Loop) features {
-	parts := loop.Parts()
-	if s.config.DumpNmd {
-		loop.Add(&allocatorReport{subject: parts.Subject, files: s.files})
+func (s *Session) equipStock(client *hook.Stock) equipper {
+	return func(loop *record.Loop) features {
+		parts := loop.Parts()
+		if order := s.wantedReport(); order != nil {
+			loop.Add(&allocatorReport{subject: parts.Subject, files: s.files, order: order})
+		}
+		loop.Add(&doubtfulFrees{subject: parts.Subject, client: client})
+		return s.equipAny(loop, census.NewMappers(parts.Heap, parts.Frames.Table()))
 	}
-	return s.equipAny(loop, census.NewMappers(parts.Heap, parts.Frames.Table()))
 }
 
 func (s *Session) equipNative(client *hook.Native) equipper {

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +20,7 @@ import (
 type HookSocketOptions struct {
 	// Socket is the path to bind. When empty it is the socket that init handed over, or else the stock path.
 	Socket  string
-	Release configs.Release      // 4.1 when zero
+	Release configs.Release
 	Warn    func(message string) // for what concerns no session; called from any goroutine
 
 	unchosen func(device.Process) // may yet choose a process that has connected by itself
@@ -35,6 +34,8 @@ type HookSocket struct {
 	clients *arming.Clients
 	start   sync.Once
 	callers sync.WaitGroup
+	// onlyDebuggable says that the stock daemon would refuse any other process.
+	onlyDebuggable bool
 
 	mutex   sync.Mutex
 	chosen  map[int]*choice // by pid, from the signal to the end of its recording
@@ -44,7 +45,6 @@ type HookSocket struct {
 
 // OpenHookSocket opens the hook socket.
 func OpenHookSocket(options HookSocketOptions) (*HookSocket, error) {
-	options.Release = cmp.Or(options.Release, configs.Release41)
 	socket, err := openSocket(options.Socket, device.HookSocket)
 	if errors.Is(err, errListening) {
 		return nil, fmt.Errorf("%w; %s", err, device.EndStockDaemon)
@@ -52,7 +52,18 @@ func OpenHookSocket(options HookSocketOptions) (*HookSocket, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &HookSocket{options: options, socket: socket, clients: arming.New(options.Release), chosen: map[int]*choice{}}, nil
+	s := &HookSocket{options: options, socket: socket, clients: arming.New(options.Release), chosen: map[int]*choice{}}
+	s.onlyDebuggable = options.Release >= configs.Release500 && device.This.IsUserBuild()
+	return s, nil
+}
+
+// checkSignature refuses what the stock daemon does. Like that, it lets the system's own requests over binder record any process.
+func (s *HookSocket) checkSignature(process device.Process, session *Session) error {
+	isForSystem := session.options.owner != nil && session.options.owner.IsSystem
+	if !s.onlyDebuggable || isForSystem || process.IsDebuggable() {
+		return nil
+	}
+	return fmt.Errorf("process %d (%s) is not an app that is signed for debugging, and a user build lets no other be recorded", process.PID, procfs.Name(process.PID))
 }
 
 // Displaced reports that the socket's path is no longer ours: a stock service takes it
@@ -150,7 +161,5 @@ func (s *HookSocket) claim(process device.Process) *choice {
 }
 
 func (s *HookSocket) warnf(format string, args ...any) {
-	if s.options.Warn != nil {
-		s.options.Warn(fmt.Sprintf(format, args...))
-	}
+	s.options.Warn(fmt.Sprintf(format, args...))
 }

@@ -22,15 +22,14 @@ import (
 type order struct {
 	id      int
 	owner   access.Identity
-	options Options
+	options Options // start fills in all but a caller's own file, sink and report, and the statistics' path
 	pids    []int
 	name    string
 	awaited string // the name, while no such process runs
 
 	// For an order that a config directory has started.
-	source         string          // its file there
-	connected      *device.Process // the process, if it has connected by itself
-	statisticsPath string
+	source    string          // its file there
+	connected *device.Process // the process, if it has connected by itself
 
 	stop    context.CancelFunc
 	started chan struct{} // closed when session is set, or stays nil
@@ -53,20 +52,18 @@ func (s *Service) start(o *order, request Request, config *configs.Config) error
 	if err != nil {
 		return err
 	}
-	config.Output, err = o.outputPath(request, config.Output)
-	if err != nil {
+	if o.options.file != nil || o.options.sink != nil {
+		config.Output = ""
+	} else if config.Output, err = o.outputPath(request, config.Output); err != nil {
 		return err
 	}
-	o.options = Options{
-		Config:            config,
-		Format:            request.Format,
-		WideningIntervals: request.WideningIntervals,
-		Expand:            request.Expand,
-		Version:           s.options.Version,
-		Warn:              func(message string) { s.warnOf(o, message) },
-		owner:             &o.owner,
-		statisticsPath:    o.statisticsPath,
-	}
+	o.options.Config = config
+	o.options.Format = request.Format
+	o.options.WideningIntervals = request.WideningIntervals
+	o.options.Expand = request.Expand
+	o.options.Version = s.options.Version
+	o.options.Warn = func(message string) { s.warnOf(o, message) }
+	o.options.owner = &o.owner
 
 	stopped, stop := context.WithCancel(context.Background())
 	o.stop = stop
@@ -81,7 +78,7 @@ func (s *Service) start(o *order, request Request, config *configs.Config) error
 		s.discharge(o)
 		return err
 	}
-	s.logf("session %d: recording %s %v into %s", o.id, o.name, o.pids, config.Output)
+	s.logf("session %d: recording %s %v into %s", o.id, o.name, o.pids, cmp.Or(config.Output, "what its caller gave"))
 	context.AfterFunc(stopped, o.session.Stop)
 	go s.follow(o, recording)
 	return nil
@@ -123,7 +120,7 @@ func (o *order) chooseTargets(config *configs.Config, stock bool) error {
 		}
 	}
 	switch {
-	case o.awaited != "" && stock && o.owner.UID != 0:
+	case o.awaited != "" && stock && o.owner.UID != 0 && !o.owner.IsSystem:
 		return fmt.Errorf("only root may wait for %s to start, since the startup parameter is the whole device's", o.awaited)
 	case o.awaited == "" && len(o.pids) == 0:
 		return errors.New("say what to record: -p PID, -n NAME or --startup NAME")

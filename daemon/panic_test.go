@@ -9,6 +9,7 @@ import (
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/record"
 	"nativehook/daemon/internal/subject"
+	"nativehook/hook"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/trace"
 	"nativehook/unwind"
@@ -16,7 +17,7 @@ import (
 
 func TestAPanicEndsOnlyItsRecording(t *testing.T) {
 	rig := newNativeRig(t)
-	<-rig.serve(panickingTarget(), rig.equipStock).ended
+	<-rig.serve(panickingTarget(), rig.equipStock(new(hook.Stock))).ended
 	if err := rig.Finish(); err != nil || !strings.Contains(rig.warnings, "nativehook failed: a fault of ours") {
 		t.Fatalf("%v, with the warnings %q", err, rig.warnings)
 	}

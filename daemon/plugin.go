@@ -20,7 +20,7 @@ import (
 type PluginOptions struct {
 	Socket     string // hiprofilerd's; the usual one when empty
 	HookSocket HookSocketOptions
-	// Session returns the options for a config from hiprofilerd, with the config still unresolved. It may be nil.
+	// Session returns the options for a config from hiprofilerd, with the config still unresolved.
 	Session func(*configs.Config) Options
 }
 
@@ -37,10 +37,6 @@ type plugin struct {
 
 // RunPlugin serves hiprofilerd as the nativehook plugin, until that or the context ends.
 func RunPlugin(ctx context.Context, options PluginOptions) error {
-	options.HookSocket.Release = cmp.Or(options.HookSocket.Release, configs.Release41)
-	if options.Session == nil {
-		options.Session = func(config *configs.Config) Options { return Options{Config: config, Warn: options.HookSocket.Warn} }
-	}
 	link, err := hiprofiler.Register(cmp.Or(options.Socket, hiprofiler.Socket), writer.DataRecord)
 	if err != nil {
 		return err
@@ -184,7 +180,5 @@ func (p *plugin) destroy() error {
 }
 
 func (p *plugin) warnf(format string, args ...any) {
-	if p.HookSocket.Warn != nil {
-		p.HookSocket.Warn(fmt.Sprintf(format, args...))
-	}
+	p.HookSocket.Warn(fmt.Sprintf(format, args...))
 }

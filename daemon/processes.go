@@ -138,7 +138,7 @@ func (c *gatedClient) Wait(timeout time.Duration) {
 
 // run returns an error that concerns the whole session.
 func (s *Session) run(loop *record.Loop, target record.Target, isFirst bool) error {
-	if owner := s.options.owner; owner != nil && !owner.MayActFor(target.User) {
+	if owner := s.options.owner; owner != nil && !owner.MayRecordUser(target.User) {
 		loop.Dismiss()
 		return fmt.Errorf("process %d has become user %d's since it was chosen", target.PID, target.User.UID)
 	}

@@ -12,14 +12,15 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
-	"nativehook/internal/openharmony/device"
+	"nativehook/internal/openharmony/ability"
 )
 
 // ServiceOptions say where a Service listens, and how it reaches processes.
 type ServiceOptions struct {
 	Socket, HookSocket string // the usual ones, or init's, when empty
 	Stock              bool   // the stock client is the default
-	// Release is asked when the hook socket is bound. By default the device is.
+	Binder             string // the driver on which to be the system ability, or ""
+	// Release is asked when the hook socket is bound, or the ability is registered.
 	Release func() (configs.Release, error)
 	Version string
 	Log     func(message string) // called from any goroutine
@@ -27,7 +28,7 @@ type ServiceOptions struct {
 
 // A Request is what a caller asks of a Service.
 type Request struct {
-	Verb string // "start", "stop", "status" or "mark"
+	Verb string // "start", "stop", "status", "mark", or "allocator" for its statistics
 	Mark string // the name of a mark
 	// Config is unresolved, in any syntax of a config file. It names the targets, also for a stop.
 	Config   string
@@ -44,6 +45,7 @@ type Reply struct {
 	BadConfig       bool // the error is the config's
 	Notes           []string
 	Marks           []string // the names that a mark was given
+	Allocator       []byte   // its statistics
 	Sessions        []SessionStatus
 	PID, Goroutines int // the service's
 }
@@ -65,6 +67,8 @@ type SessionStatus struct {
 type Service struct {
 	options ServiceOptions
 	control *socket
+	ability *ability.Ability // nil unless it is registered
+	quiet   *time.Timer      // runs while there is no session
 	tasks   sync.WaitGroup
 	naming  sync.Mutex // held from the choice of an app's file name to its order's start
 
@@ -78,21 +82,19 @@ type Service struct {
 
 // Serve starts a Service, after clearing away what a killed one has left.
 func Serve(options ServiceOptions) (*Service, error) {
-	if options.Log == nil {
-		options.Log = func(string) {}
-	}
-	if options.Release == nil {
-		options.Release = device.This.Release
-	}
-	control, err := openSocket(options.Socket, usualControlSocket())
+	s := &Service{options: options, quiet: time.NewTimer(quietLimit)}
+	control, err := openControlSocket(options.Socket)
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{options: options, control: control}
+	s.control = control
 	if options.Stock {
 		cleanUpAfterKill(options.HookSocket, s.logf)
 	}
 	s.tasks.Go(func() { serveControl(control, s.handle, s.logf) })
+	if options.Binder != "" {
+		s.registerAbility()
+	}
 	s.logf("listening on %s", control.path)
 	return s, nil
 }
@@ -100,6 +102,9 @@ func Serve(options ServiceOptions) (*Service, error) {
 // Close finishes every session's files, and removes the sockets.
 func (s *Service) Close() error {
 	err := s.control.Close()
+	if s.ability != nil {
+		err = errors.Join(err, s.ability.Close())
+	}
 	s.mutex.Lock()
 	s.closed = true
 	orders := slices.Clone(s.orders)
@@ -128,6 +133,14 @@ func (s *Service) handle(caller access.Identity, request Request) Reply {
 		return s.mark(caller, request)
 	}
 	var reply Reply
+	if request.Verb == "allocator" {
+		text, err := s.fetchAllocatorReport(caller, request)
+		if err != nil {
+			reply.Error = err.Error()
+		}
+		reply.Allocator = text
+		return reply
+	}
 	orders, err := s.obey(caller, request)
 	for _, o := range orders {
 		<-o.started
@@ -186,7 +199,7 @@ func (s *Service) stop(caller access.Identity, config *configs.Config) (orders [
 	orders = s.ordersWhere(func(o *order) bool { return caller.MayActFor(o.owner) })
 	orders = slices.DeleteFunc(orders, func(o *order) bool { return !o.has(config.Hook.ExpandPids, config.Hook.ProcessName) })
 	if len(orders) == 0 {
-		return nil, errors.New("no session of yours has that target; one ends by itself when its targets do")
+		return nil, errNoSession
 	}
 	for _, o := range orders {
 		o.stop()
@@ -198,7 +211,10 @@ func (s *Service) stop(caller access.Identity, config *configs.Config) (orders [
 	return orders, err
 }
 
-var errClosing = errors.New("the service is stopping")
+var (
+	errNoSession = errors.New("no session of yours has that target; one ends by itself when its targets do")
+	errClosing   = errors.New("the service is stopping")
+)
 
 // hookSocket binds the hook socket, and does so again if the path has been taken from us.
 func (s *Service) hookSocket() (*HookSocket, error) {
@@ -241,7 +257,7 @@ func (s *Service) enlist(o *order) error {
 	}
 	owned := 0
 	for _, other := range s.orders {
-		if path := o.options.Config.Output; path == other.options.Config.Output {
+		if path := o.options.Config.Output; path != "" && path == other.options.Config.Output {
 			return fmt.Errorf("another session is writing %s", path)
 		}
 		if i := slices.IndexFunc(o.pids, func(pid int) bool { return slices.Contains(other.pids, pid) }); i >= 0 {
@@ -257,6 +273,7 @@ func (s *Service) enlist(o *order) error {
 	s.lastID++
 	o.id = s.lastID
 	s.orders = append(s.orders, o)
+	s.quiet.Stop()
 	return nil
 }
 
@@ -264,11 +281,28 @@ func (s *Service) discharge(o *order) {
 	s.mutex.Lock()
 	s.orders = slices.DeleteFunc(s.orders, func(other *order) bool { return other == o })
 	idle := len(s.orders) == 0
+	if idle {
+		s.quiet.Reset(quietLimit)
+	}
 	s.mutex.Unlock()
 	if idle {
 		debug.FreeOSMemory() // or an idle service would keep its busiest moment's memory
 	}
 	close(o.done)
+}
+
+// quietLimit is how long the stock ability stays without a session.
+const quietLimit = 20 * time.Second
+
+// Quiet receives when the service has had no session for as long as the stock ability waits.
+func (s *Service) Quiet() <-chan time.Time { return s.quiet.C }
+
+// CloseIfIdle admits no more sessions, unless one is running. Close has to follow.
+func (s *Service) CloseIfIdle() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.closed = s.closed || len(s.orders) == 0
+	return s.closed
 }
 
 func (s *Service) logf(format string, args ...any) { s.options.Log(fmt.Sprintf(format, args...)) }

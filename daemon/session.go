@@ -8,6 +8,7 @@ package daemon
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -44,7 +45,10 @@ type Options struct {
 	owner *access.Identity // the service's caller, whose rights bound the targets and the files
 	sink  writer.Sink      // takes the trace in place of a file
 
-	statisticsPath string // for dump_nmd, if not the usual one
+	file *os.File // or this open file of the caller's does
+
+	statisticsPath string       // for dump_nmd, if not the usual one
+	report         *reportOrder // in place of dump_nmd's
 }
 
 // A Session is one recording.
@@ -87,6 +91,7 @@ func NewSession(options Options) (*Session, error) {
 		Version:        options.Version,
 		Owner:          options.owner,
 		Sink:           options.sink,
+		File:           options.file,
 		StatisticsPath: options.statisticsPath,
 	})
 	if err != nil {

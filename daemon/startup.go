@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 
 	"nativehook/internal/openharmony/device"
 )
@@ -75,7 +74,7 @@ func (s *HookSocket) hold(name string) (err error) {
 
 // cleanUpAfterKill clears the parameter and the hook socket, unless a daemon is there to own them.
 func cleanUpAfterKill(hookSocket string, logf func(string, ...any)) {
-	isFromInit := hookSocket == "" && os.Getenv(initVariable(device.HookSocket)) != ""
+	isFromInit := hookSocket == "" && IsStartedByInit()
 	if !isFromInit && removeStale(cmp.Or(hookSocket, device.HookSocket)) != nil {
 		return
 	}

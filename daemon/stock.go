@@ -10,7 +10,6 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
-	"nativehook/daemon/internal/arming"
 	"nativehook/daemon/internal/record"
 	"nativehook/daemon/internal/subject"
 	"nativehook/hook"
@@ -33,6 +32,11 @@ func ResolveStock(config *configs.Config, release configs.Release, fromFile bool
 // serveStock records a client to its end. Its error says why nothing could be recorded.
 func (s *Session) serveStock(caller *hook.StockCaller, server *HookSocket, c *choice, user access.Identity) error {
 	release := server.options.Release
+	if err := server.checkSignature(c.process, s); err != nil {
+		caller.Dismiss(release)
+		s.listUnrecorded(c.process.PID, c.command, "it is not signed for debugging")
+		return err
+	}
 	if !s.admit() {
 		caller.Dismiss(release)
 		s.listUnrecorded(c.process.PID, c.command, "its client connected too late")
@@ -51,27 +55,31 @@ func (s *Session) serveStock(caller *hook.StockCaller, server *HookSocket, c *ch
 		s.warnf("process %d may still have an earlier recording's sample_interval, so it sends every block and is sampled here, "+
 			"which slows it more; a restart of the app avoids that", target.PID)
 	}
-	client, err := caller.Accept(hook.StockOptions{
+	options := hook.StockOptions{
 		Release:    release,
 		Config:     s.configFor(target),
 		Clock:      s.options.Config.ClockID(),
 		WordSize:   arch.WordSize,
 		Unsure:     archName == "",
 		SampleHere: sampleHere,
-	})
+	}
+	if order := s.wantedReport(); order != nil {
+		options.WantsReport, options.ReportKind = true, order.kind
+	}
+	client, err := caller.Accept(options)
 	if err != nil {
 		caller.Dismiss(release)
 		return s.notRecorded(target, "its handshake failed", err.Error())
 	}
 
 	target.Client = client
-	process := s.serveAdmitted(target, s.equipStock)
+	process := s.serveAdmitted(target, s.equipStock(client))
 	<-process.ended
 	switch {
 	case errors.Is(process.fault, hook.ErrWrongDialect):
-		return s.notRecorded(target, "its client did not take the ring", fmt.Sprintf("%v. %s", process.fault, arming.WhyNoRing(release)))
+		return s.notRecorded(target, "its client did not take the ring", fmt.Sprintf("%v. %s", process.fault, c.silence().WhyNoRing()))
 	case process.last.Events == 0 && process.fault == nil:
-		return s.notRecorded(target, "its client never wrote", "it connected, but never wrote an event. "+arming.WhyNoEvents(release))
+		return s.notRecorded(target, "its client never wrote", "it connected, but never wrote an event. "+c.silence().WhyNoEvents())
 	}
 	return nil
 }

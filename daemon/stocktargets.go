@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"nativehook/daemon/internal/arming"
@@ -15,15 +16,15 @@ import (
 
 // StockTargets are the processes that one session has chosen on a HookSocket.
 type StockTargets struct {
-	server  *HookSocket
-	session *Session
-	ended   chan struct{}
-	left    sync.WaitGroup // counts the choices
+	server   *HookSocket
+	session  *Session
+	ended    chan struct{}
+	left     sync.WaitGroup // counts the choices
+	closedAt atomic.Pointer[time.Time]
 
 	// Under the server's mutex.
 	choices map[*choice]bool // those that have not ended
 	errs    []error
-	closed  bool
 }
 
 // A choice is one process, or the name of one that is yet to start.
@@ -34,6 +35,16 @@ type choice struct {
 	attached  string // how it came to connect: "signal" or "startup"
 	command   [][]byte
 	connected bool
+	chosenAt  time.Time
+}
+
+// silence describes a choice that has given us nothing.
+func (c *choice) silence() arming.Silence {
+	silence := arming.Silence{Release: c.of.server.options.Release, Process: c.process}
+	if closedAt := c.of.closedAt.Load(); closedAt != nil {
+		silence.StoppedAfter = closedAt.Sub(c.chosenAt)
+	}
+	return silence
 }
 
 // StockTargets returns an empty set for a session whose config is from ResolveStock. End it
@@ -94,6 +105,9 @@ func (t *StockTargets) chooseAll(pids []int) ([]*choice, error) {
 		if err := process.Hookable(); err != nil {
 			return nil, err
 		}
+		if err := t.server.checkSignature(process, t.session); err != nil {
+			return nil, err
+		}
 		if t.server.chosen[pid] != nil {
 			return nil, fmt.Errorf("process %d is being recorded already", pid)
 		}
@@ -116,6 +130,7 @@ func (t *StockTargets) choose(process device.Process, attached string) *choice {
 
 // add needs the server's mutex.
 func (t *StockTargets) add(c *choice) {
+	c.chosenAt = time.Now()
 	t.choices[c] = true
 	t.left.Add(1)
 	t.server.open()
@@ -129,7 +144,7 @@ func (t *StockTargets) adopt(process device.Process) {
 }
 
 func (t *StockTargets) usable() error {
-	if t.closed {
+	if t.closedAt.Load() != nil {
 		return errors.New("the recording has ended")
 	}
 	if t.server.Displaced() {
@@ -209,16 +224,18 @@ func (t *StockTargets) Left() int {
 // until the others have unhooked. Its error names those that could not be recorded.
 func (t *StockTargets) Close() error {
 	s := t.server
+	s.mutex.Lock()
+	t.closedAt.Store(new(time.Now()))
+	s.mutex.Unlock()
 	t.session.Stop()
 	s.mutex.Lock()
-	t.closed = true
 	for c := range t.choices {
 		if c == s.awaited {
 			s.stopAwaiting()
 			t.remove(c, nil)
 			continue
 		}
-		t.giveUp(c, fmt.Errorf("process %d never connected. %s", c.process.PID, arming.WhyNoConnection(s.options.Release, s.socket.path)))
+		t.giveUp(c, fmt.Errorf("process %d never connected. %s", c.process.PID, c.silence().WhyNoConnection(s.socket.path)))
 	}
 	s.mutex.Unlock()
 	t.left.Wait()

@@ -31,6 +31,10 @@ type StockOptions struct {
 	Unsure   bool
 	// SampleHere asks the client for every block, and samples them in the daemon.
 	SampleHere bool
+	// WantsReport asks for the allocator's statistics, which the client has from 5.0.0. ReportKind is 0 for the
+	// full text at the start, 1 for that at the end, and from 5.1.0 also 2, which is as 0, and 3 for a short table.
+	WantsReport bool
+	ReportKind  int32
 }
 
 // Stock is a connection to OpenHarmony's own client.
@@ -114,6 +118,9 @@ func (s *Stock) passRing(dialect *dialect, options StockOptions) error {
 	config := dialect.encodeConfig(options.Config, options.Clock, narrow)
 	if options.SampleHere {
 		le.PutUint32(config[sampleIntervalAt:], 1)
+	}
+	if options.WantsReport {
+		dialect.askForReport(config, options.ReportKind)
 	}
 	return s.caller.send(config, fd, notifier)
 }

@@ -19,11 +19,12 @@ const (
 
 // A stockDecoder turns the records of one process into events.
 type stockDecoder struct {
-	dialect *dialect
-	at      recordLayout
-	narrow  bool
-	fp      bool
-	depth   int
+	dialect   *dialect
+	at        recordLayout
+	narrow    bool
+	fp        bool
+	depth     int
+	walksPart bool // see event.Traits
 	// timedEarly says that a free's time tells whether it was overtaken.
 	timedEarly bool
 	// These say which kinds of event are ordered by their times; see Event.TimeOrders.
@@ -46,14 +47,17 @@ func newStockDecoder(d *dialect, c *pb.NativeHookConfig, block []byte, narrow in
 	// only where they are needed: when an expected free may never come.
 	lossy := !c.Blocked || c.FilterSize != 0 || c.SampleInterval > 1
 	timedFrees := d.earlyFrees && !d.bareFrees(c)
+	// Even a free that is timed after its call is not for a block that was allocated later still.
+	orderedFrees := timedFrees || c.FilterSize > 1 && !d.bareFrees(c)
 	return stockDecoder{
 		dialect:        d,
 		at:             d.records[narrow],
 		narrow:         narrow == 1,
 		fp:             c.FpUnwind,
 		depth:          int(min(c.MaxStackDepth, maxAddresses)),
+		walksPart:      d.shortWalk && !c.ResponseLibraryMode,
 		timedEarly:     timedFrees && lossy,
-		orderedFrees:   timedFrees,
+		orderedFrees:   orderedFrees,
 		orderedMunmaps: d.earlyFrees,
 		ring:           newStockRing(block, narrow),
 		tags:           map[uint16][]byte{},

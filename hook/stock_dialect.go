@@ -19,6 +19,7 @@ type dialect struct {
 	earlyFrees    bool // a free or munmap reads the clock before the real call
 	earlyBare     bool // statistics bring bare frees, which are written before the real call
 	lessFour      bool // fp addresses have had 4 subtracted
+	shortWalk     bool // the fp walk stops 16 KiB above the hook's frame
 	collidingTags bool // every file mapping sends a tag, whose id may be one of traced memory's
 	oneUseTags    bool // every use of a tag takes a new id, and ids come round again
 	hangUp        bool // it is stopped by closing the socket, not by a signal
@@ -85,17 +86,17 @@ var dialects = map[configs.Release]*dialect{
 		records: records50, types: types50, mutexType: 1, earlyFrees: true,
 	},
 	configs.Release503: {config: config503(112, 112), records: records50, types: types50, mutexType: 1, earlyFrees: true, earlyBare: true},
-	configs.Release510: {config: config503(128, 128), records: records50, types: types50, mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true},
+	configs.Release510: {config: config503(128, 128), records: records50, types: types50, mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, shortWalk: true},
 	configs.Release60: {
 		config: config503(152, 136), records: records50, types: types60,
-		mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, collidingTags: true, hangUp: true,
+		mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, shortWalk: true, collidingTags: true, hangUp: true,
 	},
 	// Read from upstream's OpenHarmony-6.1-Release branch; no capture confirms it. Its
 	// further record types come only with a resource mask, which we leave 0.
 	configs.Release61: {
 		config:  configLayout{size: [2]int{336, 320}, statistics: 12, clock: 16, depth: 20, library: 40, nmd: 42, nmdWhen: 44, script: 56},
 		records: records61, types: types60,
-		mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, oneUseTags: true, hangUp: true,
+		mutexType: 1, earlyFrees: true, earlyBare: true, lessFour: true, shortWalk: true, oneUseTags: true, hangUp: true,
 	},
 }
 
@@ -111,6 +112,14 @@ func asksForBareFrees(c *pb.NativeHookConfig) bool {
 // bareFrees reports whether a plain free is sent as its address alone.
 func (d *dialect) bareFrees(c *pb.NativeHookConfig) bool {
 	return d.earlyBare && c.StatisticsInterval > 0 || asksForBareFrees(c)
+}
+
+// askForReport changes an encoded config.
+func (d *dialect) askForReport(config []byte, kind int32) {
+	if at := d.config; at.nmd != 0 {
+		config[at.nmd] = 1
+		le.PutUint32(config[at.nmdWhen:], uint32(kind))
+	}
 }
 
 // encodeConfig leaves three things zero on purpose. One ring keeps every record in order.

@@ -3,6 +3,7 @@ package hook
 import (
 	"math/rand/v2"
 
+	"nativehook/configs"
 	"nativehook/internal/event"
 )
 
@@ -21,6 +22,8 @@ type stockFilter struct {
 	// sampleInterval is above 1 when the client sends every block and we are to choose.
 	sampleInterval uint64
 
+	doubter *doubter // nil where the wire leaves no doubt
+
 	ownThread uint32
 	ownBlocks map[uint64]bool // a bare free names no thread, so it is known by its address
 }
@@ -30,6 +33,9 @@ func newStockFilter(options StockOptions) stockFilter {
 	if options.SampleHere {
 		f.sampleInterval = uint64(options.Config.SampleInterval)
 	}
+	if options.Release == configs.Release41 && options.Config.FilterSize > 1 {
+		f.doubter = newDoubter()
+	}
 	return f
 }
 
@@ -37,6 +43,9 @@ func (f *stockFilter) pass(ev *event.Event) {
 	isMapping := ev.Kind == event.Mmap || ev.Kind == event.MmapFile
 	if f.isClientsOwn(ev) || isMapping && f.noMappings || f.isPassedOver(ev) {
 		return
+	}
+	if f.doubter != nil {
+		f.doubter.observe(ev)
 	}
 	f.handle(ev)
 }

@@ -15,7 +15,8 @@ func (n *Native) IsHeldUp() bool { return n.hole.open }
 
 // Traits implements Client.
 func (s *Stock) Traits() event.Traits {
-	return event.Traits{SkippedFrames: 2} // the hook, and the function that copies the stack
+	const hookAndCopier = 2
+	return event.Traits{SkippedFrames: hookAndCopier, WalksPartOfStack: s.decoder.walksPart}
 }
 
 // SendRunsTo implements Client. The stock wire has no runs.

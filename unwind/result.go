@@ -24,6 +24,7 @@ const (
 	BadArch
 	MapsParse
 	InvalidParameter // registers are missing, or the pc is 0
+	ClientsReach     // the stock client's walk ended short of the thread's entry
 )
 
 var endNames = [...]struct{ name, reason string }{
@@ -41,6 +42,7 @@ var endNames = [...]struct{ name, reason string }{
 	{"bad_arch", "the file is for another architecture"},
 	{"maps_parse", "the maps could not be read"},
 	{"invalid_parameter", "no usable registers"},
+	{"clients_reach", "the client's frame-pointer walk covers only 16 KiB of stack; fp_unwind = false has no such limit"},
 }
 
 // String returns a name such as "memory_invalid".

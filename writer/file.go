@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,6 +25,8 @@ type File struct {
 	stream    bool // a device or a pipe, which cannot be rewritten
 	published bool
 	as        func(action func() error) error // runs what touches the directory
+	given     *os.File                        // a caller's open file, which stands in for the path
+	patience  time.Duration                   // for each write to a caller's pipe; 0 is no limit
 }
 
 var (
@@ -34,12 +36,14 @@ var (
 
 // Create prepares to write path. A device or a pipe there is written as it is.
 func Create(path string) (*File, error) {
-	f := &File{path: path, as: func(action func() error) error { return action() }}
+	f := &File{path: path, as: asOurselves}
 	if isStream(path) {
 		return f.openWith(f.openStream)
 	}
 	return f.openWith(f.openInMemory)
 }
+
+func asOurselves(action func() error) error { return action() }
 
 // CreateFor prepares to write a regular file for someone else, whose rights as lends to an action.
 func CreateFor(path string, as func(action func() error) error) (*File, error) {
@@ -97,6 +101,10 @@ func (f *File) openInMemory() error {
 	} else if err := unix.Faccessat(unix.AT_FDCWD, filepath.Dir(f.path), unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
 		return err
 	}
+	return f.openMemfd()
+}
+
+func (f *File) openMemfd() error {
 	fd, err := unix.MemfdCreate("output", unix.MFD_CLOEXEC)
 	if err != nil {
 		return err
@@ -146,20 +154,33 @@ func (f *File) Publish() error {
 	return nil
 }
 
+// moveToDisk asks nothing of the memfd but its position and its bytes, since a device's policy refuses stat of one.
 func (f *File) moveToDisk() error {
-	staged, err := f.Stat()
+	length, err := f.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return err
 	}
-	onDisk, err := f.takeName(ownerOf(staged)) // a memfd belongs to the user whose rights we have
+	onDisk, err := f.destination()
 	if err != nil {
 		return err
 	}
 	defer onDisk.Close()
-	if _, err := io.Copy(onDisk, io.NewSectionReader(f.File, 0, staged.Size())); err != nil {
+	if _, err := io.Copy(onDisk, io.NewSectionReader(f.File, 0, length)); err != nil {
 		return err
 	}
 	return unix.Dup3(int(onDisk.Fd()), int(f.Fd()), unix.O_CLOEXEC)
+}
+
+// destination returns the file that takes over from the memfd.
+func (f *File) destination() (*os.File, error) {
+	if f.given == nil {
+		user, _ := unix.SetfsuidRetUid(-1) // which changes nothing, and tells whose rights we have
+		return f.takeName(uint32(user))
+	}
+	if !f.stream {
+		_ = f.given.Truncate(0) // if that is refused, a reader still stops at the length in the header
+	}
+	return f.given, nil
 }
 
 // takeName returns an empty, locked file at our path.
@@ -203,10 +224,11 @@ func emptyOwnFile(file *os.File, user uint32) error {
 	return file.Truncate(0)
 }
 
-func ownerOf(info fs.FileInfo) uint32 { return info.Sys().(*syscall.Stat_t).Uid }
-
 // Write words its errors as the other methods do.
 func (f *File) Write(p []byte) (int, error) {
+	if f.patience != 0 {
+		_ = f.SetWriteDeadline(time.Now().Add(f.patience)) // a device that cannot be polled does not wait either
+	}
 	n, err := f.File.Write(p)
 	if err != nil {
 		err = fmt.Errorf("writing %s: %w", f.path, errors.Unwrap(err))
@@ -215,4 +237,7 @@ func (f *File) Write(p []byte) (int, error) {
 }
 
 // Close closes the file. One that was never published leaves nothing behind.
-func (f *File) Close() error { return f.File.Close() }
+func (f *File) Close() error {
+	_ = f.given.Close() // a nil or closed file is fine
+	return f.File.Close()
+}

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
 
 	"nativehook/configs"
 	"nativehook/daemon"
+	"nativehook/internal/openharmony/ability"
 	"nativehook/internal/openharmony/device"
 	"nativehook/writer"
 )
@@ -25,6 +24,7 @@ const (
 	statisticsDumpFile = device.ScratchDir + "/test_dump_file0.htrace"
 	// serviceSwitch is the parameter at which our .cfg has init start the service.
 	serviceSwitch = "hiviewdfx.hiprofiler.nativehook.start"
+	serviceFile   = "/system/etc/init/nativehook.cfg"
 )
 
 type daemonClient struct {
@@ -95,7 +95,7 @@ func (c *daemonClient) optionsFor(target clientTarget) *recordOptions {
 	o := &recordOptions{output: c.output, format: c.format, quiet: true}
 	o.assignments = slices.Concat(configs.DaemonClientDefaults(slices.Contains(c.assignments, "response_library_mode=true")), c.assignments, []string{chooses})
 	if !slices.Contains(c.assignments, "save_file=true") {
-		o.output = cmp.Or(o.output, filepath.Join(device.ScratchDir, "native_memory_"+filepath.Base(target.String())+".htrace"))
+		o.output = cmp.Or(o.output, ability.DefaultOutput(target.String()))
 	}
 	return o
 }
@@ -115,37 +115,37 @@ func (c *daemonClient) wakeService() {
 		_, err := daemon.Call(c.socket, daemon.Request{Verb: "status"})
 		return err == nil
 	}
-	if c.socket == "" && !answers() && device.This.Set(serviceSwitch, "1") == nil {
+	if c.socket == "" && !answers() && startService() == nil {
 		awaitCondition(answers) // if it does not come, the request says so
 	}
 }
 
-// dumpStatistics records until the client has sent its allocator's report, which is the first thing that it does.
+// startService starts the service of our own .cfg if that is installed, and otherwise the stock one's.
+func startService() error {
+	if device.Exists(serviceFile) {
+		return device.This.Set(serviceSwitch, "1")
+	}
+	return device.This.StartAbility()
+}
+
 func (c *daemonClient) dumpStatistics(target clientTarget) error {
 	if target.pid <= 0 {
 		return usagef("-nmd needs -p")
 	}
-	c.set("dump_nmd=true")
-	saved := filepath.Join(filepath.Dir(c.optionsFor(target).output), "nmd_"+target.String()+".txt")
-	_ = os.Truncate(saved, 0) // an earlier one is not the answer
-	if err := c.start(target); err != nil {
+	request, err := c.optionsFor(target).request("allocator")
+	if err != nil {
 		return err
 	}
-	var text []byte
-	awaitCondition(func() bool {
-		text, _ = os.ReadFile(saved)
-		return len(text) > 0
-	})
-	stopErr := c.stop(target)
-	text, _ = os.ReadFile(saved) // it is whole by now
-	if len(text) == 0 {
-		return errors.Join(fmt.Errorf("process %v sent no statistics; the client has them from 5.0.0", target), stopErr)
+	c.wakeService()
+	reply, err := daemon.Call(c.socket, request)
+	if err != nil {
+		return err
 	}
 	file, err := writer.Create(statisticsDumpFile)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(text)
+	_, err = file.Write(reply.Allocator)
 	return errors.Join(err, file.Publish(), file.Close())
 }
 

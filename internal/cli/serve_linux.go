@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon"
+	"nativehook/internal/openharmony/binder"
 	"nativehook/internal/openharmony/device"
 	"nativehook/internal/openharmony/hilog"
 )
@@ -29,26 +31,33 @@ func serveCommand() *cobra.Command {
 	options := daemon.ServiceOptions{Version: version, Log: noteLine}
 	flags.StringVar(&options.Socket, "socket", "", "`PATH` of the control socket")
 	flags.StringVar(&options.HookSocket, "hook-socket", "", "`PATH` of the stock client's hook socket")
-	dialect := flags.String("dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
+	flags.StringVar(&options.Binder, "binder", "", "be system ability 1205 on this binder `DEVICE` (default for sa on OpenHarmony: "+binder.Device+")")
+	dialect := flags.String("dialect", "", "speak the stock wire and parcels of this OpenHarmony `RELEASE` (default: the device's)")
 	var listening listening
 	listening.declare(flags)
 	var dirs []string
 	flags.StringArrayVar(&dirs, "config-dir", nil, "record each app that a config in `DIR` names, whenever it runs; may be repeated, and a later one wins")
 	command.RunE = action(func([]string) error {
 		useHilogUnderInit()
-		options.Stock = options.HookSocket != "" || *dialect != "" || device.This.IsOpenHarmony()
+		isStockAbility := command.CalledAs() == "sa" && device.This.IsOpenHarmony()
+		if isStockAbility && !flags.Changed("binder") {
+			options.Binder = binder.Device
+		}
+		options.Stock = options.Binder != "" || options.HookSocket != "" || *dialect != "" || device.This.IsOpenHarmony()
 		options.Release = sync.OnceValues(func() (configs.Release, error) { return stockRelease(*dialect) })
 		if *dialect != "" {
 			if _, err := options.Release(); err != nil {
 				return err
 			}
 		}
-		return serve(options, &listening, slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }))
+		dirs = slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" })
+		endsWhenIdle := isStockAbility && daemon.IsStartedByInit() && len(dirs) == 0
+		return serve(options, &listening, dirs, endsWhenIdle)
 	})
 	return command
 }
 
-func serve(options daemon.ServiceOptions, listening *listening, dirs []string) error {
+func serve(options daemon.ServiceOptions, listening *listening, dirs []string, endsWhenIdle bool) error {
 	done, err := listening.bind()
 	if err != nil {
 		return err
@@ -73,12 +82,22 @@ func serve(options daemon.ServiceOptions, listening *listening, dirs []string) e
 		_ = service.Close()
 		return usageError{err}
 	}
-	for <-received == unix.SIGHUP {
-		if err := reload(); err != nil {
-			notef("%v; the earlier configs stay", err)
+	for {
+		select {
+		case <-service.Quiet():
+			if endsWhenIdle && service.CloseIfIdle() {
+				notef("no session has run for a while, so the ability ends")
+				return errors.Join(service.Close(), device.This.EndAbility())
+			}
+		case which := <-received:
+			if which != unix.SIGHUP {
+				return service.Close()
+			}
+			if err := reload(); err != nil {
+				notef("%v; the earlier configs stay", err)
+			}
 		}
 	}
-	return service.Close()
 }
 
 // appRequest reads a file of the config directory.

@@ -59,7 +59,7 @@ func findStockFlag(name string) *stockFlag {
 // its messages, so those go to stdout in its words.
 func runStandalone(args []string) error {
 	o := &recordOptions{announce: announceAsStock, assignments: []string{
-		"save_file=true", "file_name=/data/local/tmp/data.txt", "blocked=false", "statistics_interval=0", "fp_unwind=false", "memtrace_enable=false",
+		"save_file=true", "file_name=/data/local/tmp/data.txt", "statistics_interval=0", "fp_unwind=false", "memtrace_enable=false",
 	}}
 	given := map[string]bool{}
 	for i := 0; i < len(args); i += 2 {

@@ -10,6 +10,8 @@ type Traits struct {
 	SkippedFrames int
 	// CopiesAtCall says that a Copy's pc is a return address, as those of the other frames are.
 	CopiesAtCall bool
+	// WalksPartOfStack says that its frame-pointer walk can end short of the thread's entry, and does not say so.
+	WalksPartOfStack bool
 	// SendsMaps says that the client sends all its mappings whenever a library comes or goes,
 	// and waits until they are read. Any other client logs each mapping by itself.
 	SendsMaps bool

@@ -42,6 +42,8 @@ type Resolver struct {
 	generated generated
 	notBefore time.Time // see PerfMaps
 
+	entries entries
+
 	expander *unwind.Expander // nil unless Options.Expand
 	rules    *rules           // nil unless the client walks its own stacks
 	arkTS    *arkTS           // nil unless the config asks for ArkTS frames
@@ -55,7 +57,7 @@ type Resolver struct {
 
 // NewResolver returns a Resolver that knows of no mapping yet.
 func NewResolver(options Options) *Resolver {
-	r := &Resolver{options: options, depth: int(options.Config.MaxStackDepth), table: newTable()}
+	r := &Resolver{options: options, depth: int(options.Config.MaxStackDepth), table: newTable(), entries: entries{}}
 	r.space = unwind.NewSpace(options.Arch, r.openBinary)
 	r.space.CrossGeneratedCode(r.fixedFrame)
 	r.rules = newRules(r, options.Client.Walker)
@@ -177,6 +179,9 @@ func (r *Resolver) fromAddresses(ev *event.Event) stacks.ID {
 			break
 		}
 		ids = append(ids, id)
+	}
+	if end == unwind.Complete && r.options.Client.WalksPartOfStack && !r.entries.has(r.table, ids[len(ids)-1]) {
+		end = unwind.ClientsReach
 	}
 	r.ids = r.arkTS.appendOuter(ids, ev)
 	return r.intern(stacks.ID(end))

@@ -23,6 +23,8 @@ import (
 type Identity struct {
 	UID, GID uint32
 	Groups   []int
+	// IsSystem marks a service of the device that may record any user's process, as hiview may.
+	IsSystem bool
 }
 
 // OfPeer returns the identity of a process that has connected, with the groups that it has now.

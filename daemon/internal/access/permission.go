@@ -14,6 +14,9 @@ import (
 // MayActFor reports whether an identity may see and stop what is another's.
 func (id Identity) MayActFor(other Identity) bool { return id.UID == 0 || id.UID == other.UID }
 
+// MayRecordUser reports whether an identity may see into another's processes.
+func (id Identity) MayRecordUser(other Identity) bool { return id.IsSystem || id.MayActFor(other) }
+
 // MayCall refuses those whose rights we could not take on for their files.
 func (id Identity) MayCall() error {
 	if id.needsOwnChecks() {
@@ -31,7 +34,7 @@ func (id Identity) MayRecord(pid int, byPtrace bool) error {
 	isDumpable := memory.Uid == id.UID // the kernel gives the file to root otherwise
 	var why string
 	switch {
-	case id.UID == 0:
+	case id.UID == 0 || id.IsSystem:
 		return nil
 	case !allIDsAre(pid, "Uid", id.UID) || !allIDsAre(pid, "Gid", id.GID):
 		why = "it runs as another user or group"

@@ -102,9 +102,15 @@ func (c *Clients) strandsUntilStopped() bool {
 // freeIfStranded sends a 37, which a client that had stopped cleanly ignores.
 func (c *Clients) freeIfStranded(process device.Process) {
 	time.Sleep(settling) // one that is still loading connects meanwhile
-	if c.look(process).isInherited && process.StopHook() == nil {
+	if c.look(process).isInherited && c.canStopSafely(process) && process.StopHook() == nil {
 		time.Sleep(settling)
 	}
+}
+
+// canStopSafely is false where a 37 would leave the process no thread that can start a recording.
+// From 6.0, once the client is loaded, the signal unhooks the thread that takes it.
+func (c *Clients) canStopSafely(process device.Process) bool {
+	return c.release < configs.Release60 || !process.HasClientLoaded() || process.HasSpareThread()
 }
 
 func (c *Clients) sendStart(process device.Process) error {
@@ -130,8 +136,7 @@ func (c *Clients) WasLoaded(process device.Process) bool { return c.look(process
 // while it loaded needs a 36 and then a 37, before it follows a 36 again.
 func (c *Clients) Retry(process device.Process) {
 	state := c.look(process)
-	// The 37 unhooks the thread that takes it, so an app that is merely idle needs one to spare.
-	if c.release < configs.Release60 || !state.isInherited || !process.HasSpareThread() {
+	if c.release < configs.Release60 || !state.isInherited || !c.canStopSafely(process) {
 		return
 	}
 	if process.StopHook() == nil {
@@ -155,13 +160,16 @@ func (state client) mayConnectSoon(process device.Process) bool {
 	return waited < mallocLimit || isLoading && waited < loadingLimit
 }
 
-// Disarm is the daemon's last step. A 6.0 client that is left armed could never be recorded again.
+// Disarm is the daemon's last step. A 6.0 client that is left armed is stranded if it allocates while nobody listens.
+// One that cannot be stopped safely stays armed all the same: a next recording may yet come first.
 func (c *Clients) Disarm() {
 	if c.release != configs.Release60 {
 		return
 	}
 	for process := range c.armed() {
-		_ = process.StopHook() // it may have ended
+		if c.canStopSafely(process) {
+			_ = process.StopHook() // it may have ended
+		}
 	}
 }
 

@@ -53,7 +53,7 @@ func (f *Files) SaveAllocatorStatistics(process string, text []byte) (path strin
 	dir := "."
 	if f.isRegularFile() {
 		dir = filepath.Dir(f.First.path)
-	} else if f.options.Sink != nil { // only hiprofilerd knows where the trace is
+	} else if f.First.path == "" { // only the caller knows where the trace is
 		dir = device.ScratchDir
 	}
 	path = cmp.Or(f.options.StatisticsPath, StatisticsPath(dir, process))

@@ -5,6 +5,7 @@ package output
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -24,6 +25,8 @@ type Options struct {
 	Owner *access.Identity
 	// Sink, unless nil, takes the trace in place of a file.
 	Sink writer.Sink
+	// File, unless nil, is a caller's open file, which takes the trace in place of Config.Output.
+	File *os.File
 	// StatisticsPath, unless empty, is where the allocator's statistics go.
 	StatisticsPath string
 }
@@ -55,9 +58,12 @@ type Output struct {
 func Open(options Options) (*Files, error) {
 	f := &Files{options: options, start: writer.Now(options.Config.ClockID())}
 	var err error
-	if options.Sink != nil {
+	switch {
+	case options.Sink != nil:
 		f.First, err = f.traceTo(options.Sink, writer.Parts{})
-	} else {
+	case options.File != nil:
+		f.First, err = f.adopt(options.File)
+	default:
 		f.First, err = f.open(options.Config.Output)
 	}
 	return f, err
@@ -68,6 +74,19 @@ func (f *Files) open(path string) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.outputOn(file, path)
+}
+
+// adopt returns an output that has no path.
+func (f *Files) adopt(open *os.File) (*Output, error) {
+	file, err := writer.Adopt(open)
+	if err != nil {
+		return nil, err
+	}
+	return f.outputOn(file, "")
+}
+
+func (f *Files) outputOn(file *writer.File, path string) (*Output, error) {
 	out, err := f.writeTo(file, path)
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -116,7 +135,7 @@ func (f *Files) Publish(out *Output) error {
 	out.Lock()
 	err := out.file.Publish()
 	out.Unlock()
-	if err == nil {
+	if err == nil && out.path != "" {
 		f.addPath(out.path)
 	}
 	return err
@@ -184,7 +203,7 @@ func (f *Files) needsFileForEachProcess() bool {
 	return f.isRegularFile() && isForSmartPerf && f.First.WantsChanges()
 }
 
-func (f *Files) isRegularFile() bool { return f.First.file != nil && !f.First.file.IsStream() }
+func (f *Files) isRegularFile() bool { return f.First.path != "" && !f.First.file.IsStream() }
 
 // CanBeRead reports whether a report can be made from Paths.
 func (f *Files) CanBeRead() bool {

@@ -9,6 +9,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Device says where a system keeps what we need.
@@ -32,6 +34,8 @@ const (
 	ClientThread = "UnixSocketRecv"
 	// HookSocket is where the stock client connects.
 	HookSocket = "/dev/unix/socket/hook_unix_socket"
+	// DaemonUID is that of the user hiprofiler, as whom init runs the daemon.
+	DaemonUID = 3063
 	// ScratchDir is where the stock tools keep their files.
 	ScratchDir = "/data/local/tmp"
 	// EndStockDaemon says how to free the hook socket.
@@ -49,6 +53,12 @@ func (d Device) Administrators() []uint32 {
 		return nil
 	}
 	return []uint32{system, shell}
+}
+
+// Exists reports whether there is anything at a path. Unlike stat, it needs no right to the thing itself from SELinux.
+func Exists(path string) bool {
+	err := unix.Access(path, unix.F_OK)
+	return !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
 }
 
 // IsListening reports whether a daemon answers at a socket.

@@ -77,7 +77,7 @@ func (d Device) set(name, value string) error {
 	if len(value) > longestValue {
 		return fmt.Errorf("%q is longer than %d bytes", value, longestValue)
 	}
-	if _, err := os.Stat(d.ParamSocket); !errors.Is(err, os.ErrNotExist) { // SELinux may refuse to let us look
+	if Exists(d.ParamSocket) {
 		return d.setBySocket(name, value)
 	}
 	answer, err := runParam("set", name, value)
@@ -130,6 +130,24 @@ func setRequest(name, value string) []byte {
 	copy(message[headBytes:], value)
 	return message
 }
+
+// IsUserBuild reports whether the device is built for end users, and so has no root shell.
+func (d Device) IsUserBuild() bool {
+	value, _ := d.Get("const.debuggable") // any other system has no such parameter
+	return value == "0"
+}
+
+// The parameters at which init starts and stops the stock system ability.
+const (
+	abilitySwitch = "hiviewdfx.hiprofiler.memprofiler.start"
+	daemonSwitch  = "hiviewdfx.hiprofiler.native_memoryd.start"
+)
+
+// StartAbility has init run `native_daemon sa`.
+func (d Device) StartAbility() error { return d.Set(abilitySwitch, "1") }
+
+// EndAbility tells init that the ability is not needed any more. Init kills it, if it still runs.
+func (d Device) EndAbility() error { return d.Set(daemonSwitch, "0") }
 
 const hookMode = "libc.hook_mode"
 

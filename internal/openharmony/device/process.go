@@ -101,6 +101,27 @@ func (p Process) Arch() string {
 	return libraries.GoArch(file.Machine)
 }
 
+// Domain returns its SELinux type, or "" if that cannot be told. The label of its
+// folder in /proc says it, and the daemon may read that where it may not read attr/current.
+func (p Process) Domain() string {
+	label := make([]byte, 256)
+	length, err := unix.Getxattr(procfs.Path(p.PID, ""), "security.selinux", label)
+	if err != nil {
+		return ""
+	}
+	parts := strings.Split(string(label[:length]), ":") // user, role, type and level
+	if len(parts) < 3 {
+		return ""
+	}
+	return parts[2]
+}
+
+// IsDebuggable reports whether it is an app that is signed for debugging, which the system puts in a domain for those.
+func (p Process) IsDebuggable() bool { return strings.HasSuffix(p.Domain(), "debug_hap") }
+
+// IsOrdinaryApp reports whether it is known to be an app that may use a root shell's sockets and descriptors.
+func (p Process) IsOrdinaryApp() bool { return p.IsDebuggable() || p.Domain() == "normal_hap" }
+
 // Hookable says why the process cannot be told to start its hook, or returns nil.
 func (p Process) Hookable() error {
 	if name := procfs.Name(p.PID); IsProtected(name) {

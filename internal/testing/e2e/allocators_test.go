@@ -195,6 +195,9 @@ func TestProgramsOwnAllocator(t *testing.T) {
 		"arena_take(_, size):spins":     "spins: it jumps back into its first instructions",
 		"arena_take(_, size):arena_dro": "no symbol names the allocator's function arena_dro",
 	} {
+		if strings.HasSuffix(pool, "spins") && testkit.Native != testkit.AMD64 { // where a patch covers one instruction
+			continue
+		}
 		r := mustRecord(t, []string{"--allocator", pool}, program)
 		if missed := r.allocator(t).Unrecorded; len(missed) != 1 || !strings.Contains(missed[0].Reason, reason) {
 			t.Errorf("with %s, the unrecorded are %+v", pool, missed)

@@ -2,67 +2,169 @@ package e2e
 
 import (
 	"bytes"
-	"encoding/json"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
+	"regexp"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"nativehook/internal/testing/testkit"
 )
 
-// A confinedDevice is a device's file system, in which domain.c runs nativehook as init would.
-// It has init's parameter service and hilogd, and no `param` command.
+// A confinedDevice makes the virtual device look like OpenHarmony, with SELinux's labels, init's parameter
+// service and hilogd. It has no `param` command. There can be one at a time, so its tests are not parallel.
 type confinedDevice struct {
 	*stockDevice
-	domain string
+	release string
+	init    initStandIn
 
 	mutex      sync.Mutex
 	log        strings.Builder
 	parameters map[string]string
 }
 
-const deviceLayout = `cd "$1" && rm param const.ohos.fullname && chmod 755 . &&
-mkdir -p proc dev/unix/socket system/bin system/etc/param/ohos_const system/etc/nativehook.d data/local/tmp/nativehook.d &&
-mkdir usr && ln -s usr/lib usr/lib64 . && touch dev/null && chmod 777 dev/unix/socket && cp "$2" system/bin/native_daemon && cp "$3" app && mkdir -p "./$1" && ln app "./$1" &&
-chown 1000:1000 data && chmod 771 data && chown 2000:2000 data/local/tmp && chmod 731 data/local/tmp && chmod 711 data/local/tmp/nativehook.d &&
-printf '# constants\nconst.ohos.apiversion=20\nconst.ohos.fullname=OpenHarmony-6.0.0.49\n' > system/etc/param/ohos_const/ohos.para`
+const (
+	installedDaemon = "/system/bin/native_daemon"
+	scratchDir      = "/data/local/tmp/"
 
-func newConfinedDevice(t *testing.T) *confinedDevice {
-	testkit.Need(t, "unshare")
-	if os.Geteuid() != 0 || testkit.Run(t, "unshare", "-m", "true").Status != 0 {
-		t.Skip("this user may not make a mount namespace")
+	hiprofilerUID, shellGID, appUID, hiviewUID = 3063, 2000, 20010044, 1201
+)
+
+// deviceFolders are made in this order. What is put into one takes its label.
+var deviceFolders = []struct {
+	path, label string
+	mode        os.FileMode
+	owner       int
+}{
+	{"/system", "system_file", 0o755, 0},
+	{"/system/bin", "system_bin_file", 0o755, 0},
+	{"/system/etc", "system_etc_file", 0o755, 0},
+	{"/system/etc/param", "system_etc_file", 0o755, 0},
+	{"/system/etc/param/ohos_const", "system_etc_file", 0o755, 0},
+	{"/system/etc/nativehook.d", "system_etc_file", 0o755, 0},
+	{"/data", "data_file", 0o771, 1000},
+	{"/data/local", "data_local", 0o751, 0},
+	{"/data/local/tmp", "data_local_tmp", 0o771, shellGID},
+	{"/data/local/tmp/nativehook.d", "data_local_tmp", 0o755, 0},
+	{"/data/storage", "data_file", 0o711, 0},
+	{"/data/storage/el1", "data_app_el1_file", 0o711, 0},
+	{"/dev/unix", "dev_unix_file", 0o755, 0},
+	{"/dev/unix/socket", "dev_unix_socket", 0o755, 0},
+}
+
+var apiLevels = map[string]string{"4.1": "11", "5.0.0": "12", "5.0.3": "15", "5.1.0": "18", "6.0": "20", "6.1": "23"}
+
+func mustSucceed(t *testing.T, errs ...error) {
+	t.Helper()
+	for _, err := range errs {
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
-	d := &confinedDevice{stockDevice: newStockDevice(t, testkit.AMD64, "6.0"), domain: buildProgram(t, "domain.c"), parameters: map[string]string{}}
-	testkit.MustRun(t, "sh", "-c", deviceLayout, "sh", d.dir, testkit.Binary(t), d.app)
-	d.app, d.socket = filepath.Join(d.dir, "app"), d.socketPath("hook_unix_socket")
-	d.serveParameters(t)
+}
+
+func relabel(path, label string) error {
+	return unix.Lsetxattr(path, "security.selinux", []byte("u:object_r:"+label+":s0"), 0)
+}
+
+func newConfinedDevice(t *testing.T, release string) *confinedDevice {
+	if !testkit.OnVirtualDevice() {
+		t.Skip("scripts/device runs this test")
+	}
+	d := &confinedDevice{release: release, parameters: map[string]string{}}
+	d.stockDevice = &stockDevice{Machine: testkit.Native, dir: "/", app: "/data/storage/el1/app", socket: socketPath("hook_unix_socket"), output: scratchDir + "out.htrace"}
+	for _, top := range []string{"/system", "/data", "/dev/unix"} {
+		mustSucceed(t, os.MkdirAll(top, 0o755), unix.Mount("tmpfs", top, "tmpfs", 0, ""))
+		t.Cleanup(func() { mustSucceed(t, unix.Unmount(top, unix.MNT_DETACH)) })
+	}
+	for _, folder := range deviceFolders {
+		mustSucceed(t, os.MkdirAll(folder.path, 0o755), os.Chmod(folder.path, folder.mode),
+			os.Chown(folder.path, folder.owner, folder.owner), relabel(folder.path, folder.label))
+	}
+	testkit.WriteProgram(t, installedDaemon, []byte(contentsOf(t, testkit.Binary(t))))
+	testkit.WriteProgram(t, d.app, []byte(contentsOf(t, testkit.Native.StockApp(t, release))))
+	mustSucceed(t, relabel(installedDaemon, "native_daemon_exec"),
+		relabel("/dev", "dev_file"), relabel("/dev/null", "dev_null_file"), relabel("/dev/binder", "dev_binder_file"))
+	d.write(t, "system/etc/param/ohos_const/ohos.para", "# constants\nconst.ohos.apiversion="+apiLevels[release]+"\nconst.ohos.fullname="+fullNameOf(release)+"\n")
+	d.write(t, "system/etc/param/ohos.para", "const.debuggable=1\n")
+
+	expectNoNewDenials(t)
 	d.serveHilog(t)
+	d.init.load(t)
+	d.serveParameters(t)
 	return d
 }
 
-func (d *confinedDevice) socketPath(name string) string {
-	return filepath.Join(d.dir, "dev/unix/socket", name)
+// expectedDenials are those of attempts that have a second way.
+var expectedDenials = regexp.MustCompile(strings.Join([]string{
+	`^native_daemon search \w*(sysfs|cgroup)\w* dir$`,                                  // Go's runtime asks for the size of huge pages
+	`^native_daemon remove_name data_local_tmp dir$`,                                   // an older file is then written over
+	`^native_daemon read data_local_tmp dir$`,                                          // a config is then looked up by its name
+	`^native_daemon getattr (system_file|data_file|data_local|data_app_el1_file) dir$`, // it is then taken for the system's
+	`^native_daemon (dac_read_search|dac_override) native_daemon capability$`,          // the census then does without pagemap
+	`^system_basic_hap use su fd$`,                                                     // which is the limit of a pushed binary
+}, "|"))
+
+var denial = regexp.MustCompile(`denied  \{ (.+) \} .* scontext=u:r:(native_daemon|\w+_hap|samgr):s0 tcontext=u:\w+:(\w+):s0 tclass=(\w+)`)
+
+// expectNoNewDenials fails the test at its end if SELinux has refused a confined domain anything unforeseen.
+func expectNoNewDenials(t *testing.T) {
+	_, err := unix.Klogctl(unix.SYSLOG_ACTION_CLEAR, nil)
+	mustSucceed(t, err)
+	t.Cleanup(func() {
+		log := make([]byte, 4<<20)
+		length, err := unix.Klogctl(unix.SYSLOG_ACTION_READ_ALL, log)
+		mustSucceed(t, err)
+		seen := map[string]bool{}
+		for _, found := range denial.FindAllStringSubmatch(string(log[:length]), -1) {
+			what := strings.Join([]string{found[2], found[1], found[3], found[4]}, " ")
+			if !seen[what] && !expectedDenials.MatchString(what) {
+				t.Errorf("SELinux: %s", found[0])
+			}
+			seen[what] = true
+		}
+		if len(seen) == 0 {
+			t.Error("SELinux has logged no denial, not even that of Go's runtime")
+		}
+	})
 }
 
-func (d *confinedDevice) listen(t *testing.T, name string) *net.UnixListener {
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: d.socketPath(name)})
-	if err != nil {
-		t.Fatal(err)
+func socketPath(name string) string { return filepath.Join("/dev/unix/socket", name) }
+
+// inDomain makes the sockets of a function belong to a domain, and not to ours.
+func inDomain(domain string, makeSockets func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	const attribute = "/proc/thread-self/attr/sockcreate"
+	if err := os.WriteFile(attribute, []byte("u:r:"+domain+":s0"), 0); err != nil {
+		return err
 	}
+	defer func() { _ = os.WriteFile(attribute, []byte("\n"), 0) }()
+	return makeSockets()
+}
+
+func listenAs(t *testing.T, domain, name, label string) (listener *net.UnixListener) {
+	path := socketPath(name)
+	mustSucceed(t, inDomain(domain, func() (err error) {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: path})
+		return err
+	}), os.Chmod(path, 0o666), relabel(path, label))
 	t.Cleanup(func() { _ = listener.Close() })
-	_ = os.Chmod(d.socketPath(name), 0o666)
 	return listener
 }
 
 func (d *confinedDevice) serveParameters(t *testing.T) {
-	listener := d.listen(t, "paramservice")
+	listener := listenAs(t, "kernel", "paramservice", "paramservice_socket")
 	text := func(b []byte) string { return string(b[:bytes.IndexByte(b, 0)]) }
 	go func() {
 		for {
@@ -72,21 +174,29 @@ func (d *confinedDevice) serveParameters(t *testing.T) {
 			}
 			request := make([]byte, 512)
 			_, _ = io.ReadAtLeast(conn, request, 120)
-			d.mutex.Lock()
-			d.parameters[text(request[12:])] = text(request[116:])
-			d.mutex.Unlock()
+			d.setParameter(t, text(request[12:]), text(request[116:]))
 			_, _ = conn.Write(make([]byte, 116))
 			_ = conn.Close()
 		}
 	}()
 }
 
-func (d *confinedDevice) serveHilog(t *testing.T) {
-	conn, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: d.socketPath("hilogInput")})
-	if err != nil {
-		t.Fatal(err)
+func (d *confinedDevice) setParameter(t *testing.T, name, value string) {
+	d.mutex.Lock()
+	d.parameters[name] = value
+	d.mutex.Unlock()
+	if err := d.init.runJobs(name + "=" + value); err != nil {
+		t.Error(err)
 	}
-	_ = os.Chmod(d.socketPath("hilogInput"), 0o666)
+}
+
+func (d *confinedDevice) serveHilog(t *testing.T) {
+	var conn *net.UnixConn
+	path := socketPath("hilogInput")
+	mustSucceed(t, inDomain("hilogd", func() (err error) {
+		conn, err = net.ListenUnixgram("unixgram", &net.UnixAddr{Name: path})
+		return err
+	}), os.Chmod(path, 0o666), relabel(path, "hilog_input_socket"))
 	t.Cleanup(func() {
 		if _ = conn.Close(); t.Failed() {
 			t.Log(d.logged())
@@ -125,48 +235,62 @@ func (d *confinedDevice) awaitLog(t *testing.T, text string, times int) {
 	waitUntil(t, "hilog has "+text, func() bool { return strings.Count(d.logged(), text) >= times })
 }
 
-// confined has an empty environment, and /dev/null for its output.
-func (d *confinedDevice) confined(t *testing.T, argv ...string) *exec.Cmd {
-	cmd := testkit.Command(t, d.domain, append([]string{d.dir}, argv...)...)
-	cmd.Env = []string{}
-	return cmd
-}
-
-// startService does what init does with our .cfg.
+// startService has init start the service of our own .cfg.
 func (d *confinedDevice) startService(t *testing.T) *service {
-	var cfg struct {
-		Services []struct {
-			Path   []string
-			Socket []struct{ Name string }
-		}
-	}
-	if err := json.Unmarshal([]byte(contentsOf(t, testkit.Root(), "configs", "nativehook.cfg")), &cfg); err != nil {
-		t.Fatal(err)
-	}
-	s := &service{d.confined(t, cfg.Services[0].Path...), d.stockDevice, d.socketPath("nativehook_control")}
-	for i, socket := range cfg.Services[0].Socket {
-		fd, _ := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-		file := os.NewFile(uintptr(fd), socket.Name)
-		t.Cleanup(func() { _ = file.Close() })
-		if err := syscall.Bind(fd, &syscall.SockaddrUnix{Name: d.socketPath(socket.Name)}); err != nil {
-			t.Fatal(err)
-		}
-		_ = os.Chmod(d.socketPath(socket.Name), 0o666)
-		s.ExtraFiles = append(s.ExtraFiles, file)
-		s.Env = append(s.Env, "OHOS_SOCKET_"+socket.Name+"="+strconv.Itoa(3+i))
-	}
-	startUntilCleanup(t, s.Cmd)
+	d.setParameter(t, "hiviewdfx.hiprofiler.nativehook.start", "1")
 	d.awaitLog(t, "listening on", 1)
-	return s
+	return &service{d.init.process("nativehook"), d.stockDevice, socketPath("nativehook_control")}
 }
 
-// startAppAsUser runs the app as a device does, under a user of its own.
+// A shellCommand runs as from a root `hdc shell`. Its output is a socket, since a confined domain may not write to our pipes.
+type shellCommand struct {
+	*exec.Cmd
+	output *os.File
+}
+
+func startInShell(t *testing.T, argv ...string) shellCommand {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	mustSucceed(t, err)
+	theirs := os.NewFile(uintptr(pair[1]), "output")
+	defer theirs.Close()
+	c := shellCommand{testkit.Command(t, argv[0], argv[1:]...), os.NewFile(uintptr(pair[0]), "output")}
+	c.Dir, c.Env, c.Stdout, c.Stderr = "/", []string{}, theirs, theirs
+	c.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Groups: []uint32{shellGID}}}
+	startUntilCleanup(t, c.Cmd)
+	return c
+}
+
+// expectExit waits for the command, after a signal unless that is 0.
+func (c shellCommand) expectExit(t *testing.T, signal syscall.Signal, status int, texts ...string) {
+	t.Helper()
+	_ = c.Process.Signal(signal)
+	said, _ := io.ReadAll(c.output)
+	_, _ = c.output.Close(), c.Wait()
+	if c.ProcessState.ExitCode() != status || slices.ContainsFunc(texts, func(text string) bool { return !bytes.Contains(said, []byte(text)) }) {
+		t.Fatalf("%q gave %v, want status %d and %q:\n%s", c.Args, c.ProcessState, status, texts, said)
+	}
+}
+
+// startAppAsUser runs an app that is signed for debugging.
 func (d *confinedDevice) startAppAsUser(t *testing.T, name string, args ...string) *testkit.Talker {
-	const appUser = 61010
+	return d.startAppIn(t, "debug_hap", name, args...)
+}
+
+// startAppIn runs the app as a device does, under a user and in a domain of its own.
+func (d *confinedDevice) startAppIn(t *testing.T, domain, name string, args ...string) *testkit.Talker {
+	console := listenAs(t, "su", "console", "dev_unix_socket")
+	defer console.Close()
 	cmd := testkit.Command(t, d.app, append([]string{d.socket}, args...)...)
-	cmd.Args[0] = name
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: appUser, Gid: appUser}}
-	app := testkit.StartTalker(t, cmd)
+	cmd.Args[0], cmd.Dir = name, "/"
+	cmd.Env = []string{"DOMAIN=u:r:" + domain + ":s0", "CONSOLE=" + socketPath("console")}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: appUID, Gid: appUID}}
+	startUntilCleanup(t, cmd)
+	mustSucceed(t, console.SetDeadline(time.Now().Add(time.Minute)))
+	conn, err := console.Accept()
+	mustSucceed(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	mustSucceed(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	app := testkit.TalkTo(cmd, conn)
 	app.Expect(t, "ready")
 	return app
 }

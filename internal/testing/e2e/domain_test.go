@@ -11,23 +11,82 @@ import (
 	"nativehook/internal/testing/testkit"
 )
 
-const appSettings = "blocked = true\nfp_unwind = true\nmax_stack_depth = 100\nsmb_pages = 64\nmemtrace_enable = true\n"
+const appSettings = "fp_unwind = true\nmax_stack_depth = 100\nsmb_pages = 256\nmemtrace_enable = true\n"
 
+// The policy is what makes the other tests here mean anything.
 func TestTheDomainRefuses(t *testing.T) {
-	t.Parallel()
-	d := newConfinedDevice(t)
-	probe := filepath.Join(t.TempDir(), "probe.c")
-	_ = os.WriteFile(probe, []byte(`#include <dirent.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
-int main(void) {
-  if (chdir("/data/local/tmp") || open("a", O_CREAT | O_RDWR, 0600) < 0) return 1;
-  printf("%d %d %d %d %d %d %d\n", rename("a", "b"), unlink("a"), chmod("a", 0644), open("a", O_WRONLY | O_APPEND), mkdir("d", 0700), opendir(".") ? 0 : -1, setuid(getuid()));
-}`), 0o600)
-	testkit.MustRun(t, "gcc", "-static", "-o", filepath.Join(d.dir, "probe"), probe)
-	expectResult(t, d.confined(t, "/probe"), 0, "-1 -1 -1 -1 -1 -1 -1\n")
+	d := newConfinedDevice(t, "6.0")
+	d.write(t, "data/trace", "outside the daemon's reach")
+	startInShell(t, installedDaemon, "report", "/data/trace").expectExit(t, 0, 1, "permission denied")
+	waitUntil(t, "the denial is logged", func() bool {
+		return strings.Contains(testkit.MustRun(t, "dmesg"), "tcontext=u:object_r:data_file:s0 tclass=file")
+	})
+	testkit.MustRun(t, "dmesg", "-c")
+	startInShell(t, installedDaemon, "version").expectExit(t, 0, 0)
+}
+
+// expectWholeScenario reads a trace of events, whose stacks have to reach their thread's entry.
+func expectWholeScenario(t *testing.T, path string) *heapReport {
+	t.Helper()
+	report := readTraces(t, path)
+	report.expectScenario(t, exactBlocks)
+	if end := report.expectStack(t, "deep").End; end != "complete" {
+		t.Errorf("the deep stack's end is %s", end)
+	}
+	return report
+}
+
+func TestPushedAndInstalledBinary(t *testing.T) {
+	d := newConfinedDevice(t, "6.0")
+	pushed := d.write(t, "data/local/tmp/nativehook", contentsOf(t, testkit.Binary(t)))
+	record := func(binary, domain string) (*testkit.Talker, shellCommand) {
+		app := d.startAppIn(t, domain, "app", "all")
+		return app, startInShell(t, binary, "record", "--events", "-p", pidOf(app), "-o", d.output)
+	}
+	for _, run := range [][2]string{{pushed, "normal_hap"}, {installedDaemon, "system_basic_hap"}} {
+		app, recorder := record(run[0], run[1])
+		app.Expect(t, "done")
+		recorder.expectExit(t, syscall.SIGINT, 0, "222 allocations")
+		app.Expect(t, "unhooked")
+		expectWholeScenario(t, d.output)
+	}
+	startInShell(t, installedDaemon, "report", d.output).expectExit(t, 0, 0, "descend")
+
+	_, recorder := record(pushed, "system_basic_hap")
+	recorder.expectExit(t, 0, 1, "it is a system app")
+}
+
+func TestUserBuildRecordsOnlyAppsSignedForDebugging(t *testing.T) {
+	d := newConfinedDevice(t, "5.0.0")
+	d.write(t, "system/etc/param/ohos.para", "const.debuggable=0\n")
+	configured := uniqueName("configured")
+	d.write(t, "system/etc/nativehook.d/"+configured+".toml", appSettings+"startup_mode = true")
+	d.startManager(t)
+	s := d.startService(t)
+	released, debuggable := d.startAppIn(t, "normal_hap", "released", "all"), d.startAppAsUser(t, "debuggable", "all")
+	s.ctl(t, 1, "not an app that is signed for debugging", "start", "-p", pidOf(released), "-o", d.output)
+	s.ctl(t, 0, "is recording", "start", "-p", pidOf(debuggable), "-o", d.output)
+	debuggable.Expect(t, "done")
+
+	d.awaitLog(t, configured+" is recorded from its start", 1)
+	d.startAppIn(t, "normal_hap", configured, "all", "now").Expect(t, "no ring")
+	d.awaitLog(t, configured+") is not an app that is signed for debugging", 1)
+
+	// hiview looks for leaks in any app, and the stock ability lets it.
+	d.call(t, hiviewUID, startCode, d.startRequest(saConfig{pid: released.Process.Pid}), succeeded)
+	released.Expect(t, "done")
+	s.terminate(t)
+
+	p := d.startPlugin(t)
+	p.create(wire(1, d.startAppIn(t, "normal_hap", "released", "all").Process.Pid, 5, 64), 1<<20, 64, 2)
+	p.command(startCommand, wire(1, 9), 2)
+	d.awaitLog(t, "(released) is not an app that is signed for debugging", 1)
+}
+
+func (d *confinedDevice) startPlugin(t *testing.T) *profilerd {
+	listener := listenAs(t, "hiprofilerd", "hiprofiler_unix_socket", "hiprofiler_socket")
+	d.setParameter(t, "hiviewdfx.hiprofiler.native_memoryd.start", "1")
+	return acceptPlugin(t, listener)
 }
 
 // nonEmpty returns the files below /data/local/tmp that match and hold anything.
@@ -39,12 +98,12 @@ func (d *confinedDevice) nonEmpty(pattern string) []string {
 }
 
 func TestServiceUnderInit(t *testing.T) {
-	t.Parallel()
-	d := newConfinedDevice(t)
+	d := newConfinedDevice(t, "6.0")
 	shipped, edited, planted := uniqueName("shipped"), uniqueName("edited"), uniqueName("planted")
 	d.write(t, "system/etc/nativehook.d/"+shipped+".toml", appSettings+"startup_mode = true\ndump_nmd = true\nmax_files = 2")
 	d.write(t, "system/etc/nativehook.d/wrong.toml", "smb_pagez = 1")
 	s := d.startService(t)
+	d.awaitLog(t, "cannot register as system ability 1205, so only the control socket is served: no manager is running", 1)
 	d.awaitLog(t, `skipping /system/etc/nativehook.d/wrong.toml: line 1: unknown key "smb_pagez"`, 1)
 	d.awaitLog(t, shipped+" is recorded from its start", 1)
 	if got := d.parameter("libc.hook_mode"); got != "startup:"+shipped {
@@ -67,7 +126,7 @@ func TestServiceUnderInit(t *testing.T) {
 		t.Errorf("the runs are %q, of %q", runs, all)
 	}
 	for _, run := range runs {
-		readTraces(t, run).expectScenario(t, exactBlocks)
+		expectWholeScenario(t, run)
 	}
 	if got := d.nonEmpty("nmd_*"); len(got) != 1 || contentsOf(t, got[0]) != "allocator report\n" {
 		t.Errorf("the allocator's statistics are in %q", got)
@@ -105,30 +164,32 @@ func TestServiceUnderInit(t *testing.T) {
 	app.Expect(t, "done")
 	s.terminate(t)
 	readTraces(t, filepath.Join(d.dir, "data/local/tmp/mine")).expectScenario(t, roundedBlocks)
+	// The daemon's user may not read an app's pagemap, so the census has only what smaps says.
+	expectRun(t, 0, "page tables cannot be read", "report", scratchDir+"mine")
+	if c := lastCensus(t, scratchDir+"mine", "stop"); c.TotalBytes == 0 || c.HeapBytes != 0 || c.Sites != nil {
+		t.Errorf("the census is %v", c)
+	}
 	if got := d.parameter("libc.hook_mode"); got != "startup:disabled" {
 		t.Errorf("the startup parameter is left at %q", got)
 	}
 }
 
 func TestPluginUnderInit(t *testing.T) {
-	t.Parallel()
-	d := newConfinedDevice(t)
-	listener := d.listen(t, "hiprofiler_unix_socket")
-	plugin := d.confined(t, "/system/bin/native_daemon")
-	startUntilCleanup(t, plugin)
-	p := acceptPlugin(t, listener)
+	d := newConfinedDevice(t, "6.0")
+	p := d.startPlugin(t)
+	plugin := d.init.process("plugin")
 
 	const registered, loaded, inSession = 1, 2, 3
 	p.create([]byte{255}, 4096, 64, registered)
 	d.awaitLog(t, "hiprofilerd sent no NativeHookConfig", 1)
 	app, ours := d.startAppAsUser(t, "app", "all"), wire(1, 9)
-	config := wire(1, app.Process.Pid, 5, 64, 6, 100, 15, 1, 16, 1, 19, 1, 30, 1)
+	config := wire(1, app.Process.Pid, 5, 64, 6, 100, 15, 1, 19, 1, 30, 1)
 	drain := p.create(config, 1<<20, 64, loaded)
 	p.command(startCommand, ours, inSession)
 	app.Expect(t, "done")
 	p.command(stopCommand, ours, loaded)
 	app.Expect(t, "unhooked")
-	readTraces(t, saveAsProfilerd(t, d.output, config, drain())).expectScenario(t, exactBlocks)
+	expectWholeScenario(t, saveAsProfilerd(t, d.output, config, drain()))
 	if got := d.read("data/local/tmp/nmd_" + pidOf(app) + ".txt"); got != "allocator report\n" {
 		t.Errorf("the allocator's statistics are %q", got)
 	}
@@ -138,18 +199,16 @@ func TestPluginUnderInit(t *testing.T) {
 }
 
 func TestNativeDaemonClient(t *testing.T) {
-	t.Parallel()
-	d := newConfinedDevice(t)
-	s := d.startService(t)
-	_ = os.Link(filepath.Join(d.dir, "system/bin/native_daemon"), filepath.Join(d.dir, "system/bin/native_daemon_client"))
+	d := newConfinedDevice(t, "6.0")
+	d.startManager(t)
+	mustSucceed(t, os.Symlink("native_daemon", installedDaemon+"_client"))
 	client := func(status int, args string, texts ...string) {
 		t.Helper()
-		cmd := d.confined(t, append([]string{"/system/bin/native_daemon_client"}, strings.Fields(args)...)...)
-		cmd.Env = []string{"AS_ROOT_SHELL=1"}
-		expectResult(t, cmd, status, texts...)
+		startInShell(t, append([]string{installedDaemon + "_client"}, strings.Fields(args)...)...).expectExit(t, 0, status, texts...)
 	}
+	// Our own .cfg is not installed, so the client has init start the stock one's service.
 	app := d.startAppAsUser(t, uniqueName("scripted"), "all")
-	client(0, "-s -p "+pidOf(app)+" -d 60 -msd 100 -me -sms 64 -c 1", "start.....\n")
+	client(0, "-s -p "+pidOf(app)+" -d 60 -msd 100 -me -sms 256 -c 1", "start.....\n")
 	app.Expect(t, "done")
 	client(0, "--stop --pid "+pidOf(app), "stop.....\n")
 	app.Expect(t, "unhooked")
@@ -168,5 +227,4 @@ func TestNativeDaemonClient(t *testing.T) {
 	client(2, "-p 1", "The start or stop parameter is not configured.\n")
 	client(2, "-s -p 1 -d 0", "needs a duration")
 	client(1, "-k -p 4194305", "no session")
-	s.terminate(t)
 }

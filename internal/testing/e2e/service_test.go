@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,7 +14,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"nativehook/daemon"
 	"nativehook/internal/linux/procfs"
@@ -148,11 +150,13 @@ func testEightSessions(t *testing.T, d *stockDevice) {
 
 // holdings are the service's descriptors, its mappings of files, and its goroutines.
 func (s *service) holdings(t *testing.T) [3]int {
-	reply, err := daemon.Call(s.control, daemon.Request{Verb: "status"})
-	if err != nil {
-		t.Fatal(err)
-	}
-	time.Sleep(20 * time.Millisecond) // for it to close that connection
+	conn, err := net.Dial("unix", s.control)
+	mustSucceed(t, err)
+	defer conn.Close()
+	mustSucceed(t, json.NewEncoder(conn).Encode(daemon.Request{Verb: "status"}))
+	text, _ := io.ReadAll(conn) // to its end, so that the service has closed this connection
+	var reply daemon.Reply
+	mustSucceed(t, json.Unmarshal(text, &reply))
 	maps, _ := os.ReadFile(procfs.Path(s.Process.Pid, "maps"))
 	return [3]int{len(procfs.IDs(procfs.Path(s.Process.Pid, "fd"))), strings.Count(string(maps), " /"), reply.Goroutines}
 }
@@ -177,7 +181,6 @@ func testServiceCycles(t *testing.T, d *stockDevice) {
 		app.Expect(t, "unhooked")
 	}
 	cycle(t, apps[0])
-	time.Sleep(300 * time.Millisecond)
 	before := s.holdings(t)
 	done := make(chan bool)
 	for _, app := range apps {

@@ -52,8 +52,12 @@ func (d *stockDevice) another(t *testing.T, release string) *stockDevice {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	d = &stockDevice{Machine: d.Machine, app: d.app, dir: dir, socket: filepath.Join(dir, "hook"), output: filepath.Join(dir, "out.htrace")}
 	d.write(t, "param", standInParam)
-	d.write(t, "const.ohos.fullname", "OpenHarmony-"+strings.Join(append(strings.Split(release, "."), "0")[:3], ".")+".71\n")
+	d.write(t, "const.ohos.fullname", fullNameOf(release)+"\n")
 	return d
+}
+
+func fullNameOf(release string) string {
+	return "OpenHarmony-" + strings.Join(append(strings.Split(release, "."), "0")[:3], ".") + ".71"
 }
 
 func (d *stockDevice) write(t *testing.T, name, text string) string {

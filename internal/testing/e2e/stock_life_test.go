@@ -97,7 +97,11 @@ func testRandomCycles(t *testing.T, d *stockDevice, _ string) {
 
 func testEndsBeforeConnection(t *testing.T, d *stockDevice, release string) {
 	app := d.startApp(t, "app", "all", "idle")
-	d.startRecord(t, "-p", pidOf(app), "--duration", "10ms").expectExit(t, 0, 1, "never connected", "it made no allocation", "SELinux")
+	hasty := d.startRecord(t, "-p", pidOf(app), "--duration", "10ms")
+	hasty.expectExit(t, 0, 1, "never connected", "it made no allocation in that time")
+	if strings.Contains(hasty.messages.String(), "SELinux") {
+		t.Errorf("a recording that was stopped at once says:\n%s", &hasty.messages)
+	}
 	expectRun(t, 1, "never connected", "check", "--max-leaked", "1G", d.output)
 	_, _ = io.WriteString(app.Input, "\n")
 	if release != "6.0" { // which has been disarmed, since it could not be freed later at no cost
@@ -184,5 +188,69 @@ func testReleasesCounting(t *testing.T, d *stockDevice, release string) {
 		if want := uint64(20000 * 128); got < want*8/10 || got > want*12/10 {
 			t.Errorf("sampled every %d bytes, %d bytes are estimated as %d", interval, want, got)
 		}
+	}
+}
+
+func TestOnlyThreadOfAnIdleAppStaysRecordable(t *testing.T) {
+	t.Parallel()
+	d := newStockDevice(t, testkit.Native, "6.0")
+	app := d.startApp(t, "app", "all", "rests")
+	d.recordAgain(t, app)
+	d.startRecord(t, "-p", pidOf(app), "--duration", "10ms").expectExit(t, 0, 1, "never connected")
+	mustSucceed(t, os.Remove(d.output))
+
+	recorder := d.startRecord(t, "-p", pidOf(app))
+	waitUntil(t, "the recording has begun", func() bool { return len(d.glob("out.htrace")) == 1 })
+	_, _ = io.WriteString(app.Input, "\n")
+	stuck := time.AfterFunc(20*time.Second, func() { _ = app.Process.Kill() })
+	defer stuck.Stop()
+	app.Expect(t, "done")
+	recorder.expectExit(t, syscall.SIGINT, 0)
+	readTraces(t, d.output).expectScenario(t, roundedBlocks)
+}
+
+func TestStackThatTheClientCutsIsMarked(t *testing.T) {
+	t.Parallel()
+	for release, want := range map[string]string{"5.0.3": "complete", "5.1.0": "clients_reach"} {
+		d := newStockDevice(t, testkit.Native, release)
+		r := d.recordAgain(t, d.startApp(t, "app", "large"), "fp_unwind=true")
+		large, small := r.expectStack(t, "below_large_frame"), r.expectStack(t, "leak")
+		isNoted := strings.Contains(strings.Join(r.Notes, "\n"), "16 KiB of stack")
+		if large.End != want || small.End != "complete" || isNoted != (want != "complete") {
+			t.Errorf("on %s, %v ends with %s and %v with %s; the notes are %q", release, large.functions(), large.End, small.functions(), small.End, r.Notes)
+		}
+	}
+}
+
+func TestLateFreesOfFilteredBlocks(t *testing.T) {
+	t.Parallel()
+	d := newStockDevice(t, testkit.Native, "4.1")
+	r := d.recordAgain(t, d.startApp(t, "app", "filtered"), "--events", "filter_size=50")
+	r.expectThrough(t, map[string]blocks{"second_owner": {1, 96, 96}})
+	if notes := strings.Join(r.Notes, "\n"); !strings.Contains(notes, "700 B counted as freed") || !strings.Contains(notes, "1 free from another thread") {
+		t.Errorf("the notes are %q", notes)
+	}
+}
+
+func TestEventsAreDroppedOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
+	d := newStockDevice(t, testkit.Native, "6.0")
+	config := d.write(t, "small.toml", "smb_pages = 1\nfp_unwind = true\nmax_stack_depth = 100")
+	d.recordAgain(t, d.startApp(t, "app", "flood"), "-c", config).expectThrough(t, map[string]blocks{"churn": {20000, 800000, 0}})
+	expectRun(t, 0, "ok", "check", "--max-leaked", "1G", d.output)
+	d.recordAgain(t, d.startApp(t, "app", "all"), "blocked=false")
+	expectRun(t, 1, "blocked = false", "check", "--max-leaked", "1G", d.output)
+}
+
+func TestTracedMemoryAloneIsNotNothing(t *testing.T) {
+	t.Parallel()
+	d := newStockDevice(t, testkit.Native, "6.0")
+	app := d.startApp(t, "app", "all")
+	recorder := d.startRecord(t, "-p", pidOf(app), "malloc_disable=true", "mmap_disable=true")
+	app.Expect(t, "done")
+	recorder.expectExit(t, syscall.SIGINT, 0, "2 traced blocks")
+	said := recorder.messages.String() + testkit.MustRun(t, testkit.Binary(t), "report", d.output)
+	if strings.Contains(said, "no allocation") {
+		t.Errorf("with 2,560 traced bytes, record and report say:\n%s", said)
 	}
 }

@@ -65,8 +65,6 @@ extern "C" FRAME double from_shelf() {
 
 #ifdef __x86_64__ // its second instruction is the target of a jump
 __asm__(".text; .type spins, @function; spins: xor %eax, %eax; 1: inc %eax; cmp $3, %eax; jne 1b; ret; .size spins, . - spins");
-#elif defined __aarch64__
-__asm__(".text; .type spins, %function; spins: mov w0, 0; 1: add w0, w0, 1; cmp w0, 3; b.ne 1b; ret; .size spins, . - spins");
 #endif
 
 int main(int argc, char **) { printf("%f %f %ld\n", from_arena(99 + argc), from_shelf(), the_arena.dropped > 0 ? 1L : 0L); }

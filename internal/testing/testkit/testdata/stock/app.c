@@ -2,8 +2,9 @@
 //   now     connects without a signal       exit    exits after one recording
 //   idle    allocates only after an input   fork    leaves a child that holds the socket
 //   slow    takes a random time over steps  system  may not use the daemon's descriptors
-//   heavy   takes long to load the client
+//   heavy   takes long to load the client  rests   is idle after each recording
 // app fp|dwarf: prints the pieces that a benchmark repeats.
+#include "../domain.h"
 #include "hook.h"
 
 FRAME static void leak(void) {
@@ -91,6 +92,27 @@ FRAME static void after_unseen_owner(void) {
   held_time.tv_sec = 0;
 }
 
+// A filtered block is freed, and the free is logged after another thread's malloc at the same address.
+// Once it has read the clock before that malloc, and once after it.
+FRAME static void after_filtered_owner(void) {
+  after_unseen_owner();
+  hook_malloc(0x51000, 700);
+  tid++;
+  hook_free(0x51000);
+  tid--;
+  hook_malloc(0x52000, 300);
+  hook_free(0x52000);
+}
+
+FRAME static void below_large_frame(void) { hook_malloc(0xa0000, 48); }
+
+FRAME static void large_frame(void) {
+  volatile char buffer[20000];
+  buffer[0] = 0;
+  below_large_frame();
+  buffer[1] = buffer[0];
+}
+
 FRAME static void many_small(void) {
   for (int i = 0; i < 20000; i++) hook_malloc(0x1000000 + 0x100 * i, 128);
 }
@@ -102,7 +124,6 @@ FRAME static void from_script(void) {
     h.chain = chain = 0x123456789a;
     put_text(h, "makeBuffer|pages/Index.ets:12:9,no bar,onClick|pages/Index.ets:40:17");
   }
-  if (config.allocator_stats && config.stats_when == 0) put_text(header(ALLOCATOR_STATS, 0, 0, 0), "allocator report\n");
 #endif
   hook_malloc(0x80000, 320);
   chain = 0;
@@ -138,6 +159,7 @@ FRAME static void through_generated(void) {
 }
 
 FRAME static void run(const char *scenario) {
+  put_allocator_report(false);
   put_own_code();
   log_own_line();
   put_text(header(THREAD_NAME, 0, 0, 0), "app main");
@@ -149,6 +171,10 @@ FRAME static void run(const char *scenario) {
     churn(5000);
   } else if (!strcmp(scenario, "late")) {
     after_unseen_owner();
+  } else if (!strcmp(scenario, "filtered")) {
+    after_filtered_owner();
+  } else if (!strcmp(scenario, "large")) {
+    large_frame();
   } else if (!strcmp(scenario, "requests")) {
     on_request();
   } else if (!strcmp(scenario, "generated")) {
@@ -173,6 +199,7 @@ int main(int argc, char **argv) {
     descend(config.fp ? 22 : 18, 0x10000, 64); // below main are three frames of the C library
     return fwrite(ring->data, ring->write, 1, stdout) != 1;
   }
+  enter_domain();
   struct sigaction action = {.sa_handler = on_start_signal, .sa_flags = SA_RESTART};
   sigfillset(&action.sa_mask); // so that of two pending signals, 36 is taken first
   sigaction(36, &action, 0);
@@ -201,5 +228,6 @@ int main(int argc, char **argv) {
     puts(ring ? "done" : "no ring");
     if (has(argv, "exit")) return 0;
     puts(await_stop());
+    is_idle = has(argv, "rests");
   }
 }

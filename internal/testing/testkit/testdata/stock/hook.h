@@ -79,6 +79,7 @@ FRAME static void report(struct header h, bool with_stack) {
   if (with_stack && config.fp) {
     uintptr_t *frame = *(uintptr_t **)__builtin_frame_address(0);
     while (count < (config.one_library ? 1 : config.depth)) {
+      if (RELEASE >= 510 && (uintptr_t)frame - (uintptr_t)__builtin_frame_address(0) >= 16384) break;
       record.words[count++] = frame[1] - (RELEASE >= 510 ? 4 : 0);
       if (frame[0] <= (uintptr_t)frame || frame[0] >= top) break;
       frame = (uintptr_t *)frame[0];
@@ -163,6 +164,18 @@ FRAME static void log_own_line(void) {
   tid -= 2;
 }
 
+// put_allocator_report sends the one that the config asks for at this moment, if any.
+static void put_allocator_report(__attribute__((unused)) bool at_end) {
+#if RELEASE >= 500
+  const char *text = 0;
+  if (at_end && config.stats_when == 1 && RELEASE < 610) text = "last allocator report\n";
+  if (!at_end && (config.stats_when == 0 || (config.stats_when == 2 && RELEASE >= 510))) text = "allocator report\n";
+  if (!at_end && config.stats_when == 3 && RELEASE >= 510) text = "size allocated nmalloc ndalloc\n112 1120 10 0\n";
+  struct header h = header(ALLOCATOR_STATS, 0, 0, 0);
+  if (text && config.allocator_stats) try_put(&h, sizeof h, text, strlen(text) + 1);
+#endif
+}
+
 // put_own_code stands in for /proc/PID/maps, which an emulator shows wrongly to others.
 // With ARCHIVE and ARCHIVE_OFFSET set, it says that the program lies inside that file.
 static void put_own_code(void) {
@@ -183,7 +196,8 @@ static int receive_descriptor(void) {
   union { struct cmsghdr header; char room[CMSG_SPACE(sizeof(int))]; } control;
   struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1}, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   int fd;
-  CHECK(recvmsg(daemon_socket, &message, 0) == 1 && CMSG_FIRSTHDR(&message));
+  CHECK(recvmsg(daemon_socket, &message, 0) == 1);
+  if (!CMSG_FIRSTHDR(&message)) return -1; // SELinux has taken it out
   memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
   return fd;
 }
@@ -223,7 +237,7 @@ static void shake_hands(void) {
   CHECK(recv(daemon_socket, &config, sizeof config, MSG_WAITALL) == sizeof config);
   int memory = receive_descriptor();
   notifier = receive_descriptor();
-  if (!may_use_descriptors) {
+  if (!may_use_descriptors || memory < 0) {
     close(memory), close(notifier);
     if (config.blocked) hook_flag = false, stopping = true; // its first write fails
     return;
@@ -252,6 +266,7 @@ static const char *await_stop(void) {
   take_time();
   if (ring) {
     struct header h = header(END, 0, 0, 0);
+    put_allocator_report(true);
     if (RELEASE >= 500) try_put(&h, sizeof h, "", 0);
     munmap(ring, config.block_size);
     close(notifier);
