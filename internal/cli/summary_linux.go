@@ -21,6 +21,8 @@ func sumOf(processes []daemon.Summary) (sum daemon.Summary) {
 	for _, p := range processes {
 		sum.Events += p.Events
 		sum.Lost += p.Lost
+		sum.Mapped += p.Mapped
+		sum.Traced += p.Traced
 		sum.Estimated = p.Estimated
 		sum.Heap.Allocations += p.Heap.Allocations
 		sum.Heap.AllocatedBytes += p.Heap.AllocatedBytes
@@ -52,6 +54,8 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 	switch {
 	case len(processes) == 0:
 		notef("no process connected, so nothing was recorded: the client library was not loaded, or could not reach us")
+	case sum.Heap.Allocations == 0 && sum.Traced > 0:
+		o.remark(fmt.Sprintf("%s and %s were seen, and no heap block", words.Plain(int64(sum.Traced), "traced block"), words.Plain(int64(sum.Mapped), "mapping")))
 	case sum.Heap.Allocations == 0:
 		o.remark("no allocation was seen: the program may allocate nothing, have an allocator that needs --allocator, or be filtered out by the config")
 	}

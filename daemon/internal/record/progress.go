@@ -11,20 +11,25 @@ import (
 
 // Progress is one process at a glance, at an instant between two events.
 type Progress struct {
-	PID          int
-	Name         string
-	Heap         stats.Counters
-	Events, Lost uint64
-	Estimated    bool // Heap is scaled up from samples
-	Ended        bool
+	PID            int
+	Name           string
+	Heap           stats.Counters
+	Mapped, Traced uint64 // how many mappings, and how many traced blocks, there have been
+	Events, Lost   uint64
+	Estimated      bool // Heap is scaled up from samples
+	Ended          bool
 }
 
 func (p *pipeline) progress(fault error, ended bool) *Progress {
 	heap, _ := p.Heap.Totals(stats.Malloc)
+	mapped, _ := p.Heap.Totals(stats.Mmap)
+	traced, _ := p.Heap.Totals(stats.Traced)
 	return &Progress{
 		PID:       p.Subject.PID,
 		Name:      string(p.Subject.Info.Name),
 		Heap:      heap,
+		Mapped:    mapped.Allocations,
+		Traced:    traced.Allocations,
 		Events:    p.events,
 		Lost:      p.lostEvents(fault),
 		Estimated: p.Subject.Coverage().Has(coverage.Sampled),

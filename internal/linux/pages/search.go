@@ -71,7 +71,9 @@ func (s *search) run() error {
 	return nil
 }
 
-func (s *search) isDone() bool { return s.found >= s.region.RSS+s.region.Swap+s.region.HugeTLB }
+func (s *search) isDone() bool {
+	return s.found > 0 && s.found >= s.region.RSS+s.region.Swap+s.region.HugeTLB
+}
 
 func (s *search) readNeeded() error {
 	r := s.region
