@@ -1,7 +1,6 @@
 package report
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +19,7 @@ type blame struct {
 	calls       [][]call // by frame; see callsAt
 	owners      []owner  // by node; see ownerOf
 	appearances map[appearance]uint32
-	passedOver  map[string]bool // the wrappers that were found, and have kept the blame from some stack
+	passedOver  []string // the wrappers that were found inside the stacks that are shown
 }
 
 // A call is one function of a stack: a frame, or a call that was inlined at it.
@@ -51,7 +50,7 @@ type owner struct {
 func newBlame(p *profile.Profile, options Options) *blame {
 	return &blame{
 		Profile: p, options: options, origins: newOrigins(p), calls: make([][]call, len(p.Frames)),
-		appearances: map[appearance]uint32{}, passedOver: map[string]bool{},
+		appearances: map[appearance]uint32{},
 	}
 }
 
@@ -157,9 +156,6 @@ func (b *blame) ownerOf(node uint32) owner {
 func (b *blame) ownerAt(node uint32) owner {
 	best := owner{origin: plumbing}
 	for i, c := range b.callsAt(b.Nodes[node].Frame) {
-		if c.wrapper && best.origin == plumbing {
-			b.passedOver[c.Short] = true
-		}
 		if c.origin < best.origin {
 			best = owner{node: node, index: uint16(i), origin: c.origin}
 		}
@@ -167,15 +163,18 @@ func (b *blame) ownerAt(node uint32) owner {
 	return best
 }
 
-// noteWrappers comes when all stacks have been blamed.
-func (b *blame) noteWrappers() {
-	const mostNamed = 6
-	found := slices.Sorted(maps.Keys(b.passedOver))
-	if len(found) > mostNamed {
-		found = append(found[:mostNamed], "others")
+// noticeWrappers remembers those that would have had a stack's blame.
+func (b *blame) noticeWrappers(node uint32) {
+	for _, c := range b.insideOf(node) {
+		if c.wrapper && len(b.passedOver) < mostListed && !slices.Contains(b.passedOver, c.Short) {
+			b.passedOver = append(b.passedOver, c.Short)
+		}
 	}
-	if len(found) > 0 {
-		b.Notef("the callers of allocation wrappers get the blame: %s", strings.Join(found, ", "))
+}
+
+func (b *blame) noteWrappers() {
+	if len(b.passedOver) > 0 {
+		b.Notef("allocation wrappers are passed over, and their callers get the blame: %s", strings.Join(b.passedOver, ", "))
 	}
 }
 
@@ -187,20 +186,18 @@ func (b *blame) twinsOf(frame uint32) []string {
 	return slices.DeleteFunc(b.Twins(frame), inStandardNamespace)
 }
 
-// insideOf returns the names of the calls inside a stack's own frame, outermost first.
-func (b *blame) insideOf(node uint32) (inside []string) {
+// insideOf returns the calls inside a stack's own frame, outermost first.
+func (b *blame) insideOf(node uint32) (inside []call) {
 	own := b.ownerOf(node)
 	for isLast := own.node == 0; !isLast; node = b.Nodes[node].Caller {
 		calls := b.callsAt(b.Nodes[node].Frame)
 		if isLast = node == own.node; isLast {
 			calls = calls[:own.index]
 		}
-		for _, c := range calls {
-			inside = append(inside, b.nameOf(c))
-		}
+		inside = append(inside, calls...)
 	}
 	slices.Reverse(inside)
-	return slices.Compact(inside)
+	return inside
 }
 
 const noStack = "[no stack]"

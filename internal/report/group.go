@@ -51,6 +51,12 @@ func (r grouper) groups(sites []uint32) (groups []*group) {
 		}
 		byKey[key].Add(r.Sites[id].Counters)
 	}
+	if r.options.Group == "function" || r.options.Group == "line" {
+		for _, id := range r.topSites(sites, r.by, rankedGroups) {
+			r.blame.noticeWrappers(r.Sites[id].Node)
+			r.sources.noticeMissingLine(r.blame.ownCall(r.Sites[id].Node))
+		}
+	}
 	for _, g := range groups {
 		hasNamesake := slices.ContainsFunc(files[g.short], func(other string) bool { return other != g.file })
 		if hasNamesake && g.file != "" && r.options.Group != "line" {

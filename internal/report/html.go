@@ -183,11 +183,9 @@ func number(indexes map[string]uint32, list *[]string, text string) uint32 {
 // addSources gives the text of their lines to the own frames of the top stacks.
 func (b *pageBuilder) addSources(sites []uint32) {
 	const stacksWithSource = 30
-	if !b.options.ShowSource {
-		return
-	}
 	for _, m := range b.measures {
 		for _, id := range b.topSites(sites, m, stacksWithSource) {
+			b.blame.noticeWrappers(b.Sites[id].Node)
 			own := b.blame.ownCall(b.Sites[id].Node)
 			place := b.place(own)
 			if b.data.Places[place].Source == "" {

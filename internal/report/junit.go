@@ -101,7 +101,7 @@ func (s *junitSuite) write(out io.Writer) error {
 // captureText returns what write gives, without colour.
 func (w verdictWriter) captureText(write func(textWriter)) string {
 	var text strings.Builder
-	t := textWriter{Report: w.Report, out: bufio.NewWriter(&text), width: defaultWidth}
+	t := textWriter{Report: w.Report, out: bufio.NewWriter(&text), width: defaultWidth, numbered: new(int)}
 	write(t)
 	_ = t.out.Flush() // a Builder cannot fail
 	return strings.TrimSpace(text.String())

@@ -33,9 +33,7 @@ type sources struct {
 
 // sourceOf returns the text of a call's line, or "" if that is not wanted or not at hand.
 func (s *sources) sourceOf(c call) string {
-	if c.Source == "" && c.origin != plumbing {
-		s.noticeMissingLine(c.frame)
-	}
+	s.noticeMissingLine(c)
 	if !s.wanted || c.Source == "" || c.Line.Line < 1 {
 		return ""
 	}
@@ -57,8 +55,11 @@ func (s *sources) sourceOf(c call) string {
 	return layout.Elide(strings.Join(strings.Fields(lines[c.Line.Line-1]), " "), maxSourceWidth)
 }
 
-func (s *sources) noticeMissingLine(frame uint32) {
-	why, module := s.LacksLines(frame), s.Modules[s.Frames[frame].Module].Name()
+func (s *sources) noticeMissingLine(own call) {
+	if own.Source != "" || own.origin == plumbing {
+		return
+	}
+	why, module := s.LacksLines(own.frame), s.Modules[s.Frames[own.frame].Module].Name()
 	if why != "" && len(s.lacking[why]) < mostListed && !slices.Contains(s.lacking[why], module) {
 		s.lacking[why] = append(s.lacking[why], module)
 	}

@@ -38,13 +38,14 @@ type span struct {
 // A failed write shows when out is flushed.
 type textWriter struct {
 	*Report
-	out   *bufio.Writer
-	width int
-	color bool
+	out      *bufio.Writer
+	width    int
+	color    bool
+	numbered *int // how many entries have been written
 }
 
 func (r *Report) newTextWriter(out *bufio.Writer) textWriter {
-	return textWriter{r, out, max(leastWidth, cmp.Or(r.options.Width, defaultWidth)), r.options.Color}
+	return textWriter{r, out, max(leastWidth, cmp.Or(r.options.Width, defaultWidth)), r.options.Color, new(int)}
 }
 
 func (t textWriter) write(spans ...span) {

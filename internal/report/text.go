@@ -40,7 +40,7 @@ func (r textReport) writeTo(out *bufio.Writer) error {
 	case len(r.Processes) > 1:
 		t.eachFamily(families)
 	default:
-		t.overview(sites, new(int))
+		t.overview(sites)
 		t.otherMemory()
 	}
 	t.unrecorded()
@@ -79,10 +79,12 @@ func (t textWriter) otherMemory() {
 		return
 	}
 	for _, s := range []section{{memory: "traced", by: t.measures[0]}, {memory: "mappings", by: byGrowth}} {
-		if s.memory != t.memory && s.by.value(&t.totals[ledgerOf(s.memory)]) != 0 {
-			s.sites = t.sitesOf(s.memory)
-			s.stacks = overviewStacks
-			s.depth = overviewDepth
+		// What an allocator maps for itself would show the heap's stacks again.
+		s.sites = t.keep(t.sitesOf(s.memory), func(site *profile.Site) bool {
+			return !supportLibraries.MatchString(t.blame.moduleOf(t.Nodes[site.Node].Frame).Name())
+		})
+		if s.memory != t.memory && s.by.value(new(t.sum(s.sites))) != 0 {
+			s.stacks, s.depth = overviewStacks, overviewDepth
 			t.section(s)
 		}
 	}
@@ -99,14 +101,14 @@ func (t textWriter) rankedFamilies(sites []uint32) []*family {
 
 // eachFamily gives an overview of the families that have at least a twentieth of the leaks or of the peak.
 func (t textWriter) eachFamily(families []*family) {
-	total, shown, entries := t.totals[t.ledger()], 0, new(int)
+	total, shown := t.totals[t.ledger()], 0
 	for _, f := range families {
 		matters := f.LeakedBytes > total.LeakedBytes/20 || f.PeakBytes > total.PeakBytes/20
 		if shown == 0 || matters && shown < detailedFamilies {
 			shown++
 			t.blank()
 			t.linef(bold, "== %s ==", t.describeFamily(f))
-			t.overview(f.sites, entries)
+			t.overview(f.sites)
 		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 type overviewPrinter struct {
 	sectionPrinter
 	numbers map[*entry]int
-	count   *int // of the entries in the whole report
 }
 
 // Unless --top or --depth say otherwise, a program with nothing lost or growing gets a shorter overview.
@@ -23,10 +22,10 @@ const (
 	// An entry after the first needs this part of its heading's total.
 	leastShare = 10
 	// What was not freed needs no stack if it is below both of these, as the buffer of stdout is.
-	trifleBytes, trifleShareOfPeak = 64 << 10, 20
+	trifleBytes, trifleShareOfPeak = 128 << 10, 20
 )
 
-func (t textWriter) overview(sites []uint32, count *int) {
+func (t textWriter) overview(sites []uint32) {
 	measures := slices.DeleteFunc([]measure{byLost, t.measures[0], byPeak, byGrowth}, func(m measure) bool { return t.lacks(m) != "" })
 	peak := t.chargePeak(sites, t.ledger())
 	sites = t.keep(sites, func(site *profile.Site) bool {
@@ -39,14 +38,18 @@ func (t textWriter) overview(sites []uint32, count *int) {
 	if isHealthy {
 		s.stacks, s.depth = healthyStacks, healthyDepth
 	}
-	o := overviewPrinter{sectionPrinter{t, t.newStackReader(s.depth)}, map[*entry]int{}, count}
+	o := overviewPrinter{sectionPrinter{t, t.newStackReader(s.depth)}, map[*entry]int{}}
 	entries := o.reader.entries(sites)
 	for _, m := range measures {
 		s.by = m
 		total := m.value(&sum)
+		wasFreed := m.name == byGrowth.name && isHealthy && sum.GrowthWasFreed()
+		if wasFreed {
+			s.by.meaning = "and freed by the end (--by growth)"
+		}
 		o.sectionHeading(s, total, peak)
 		isTrifle := isHealthy && m.name != byPeak.name && total < trifleBytes && total < peak.Bytes/trifleShareOfPeak
-		if !isTrifle || t.options.Top > 0 {
+		if !isTrifle && !wasFreed || t.options.Top > 0 {
 			o.list(s, entries, total)
 		}
 	}
@@ -70,9 +73,7 @@ func (o overviewPrinter) list(s section, entries []*entry, total int64) {
 			o.linef(plain, "     %s: %s, entry %d above", strings.Join(o.headline(s, e, total), ", "), o.blame.nameOf(own), number)
 			continue
 		}
-		*o.count++
-		o.numbers[e] = *o.count
-		o.entry(*o.count, s, e, total)
+		o.numbers[e] = o.entry(s, e, total)
 	}
 	o.remainder(s.by, rest, left)
 }

@@ -36,8 +36,8 @@ func (t textWriter) section(s section) {
 	printer.sectionHeading(s, total, peak)
 	entries := printer.reader.entries(sites)
 	shown, rest := top(entries, cmp.Or(t.options.Top, s.stacks), (*entry).counters, s.by), total
-	for i, e := range shown {
-		printer.entry(i+1, s, e, total)
+	for _, e := range shown {
+		printer.entry(s, e, total)
 		rest -= s.by.value(&e.sum)
 	}
 	printer.remainder(s.by, rest, len(entries)-len(shown))
@@ -57,12 +57,14 @@ func peakMeaning(peak profile.Peak) string {
 	return byPeak.meaning
 }
 
-func (t sectionPrinter) entry(number int, s section, e *entry, total int64) {
-	t.linef(plain, "%3d. %s", number, strings.Join(t.headline(s, e, total), ", "))
-	heaviest := &t.Sites[t.topSites(e.sites, s.by, 1)[0]]
-	for _, row := range (stackPrinter{t.textWriter}).rows(t.reader, e, heaviest) {
+// entry returns the number that it gave.
+func (t sectionPrinter) entry(s section, e *entry, total int64) int {
+	*t.numbered++
+	t.linef(plain, "%3d. %s", *t.numbered, strings.Join(t.headline(s, e, total), ", "))
+	for _, row := range (stackPrinter{t.textWriter}).rows(t.reader, e, s.by) {
 		t.row(row...)
 	}
+	return *t.numbered
 }
 
 func (t sectionPrinter) remainder(by measure, rest int64, entries int) {

@@ -20,8 +20,10 @@ const (
 type stackPrinter struct{ textWriter }
 
 // rows gives an entry's stack as text. It begins at the own frame, with its source line and one line for the calls inside it.
-func (t stackPrinter) rows(reader *stackReader, e *entry, heaviest *profile.Site) (rows [][]span) {
+func (t stackPrinter) rows(reader *stackReader, e *entry, by measure) (rows [][]span) {
+	heaviest := &t.Sites[t.topSites(e.sites, by, 1)[0]]
 	steps, end := reader.steps(nil, heaviest.Node)
+	t.blame.noticeWrappers(heaviest.Node)
 	if len(steps) == 0 {
 		rows = append(rows, []span{{plain, frameIndent + noStack}})
 	}
@@ -31,12 +33,12 @@ func (t stackPrinter) rows(reader *stackReader, e *entry, heaviest *profile.Site
 			for _, c := range slices.Backward(step.calls) {
 				names = append(names, t.blame.nameOf(c))
 			}
-			rows = append(rows, t.foldedRow(slices.Compact(names)))
+			rows = append(rows, t.foldedRow("via ", slices.Compact(names)))
 			continue
 		}
 		rows = append(rows, t.callRow(step.calls[0], len(step.calls), i == 0))
 		if i == 0 {
-			rows = append(rows, t.ownDetails(step.calls[0], t.sharedInside(e))...)
+			rows = append(rows, t.ownDetails(step.calls[0], e, by)...)
 		}
 	}
 	switch {
@@ -48,37 +50,68 @@ func (t stackPrinter) rows(reader *stackReader, e *entry, heaviest *profile.Site
 	return rows
 }
 
-// sharedInside returns the calls inside the own frame, from the outermost to where the entry's stacks part.
-func (t stackPrinter) sharedInside(e *entry) []string {
-	shared, parts := t.blame.insideOf(t.Sites[e.sites[0]].Node), false
-	for _, id := range e.sites[1:] {
-		inside := t.blame.insideOf(t.Sites[id].Node)
-		same := 0
-		for same < min(len(shared), len(inside)) && shared[same] == inside[same] {
-			same++
+// namesInside leaves out an interpreter's calls, unless a depth was asked for.
+func (t stackPrinter) namesInside(node uint32) (names []string) {
+	for _, c := range t.blame.insideOf(node) {
+		if t.options.Depth > 0 || !t.blame.origins.isInterpreter(c.frame) {
+			names = append(names, t.blame.nameOf(c))
 		}
-		parts = parts || same < max(len(shared), len(inside))
-		shared = shared[:same]
 	}
-	if parts {
-		shared = append(shared, "(several calls)")
-	}
-	return shared
+	return slices.Compact(names)
 }
 
-func (t stackPrinter) ownDetails(own call, inside []string) (rows [][]span) {
+// chiefInside follows the calls inside the own frame, from the outermost for as long as most of an entry goes one way.
+func (t stackPrinter) chiefInside(e *entry, by measure) (names []string, isOfAll bool) {
+	type way struct {
+		names  []string
+		weight int64
+	}
+	var ways []way
+	var total int64
+	for _, id := range e.sites {
+		if value := by.value(&t.Sites[id].Counters); value != 0 {
+			ways = append(ways, way{t.namesInside(t.Sites[id].Node), max(value, -value)})
+			total += max(value, -value)
+		}
+	}
+	for all := len(ways); ; {
+		weights, chief := map[string]int64{}, ""
+		for _, w := range ways {
+			next := ""
+			if len(w.names) > len(names) {
+				next = w.names[len(names)]
+			}
+			if weights[next] += w.weight; weights[next] > total/3*2 {
+				chief = next
+			}
+		}
+		if chief == "" {
+			if weights[""] <= total/3*2 && (len(weights) > 1 || weights[""] == 0) {
+				names = append(names, "(several calls)")
+			}
+			return names, len(ways) == all
+		}
+		ways = slices.DeleteFunc(ways, func(w way) bool { return len(w.names) <= len(names) || w.names[len(names)] != chief })
+		names = append(names, chief)
+	}
+}
+
+func (t stackPrinter) ownDetails(own call, e *entry, by measure) (rows [][]span) {
 	if text := t.sources.sourceOf(own); text != "" {
 		rows = append(rows, []span{{faint, fmt.Sprintf("%s%d | ", detailIndent, own.Line.Line)}, {green, text}})
 	}
-	if len(inside) > 0 {
-		rows = append(rows, t.foldedRow(inside))
+	if inside, isOfAll := t.chiefInside(e, by); len(inside) > 0 && isOfAll {
+		rows = append(rows, t.foldedRow("via ", inside))
+	} else if len(inside) > 0 {
+		rows = append(rows, t.foldedRow("mostly via ", inside))
 	}
 	return rows
 }
 
 // foldedRow names library calls from the outermost inwards, with as many of them as fit.
-func (t stackPrinter) foldedRow(names []string) []span {
-	const prefix, arrow = detailIndent + "via ", " > "
+func (t stackPrinter) foldedRow(word string, names []string) []span {
+	const arrow = " > "
+	prefix := detailIndent + word
 	text := strings.Join(names, arrow)
 	if len(names) > 2 && !t.options.FullNames && len(prefix)+layout.Width(text) > t.width {
 		text = fmt.Sprintf("%s%s(%d more)%s%s", names[0], arrow, len(names)-2, arrow, names[len(names)-1])

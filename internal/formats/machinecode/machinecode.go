@@ -6,6 +6,8 @@ package machinecode
 
 import (
 	goelf "debug/elf"
+	"encoding/binary"
+	"sort"
 
 	"nativehook/elf"
 	"nativehook/internal/mapped"
@@ -83,4 +85,32 @@ type instruction struct {
 type flow struct {
 	to   location
 	from []location
+}
+
+// functionAt finds a function by its symbol, or in a stripped file by the index of .eh_frame.
+func (p program) functionAt(address uint64) (function elf.Symbol, found bool) {
+	if function, found = p.Symbol(address); found {
+		return function, true
+	}
+	// The index is a header, a count, and for each function its address and its entry's, relative to the header.
+	const usualHeader, headerSize, rowSize = "\x01\x1b\x03\x3b", 12, 8
+	index := p.Segment(goelf.PT_GNU_EH_FRAME)
+	if len(index.Bytes) < headerSize || string(index.Bytes[:len(usualHeader)]) != usualHeader {
+		return function, false
+	}
+	rows := index.Bytes[headerSize:]
+	column := func(row, column int) uint64 {
+		return index.Address + uint64(int32(binary.LittleEndian.Uint32(rows[row*rowSize+column*4:])))
+	}
+	row := sort.Search(len(rows)/rowSize, func(row int) bool { return column(row, 0) > address }) - 1
+	if row < 0 {
+		return function, false
+	}
+	const sizeInEntry = 12 // after its length, its CIE and its address
+	entry := p.From(column(row, 1) + sizeInEntry)
+	if len(entry) < 4 {
+		return function, false
+	}
+	function = elf.Symbol{Address: column(row, 0), Size: uint64(binary.LittleEndian.Uint32(entry))}
+	return function, address-function.Address < function.Size
 }

@@ -2,6 +2,7 @@ package machinecode
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -31,6 +32,14 @@ var builds = []string{
 
 func TestRoles(t *testing.T) {
 	eachBuild(t, builds, func(t *testing.T, file *elf.File) {
+		testkit.Need(t, "llvm-objcopy")
+		strippedPath := filepath.Join(t.TempDir(), "stripped")
+		testkit.MustRun(t, "llvm-objcopy", "--strip-all", file.Name(), strippedPath)
+		stripped, err := elf.Open(strippedPath, 0, elf.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer stripped.Close()
 		judged := 0
 		for symbol := range file.Symbols() {
 			kind, _, _ := strings.Cut(symbol.Name, "_")
@@ -39,8 +48,8 @@ func TestRoles(t *testing.T) {
 				continue
 			}
 			judged++
-			if got := RoleOf(file, symbol.Address); got != want {
-				t.Errorf("%s has the role %d, want %d", symbol.Name, got, want)
+			if got, unnamed := RoleOf(file, symbol.Address), RoleOf(stripped, symbol.Address+1); got != want || unnamed != want {
+				t.Errorf("%s has the role %d, and %d when it is stripped; want %d", symbol.Name, got, unnamed, want)
 			}
 		}
 		if judged != 10 {

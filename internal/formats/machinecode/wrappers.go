@@ -78,7 +78,7 @@ type path struct {
 
 func (w *walker) walkFunction(address uint64) {
 	var found bool
-	if w.function, found = w.Symbol(address); !found || w.function.Size > largestWrapper {
+	if w.function, found = w.functionAt(address); !found || w.function.Size > largestWrapper {
 		return
 	}
 	start := path{values: map[location]origin{{}: variable}, visited: map[uint64]bool{}}
@@ -175,11 +175,11 @@ func (w *walker) sizeArgumentsOf(name string, to destination) origin {
 	if strings.HasPrefix(name, "_Znw") || strings.HasPrefix(name, "_Zna") { // operator new and new[]
 		return 0b1
 	}
-	if known := sizeArguments[name]; known != 0 || name == "" || w.layer == mostLayers {
+	if known := sizeArguments[name]; known != 0 || w.layer == mostLayers {
 		return known
 	}
 	callee := walker{program: w.program, layer: w.layer + 1, steps: w.steps}
-	if _, isHere := w.Symbol(to.address); isHere {
+	if function, isHere := w.functionAt(to.address); isHere && function.Address == to.address {
 		callee.walkFunction(to.address)
 	}
 	return callee.passedOn
