@@ -3,12 +3,14 @@ package daemon
 import (
 	"nativehook/daemon/internal/census"
 	"nativehook/daemon/internal/detours"
+	"nativehook/daemon/internal/endings"
 	"nativehook/daemon/internal/leaks"
 	"nativehook/daemon/internal/marks"
 	"nativehook/daemon/internal/record"
 	"nativehook/daemon/internal/resident"
 	"nativehook/daemon/internal/scripts"
 	"nativehook/hook"
+	"nativehook/internal/allocators"
 )
 
 // This file is where a handshake builds the features that its client supports.
@@ -25,12 +27,14 @@ type equipper func(*record.Loop) features
 // equipAny adds what every client has.
 func (s *Session) equipAny(loop *record.Loop, mappers *census.Mappers) features {
 	parts := loop.Parts()
+	ending := endings.New(parts, s.endings)
 	censuses := resident.New(parts, mappers, !s.options.Config.NoCensus && s.files.First.Trace != nil)
-	marked := marks.New(parts, func() {
+	marked := marks.New(parts, &s.marks, func() {
+		ending.Poll()
 		censuses.TakeForMark()
 		loop.EndInterval()
 	})
-	loop.Add(censuses, marked, &detours.Unseen{Parts: parts, Mappers: mappers})
+	loop.Add(ending, censuses, marked, &detours.Unseen{Parts: parts, Mappers: mappers})
 	return features{marks: marked}
 }
 
@@ -41,7 +45,7 @@ func (s *Session) equipStock(client *hook.Stock) equipper {
 			loop.Add(&allocatorReport{subject: parts.Subject, files: s.files, order: order})
 		}
 		loop.Add(&doubtfulFrees{subject: parts.Subject, client: client})
-		return s.equipAny(loop, census.NewMappers(parts.Heap, parts.Frames.Table()))
+		return s.equipAny(loop, census.NewMappers(parts.Heap, parts.Frames.Table(), allocators.IsAllocatorLibrary))
 	}
 }
 
@@ -50,9 +54,11 @@ func (s *Session) equipNative(client *hook.Native) equipper {
 		parts := loop.Parts()
 		planner := s.allocators.NewPlanner()
 		loop.Add(detours.New(parts, client, planner), scripts.New(parts, &s.scripts))
-		all := s.equipAny(loop, census.NewMappers(parts.Heap, parts.Frames.Table()))
+		mappers := census.NewMappers(parts.Heap, parts.Frames.Table(), planner.IsAllocatorCode)
+		all := s.equipAny(loop, mappers)
+		s.marks.Join(all.marks, client)
 		if s.options.LeakCheck {
-			all.leaks = leaks.New(parts, client, planner, loop.Drain)
+			all.leaks = leaks.New(parts, client, leaks.Allocators{Planner: planner, Mappers: mappers}, loop.Drain)
 			loop.Add(all.leaks)
 		}
 		return all

@@ -11,18 +11,25 @@ import (
 	"nativehook/internal/linux/procfs"
 )
 
-// checkLeaksBefore gives every process a leak check, if a signal is likely to end the program.
-func (s *Session) checkLeaksBefore(signal syscall.Signal, pid int) {
+// checkLeaksBefore gives every process a leak check, if a signal is likely to end the program. That
+// comes last, and gets the signal while it is still stopped, so that it allocates nothing in between.
+func (s *Session) checkLeaksBefore(signal syscall.Signal, pid int, send func()) {
 	if !s.options.LeakCheck || !mayEnd(signal, pid) {
 		return
 	}
-	var checks sync.WaitGroup
+	check := func(process *running, whileStopped func()) {
+		_ = process.loop.Ask(context.Background(), func() { process.leaks.CheckEarly(whileStopped) }) // that context never ends
+	}
+	var others sync.WaitGroup
 	for _, process := range s.runningAs(0) {
-		if check := process.leaks; check != nil {
-			checks.Go(func() { _ = process.loop.Ask(context.Background(), check.CheckEarly) }) // that context never ends
+		if process.loop.Progress().PID != pid {
+			others.Go(func() { check(process, func() {}) })
 		}
 	}
-	checks.Wait()
+	others.Wait()
+	for _, process := range s.runningAs(pid) {
+		check(process, send)
+	}
 }
 
 // mayEnd takes a handler of a request to stop for one that might call _exit, or raise the signal again.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -35,7 +36,7 @@ type Launch struct {
 // must start no other child.
 func (s *Session) Launch(program *Program) (*Launch, error) {
 	s.scripts.TurnedOn = program.ScriptFrames
-	name, self := socketName(), os.Getpid()
+	name, self := launchSocketName(filepath.Dir(program.client)), os.Getpid()
 	listener := &nativeListener{session: s, attached: "launch"}
 	listener.admit = func(peer *unix.Ucred) bool { return procfs.IsDescendant(int(peer.Pid), self) }
 	listener.board, _ = hook.NewBoard() // where that cannot be made, no ring can, and the handshake says why
@@ -44,6 +45,7 @@ func (s *Session) Launch(program *Program) (*Launch, error) {
 	if err := listener.listen("@" + name); err != nil {
 		return nil, err
 	}
+	listener.listenAtFile(name)
 	// Without this, a program that daemonizes would look finished. Emulators lack it.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	attributes := &syscall.ProcAttr{Env: program.environment(name), Files: []uintptr{0, 1, 2}}
@@ -81,11 +83,14 @@ func (p *Program) environment(socket string) []string {
 func (l *Launch) reap(s *Session, exited chan<- syscall.WaitStatus, allExited chan<- struct{}) {
 	defer close(allExited)
 	for {
-		pid, status, err := ptrace.ReapChild()
+		var usage unix.Rusage
+		pid, status, err := ptrace.ReapChild(&usage)
 		if err != nil {
 			s.treeEnded.Store(true)
 			return
 		}
+		s.family.ReadBoards() // for what it has said of its own children
+		s.endings.Reaped(pid, status, uint64(usage.Maxrss)<<10)
 		l.mutex.Lock()
 		if pid == l.pid {
 			l.pid = 0
@@ -101,14 +106,17 @@ func (l *Launch) Signal(signal syscall.Signal) {
 	l.mutex.Lock()
 	pid := l.pid
 	l.mutex.Unlock()
+	send := sync.OnceFunc(func() {
+		l.mutex.Lock()
+		defer l.mutex.Unlock()
+		if l.pid != 0 {
+			_ = syscall.Kill(l.pid, signal) // it may have just exited
+		}
+	})
 	if pid != 0 {
-		l.listener.session.checkLeaksBefore(signal, pid)
+		l.listener.session.checkLeaksBefore(signal, pid, send)
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.pid != 0 {
-		_ = syscall.Kill(l.pid, signal) // it may have just exited
-	}
+	send()
 }
 
 // Close admits no more descendants. Those that start later run unrecorded.

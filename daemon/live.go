@@ -108,9 +108,7 @@ func (w watched) Mark(ctx context.Context, pid int, wanted string) (names []stri
 
 // mark returns the name that the mark was given, or "" if no such process is running.
 func (s *Session) mark(ctx context.Context, pid int, wanted string) (given string, err error) {
-	s.mutex.Lock()
-	name, err := s.markNames.Add(wanted)
-	s.mutex.Unlock()
+	name, err := s.marks.Reserve(wanted)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", live.ErrRefused, err)
 	}

@@ -33,6 +33,7 @@ type nativeListener struct {
 	attached string
 	admit    func(*unix.Ucred) bool
 	greeting sync.WaitGroup
+	atFile   *net.UnixListener // see listenAtFile; it may be nil
 
 	board    *hook.Board // for a launch; nil if there is none
 	injected string      // for the children of an attached process: our copy of their client
@@ -47,13 +48,13 @@ func (l *nativeListener) listen(address string) (err error) {
 	if err != nil {
 		return err
 	}
-	l.greeting.Go(l.accept)
+	l.greeting.Go(func() { l.accept(l.UnixListener) })
 	return nil
 }
 
-func (l *nativeListener) accept() {
+func (l *nativeListener) accept(from *net.UnixListener) {
 	handshakes := gate.New() // not the loops' gate, so that a new process does not wait behind the busy ones
-	acceptEach(l.UnixListener, l.session.warnf, func(conn *net.UnixConn) {
+	acceptEach(from, l.session.warnf, func(conn *net.UnixConn) {
 		l.greeting.Go(func() {
 			defer conn.Close()
 			pass := handshakes.Enter()
@@ -108,12 +109,15 @@ func (s *Session) serveNative(client *hook.Native, process access.Process, info 
 // watchFamily begins to look for the descendants that run unrecorded, unless the session does so already.
 func (s *Session) watchFamily(isAttached bool) {
 	if s.family == nil {
-		s.family = family.Watch(family.Options{IsAttached: isAttached, List: s.listUnrecorded})
+		s.family = family.Watch(family.Options{IsAttached: isAttached, List: s.listUnrecorded, Killed: s.endings.Reaped})
 	}
 }
 
 // Close stops listening, and waits for the handshakes that are under way.
 func (l *nativeListener) Close() error {
 	defer l.greeting.Wait()
+	if l.atFile != nil {
+		_ = l.atFile.Close() // which removes the file
+	}
 	return l.UnixListener.Close()
 }

@@ -89,7 +89,7 @@ func (rig *nativeRig) connect(t testing.TB) *fakeNative {
 	}
 	defer conn.Close()
 	size, control := make([]byte, 4), make([]byte, unix.CmsgSpace(4))
-	_, _ = conn.Write([]byte{4, 0, 0, 0, 62, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0})
+	_, _ = conn.Write([]byte{5, 0, 0, 0, 62, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0})
 	if _, _, _, _, err := conn.ReadMsgUnix(size, control); err != nil {
 		t.Fatal(err)
 	}

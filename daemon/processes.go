@@ -159,6 +159,7 @@ func (s *Session) run(loop *record.Loop, target record.Target, isFirst bool) err
 
 func (s *Session) retire(process *served) {
 	loop := process.running.loop
+	s.marks.Leave(process.running.marks)
 	s.mutex.Lock()
 	delete(s.running, process.running)
 	process.running = nil

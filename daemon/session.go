@@ -16,6 +16,7 @@ import (
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
+	"nativehook/daemon/internal/endings"
 	"nativehook/daemon/internal/family"
 	"nativehook/daemon/internal/gate"
 	"nativehook/daemon/internal/marks"
@@ -56,6 +57,8 @@ type Session struct {
 	options Options
 	config  *pb.NativeHookConfig
 	began   time.Time
+	marks   marks.Tree
+	endings *endings.Ledger
 	files   *output.Files
 	shared  record.Options // by its loops
 	working *gate.Gate     // a loop is inside unless it waits for its client
@@ -70,7 +73,6 @@ type Session struct {
 	mutex     sync.Mutex
 	served    []*served // in order of arrival
 	running   map[*running]bool
-	markNames marks.Names
 	attached  []access.Process
 	failure   error
 	stopping  chan struct{}
@@ -99,8 +101,9 @@ func NewSession(options Options) (*Session, error) {
 	}
 	s := &Session{options: options, config: options.Config.Hook, files: files, running: map[*running]bool{}, stopping: make(chan struct{})}
 	s.began = began
+	s.endings = endings.NewLedger(files.ListReaped)
 	s.working = gate.New()
-	s.allocators = allocators.NewFinder(options.Config.Allocators)
+	s.allocators = allocators.NewFinder(options.Config.Allocators, options.LeakCheck)
 	s.shared = record.Options{
 		Files:             files,
 		Binaries:          &frames.Binaries{Warn: s.warn},

@@ -67,7 +67,11 @@ func (t *symbolTable) record(i uint32) symbolRecord {
 
 func (r symbolRecord) isFunction() bool {
 	kind := goelf.ST_TYPE(byte(r.class))
-	return (kind == goelf.STT_FUNC || kind == goelf.STT_GNU_IFUNC) && goelf.SectionIndex(r.class>>16) != goelf.SHN_UNDEF && r.name != 0
+	return (kind == goelf.STT_FUNC || kind == goelf.STT_GNU_IFUNC) && r.isDefined()
+}
+
+func (r symbolRecord) isDefined() bool {
+	return goelf.SectionIndex(r.class>>16) != goelf.SHN_UNDEF && r.name != 0
 }
 
 // addTable adds f's table of a kind, and reports whether there is one.
@@ -97,6 +101,7 @@ func (f *File) indexSymbols() {
 			x.tables = x.tables[1:] // nothing was stripped, so it repeats the other
 		} else if !own && !x.addTable(f.debugFile(), goelf.SHT_SYMTAB) {
 			x.addTable(f.miniDebugInfo(), goelf.SHT_SYMTAB)
+			x.addGoFunctions(f)
 		}
 		x.chainFunctions(f.segments)
 	})

@@ -3,10 +3,12 @@ package hook
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"os"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/edsrzf/mmap-go"
 )
@@ -46,6 +48,7 @@ const (
 	NoticeExecFailed                        // and has not
 	NoticeSpawn                             // it has been started; pid 0 is one that cannot connect
 	NoticeUnconnected                       // it allocates, and could not connect
+	NoticeKilled                            // its parent has found that a signal ended it
 )
 
 // A Notice is what a process of the tree has said of itself or of a child. Any of them may lie.
@@ -53,6 +56,9 @@ type Notice struct {
 	Kind        NoticeKind
 	PID, Poster int // as the processes themselves know them
 	Command     [][]byte
+
+	Signal     syscall.Signal // that has killed it
+	HighestRSS uint64         // then, as wait4 gives it; 0 if it is not known
 
 	WithoutClient bool // its environment will not load the client
 	MayBeParent   bool // PID may be that of a vfork's parent
@@ -131,6 +137,11 @@ func decodeNotice(n noticeLayout) Notice {
 		WithoutClient: n.flags&withoutClient != 0,
 		MayBeParent:   n.flags&mayBeParent != 0,
 		number:        n.number,
+	}
+	if notice.Kind == NoticeKilled {
+		notice.Signal = syscall.Signal(binary.LittleEndian.Uint32(n.text[:]) & 0x7f)
+		notice.HighestRSS = uint64(binary.LittleEndian.Uint32(n.text[4:])) << 10
+		return notice
 	}
 	words, _, _ := bytes.Cut(n.text[:], []byte{0, 0})
 	if len(words) > 0 {

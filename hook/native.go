@@ -46,6 +46,7 @@ type Native struct {
 	gone         bool
 	stoppedAt    atomic.Pointer[time.Time]
 	woken        atomic.Bool
+	borrowed     borrowedMarks
 
 	// Space for decoding, so that no event allocates.
 	event              event.Event
@@ -79,7 +80,7 @@ func (n *Native) Stop() {
 	now := time.Now()
 	if n.stoppedAt.CompareAndSwap(nil, &now) {
 		n.header.running.Store(0)
-		futexWake(&n.header.running, math.MaxInt32) // it may be waiting to exit
+		n.Resume()
 	}
 	n.Wake()
 }
@@ -130,8 +131,14 @@ func (n *Native) ReleaseResizes() {
 // Drained reports that every record which was begun has been read.
 func (n *Native) Drained() bool { return n.header.head.Load() == n.tail }
 
-// HasOlderBlocks reports that the process has blocks which were never logged, as a forked child has.
-func (n *Native) HasOlderBlocks() bool { return n.header.hasOlderBlocks.Load() != 0 }
+// HasHiddenBreak reports that the program has taken memory with sbrk, which was not logged.
+func (n *Native) HasHiddenBreak() bool { return n.header.hasHiddenBreak.Load() != 0 }
+
+// Resume lets the threads go on that wait for a leak check.
+func (n *Native) Resume() {
+	n.header.resumes.Add(1)
+	futexWake(&n.header.resumes, math.MaxInt32)
+}
 
 // SavedRegisters decodes the client's struct registers, as it lies in the process, by DWARF number.
 func (n *Native) SavedRegisters(memory []byte) []uint64 {

@@ -18,7 +18,6 @@ const (
 type order struct {
 	function, bias uint64
 	shape          event.Shape
-	_              uint8
 	name           [64]byte
 
 	trampoline, patchAt, replacedBytes uint64

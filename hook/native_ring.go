@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"os"
@@ -21,7 +22,7 @@ func (n *Native) Drain(handle func(*event.Event)) error {
 	gaveWay := n.header.gaveWay.Load() != 0 // it has written its last record by then
 	head := n.header.head.Load()
 	n.hasWritten = n.hasWritten || head != 0
-	if err := n.drainTo(head, handle); err != nil {
+	if err := n.drainWithMarks(head, handle); err != nil {
 		return err
 	}
 	neverMapped := n.gone && !n.hasWritten && n.stoppedAt.Load() == nil // a client begins by sending its maps
@@ -195,6 +196,9 @@ func (n *Native) decode(ev *event.Event, kind uint8, record []uint64, timed uint
 	if ev.Kind == event.MmapFile && textBytes > 0 && ev.Text[0] == '/' {
 		ev.Text = n.nameOfDescriptor(string(ev.Text[1:]))
 	}
+	if ev.Kind == event.Mmap && ev.Size == event.WholeMapping {
+		ev.Size = n.sizeOfMappingAt(ev.Addr)
+	}
 	if ev.Kind == event.LearnedFrame {
 		if err := n.adoptRule(ev, record[rest:length]); err != nil {
 			return 0, err
@@ -239,6 +243,18 @@ func (n *Native) nameOfDescriptor(digits string) []byte {
 	return []byte(filepath.Base(path))
 }
 
+// sizeOfMappingAt looks up a System V segment for a client that waits meanwhile. Without it, there is a lost event.
+func (n *Native) sizeOfMappingAt(address uint64) uint64 {
+	mappings, _ := procfs.Mappings(n.pid)
+	for _, m := range mappings {
+		if m.Start == address {
+			return m.End - m.Start
+		}
+	}
+	n.header.lost.Add(1)
+	return 0
+}
+
 func bytesOf(words []uint64) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words))
 }
@@ -258,6 +274,10 @@ func (n *Native) collectMaps(ev *event.Event, kind uint8) bool {
 	ev.Text = nil
 	if ev.Size == uint64(len(n.maps)) {
 		ev.Text = n.maps
+	}
+	ev.Cut = kind&flagCut != 0 && ev.Text != nil
+	if ev.Cut {
+		ev.Text = ev.Text[:bytes.LastIndexByte(ev.Text, '\n')+1]
 	}
 	n.rules.nextEpoch = uint32(ev.Addr)
 	return true

@@ -11,7 +11,7 @@ import (
 // This file mirrors client/src/wire.h, which explains the layouts.
 
 const (
-	nativeVersion = 4
+	nativeVersion = 5
 
 	largestPage = 0x10000
 	ringOffset  = 0x10000
@@ -75,13 +75,13 @@ type nativeHeader struct {
 	lost             atomic.Uint64
 	waitRounds       atomic.Uint32
 	abandonedBefore  atomic.Uint32
-	hasOlderBlocks   atomic.Uint32
+	hasHiddenBreak   atomic.Uint32
 	abandonedRecords atomic.Uint32
 	gaveWay          atomic.Uint32
 	_                [128 - 28]byte
 
-	tail, waiting, asleep, running, holding atomic.Uint32
-	_                                       [128 - 20]byte
+	tail, waiting, asleep, running, holding, resumes atomic.Uint32
+	_                                                [128 - 24]byte
 
 	rules, codeMask atomic.Uint64
 
@@ -129,6 +129,8 @@ const (
 	recordRule
 	recordInnerFree
 	recordMark
+	recordLeaving
+	recordStaying
 
 	kindMask      = 0x1f
 	flagCompletes = 0x20
@@ -143,7 +145,7 @@ var nativeKinds = [kindMask + 1]event.Kind{
 	recordThreadStart: event.ThreadStart, recordThreadName: event.ThreadName, recordNameMapping: event.NameMapping,
 	recordMapsPart: event.Maps, recordMapsEnd: event.Maps, recordWantRule: event.WantRule, recordExiting: event.Exiting,
 	recordRemember: event.Remember, recordRule: event.LearnedFrame, recordInnerFree: event.InnerFree,
-	recordMark: event.Mark,
+	recordMark: event.Mark, recordLeaving: event.Leaving, recordStaying: event.Staying,
 }
 
 // stamp is the upper half of the first word of a whole record at this position.

@@ -49,14 +49,45 @@ func (c *Counters) subtract(w charge, temporaries uint64) {
 // A ledger totals one kind of memory. Kinds overlap, so they are never added up.
 type ledger struct {
 	Counters
+	// recentPeak is the most that was live since foldRecentPeak, which brings the other peaks up to date.
+	recentPeak   uint64
 	intervalPeak uint64
+	sinceMarks   []sinceMark
+}
+
+// sinceMark follows the blocks that were allocated after one mark.
+type sinceMark struct {
+	olderBytes uint64 // that are still live
+	peakBytes  uint64
 }
 
 func (l *ledger) add(w charge) {
 	l.Counters.add(w)
-	if l.LiveBytes > l.intervalPeak {
-		l.intervalPeak = l.LiveBytes
+	if l.LiveBytes > l.recentPeak {
+		l.recentPeak = l.LiveBytes
 		l.PeakBytes = max(l.PeakBytes, l.LiveBytes)
+	}
+}
+
+// foldRecentPeak has to come before any change to a mark's olderBytes.
+func (l *ledger) foldRecentPeak() {
+	l.intervalPeak = max(l.intervalPeak, l.recentPeak)
+	for i := range l.sinceMarks {
+		since := &l.sinceMarks[i]
+		since.peakBytes = max(since.peakBytes, l.recentPeak-since.olderBytes)
+	}
+	l.recentPeak = l.LiveBytes
+}
+
+// releaseOlder comes before the release of a block that was allocated after so many marks.
+func (l *ledger) releaseOlder(afterMark int, bytes uint64) {
+	if afterMark >= len(l.sinceMarks) {
+		return
+	}
+	l.foldRecentPeak()
+	l.recentPeak -= bytes
+	for i := afterMark; i < len(l.sinceMarks); i++ {
+		l.sinceMarks[i].olderBytes -= bytes
 	}
 }
 

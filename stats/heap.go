@@ -46,6 +46,7 @@ type Heap struct {
 	pending        []pendingRelease // oldest first
 	debts          debts
 	marks          marks
+	nested         map[uint64]int // see pools.go
 	histogram      [65]uint64
 	change         Change
 	unfetched      []event.Op // see fetchAhead
@@ -101,6 +102,7 @@ func NewHeap(options Options) *Heap {
 		},
 		threads: threadTable{byTID: map[uint32]*Thread{}, sums: map[string]*Thread{}},
 		traced:  pool{kind: Traced},
+		nested:  map[uint64]int{},
 		debts:   debts{blocks: map[uint64]debt{}, births: map[uint64]int64{}},
 	}
 	h.heap.resize(minSlots)
@@ -148,9 +150,9 @@ func (h *Heap) Apply(ev *event.Event, stack stacks.ID) {
 			h.free(&h.heap, ev.Addr, ev.TID)
 		}
 	case event.TracedAlloc:
-		h.allocate(&h.traced, t, ev.Addr, ev.Size, stack, ev.Text)
+		h.allocate(&h.traced, t, h.placeInPools(ev), ev.Size, stack, ev.Text)
 	case event.TracedFree:
-		h.free(&h.traced, ev.Addr, ev.TID)
+		h.freeInPools(ev)
 	case event.Mmap:
 		h.mmap(Mmap, ev, stack)
 	case event.MmapFile:
@@ -240,6 +242,9 @@ func (h *Heap) free(book *pool, addr uint64, tid uint32) {
 			temporaries = 0 // between two samples lie allocations that we never see
 		}
 	}
+	if t.ID != b.thread {
+		h.marks.releaseOfThread(&book.ledger, b.thread, w.bytes)
+	}
 	peak := book.PeakBytes
 	h.sites.touch(b.site, peak).subtract(w, temporaries)
 	book.subtract(w, temporaries)
@@ -285,11 +290,13 @@ func (h *Heap) ledger(kind Type) *ledger {
 	return &h.mapped
 }
 
+func (h *Heap) ledgers() [3]*ledger { return [...]*ledger{&h.heap.ledger, &h.mapped, &h.traced.ledger} }
+
 // Totals returns the counters of the ledger that a type belongs to, and the most
 // bytes that were live in this interval.
 func (h *Heap) Totals(kind Type) (totals Counters, intervalPeak uint64) {
 	book := h.ledger(kind)
-	return h.whole(book.Counters), book.intervalPeak
+	return h.whole(book.Counters), max(book.intervalPeak, book.recentPeak)
 }
 
 // Histogram returns the number of heap allocations by the bit length of their
@@ -310,7 +317,8 @@ func (h *Heap) EndInterval() {
 	for _, t := range h.threads.withOwnRows() {
 		t.changed = false
 	}
-	for _, book := range []*ledger{&h.heap.ledger, &h.mapped, &h.traced.ledger} {
+	for _, book := range h.ledgers() {
+		book.foldRecentPeak()
 		book.intervalPeak = book.LiveBytes
 	}
 	h.lapseDebts()
@@ -326,6 +334,13 @@ func (h *Heap) Live() iter.Seq[Block] {
 				}
 			}
 		}
+		h.LiveMappings()(yield)
+	}
+}
+
+// LiveMappings yields the pieces of mappings alone, in ascending order.
+func (h *Heap) LiveMappings() iter.Seq[Block] {
+	return func(yield func(Block) bool) {
 		for p := range h.mappings.within(0, math.MaxUint64) {
 			if !yield(p.block()) {
 				return

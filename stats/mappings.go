@@ -141,6 +141,7 @@ func (h *Heap) shrink(m *mapping, bytes uint64) {
 	if m.left == 0 {
 		w.count, raw.count = before.count, 1
 	}
+	h.mapped.releaseOlder(h.marks.before(m), w.bytes)
 	h.sites.touch(m.site, h.mapped.PeakBytes).subtract(w, 0)
 	h.mapped.subtract(w, 0)
 	if h.sampled {

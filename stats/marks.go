@@ -25,6 +25,11 @@ type Survivor struct {
 	Allocations, Bytes uint64
 }
 
+// Compare orders survivors by site, and then by mark.
+func (s Survivor) Compare(other Survivor) int {
+	return cmp.Or(cmp.Compare(s.Site, other.Site), cmp.Compare(s.AfterMark, other.AfterMark))
+}
+
 // Marks returns how many marks there have been.
 func (h *Heap) Marks() uint32 { return uint32(len(h.marks.mappingsMade)) }
 
@@ -53,6 +58,31 @@ func (h *Heap) Mark() {
 		}
 	}
 	h.marks.mappingsMade = append(h.marks.mappingsMade, h.mappings.made)
+	for _, book := range h.ledgers() {
+		book.foldRecentPeak()
+		book.sinceMarks = append(book.sinceMarks, sinceMark{olderBytes: book.LiveBytes})
+	}
+}
+
+// releaseOfThread comes before the release of a block whose thread id may be an alias.
+func (m *marks) releaseOfThread(book *ledger, id uint32, bytes uint64) {
+	if afterMark, isAlias := m.afterMark[id]; isAlias {
+		book.releaseOlder(int(afterMark), bytes)
+	}
+}
+
+// before returns how many marks came before a mapping.
+func (m *marks) before(mapped *mapping) int {
+	return sort.Search(len(m.mappingsMade), func(i int) bool { return m.mappingsMade[i] >= mapped.serial })
+}
+
+// PeaksSinceMarks returns, for each mark, the most bytes of a type's ledger that were live at once of all that was allocated after it.
+func (h *Heap) PeaksSinceMarks(kind Type) (peaks []uint64) {
+	book := h.ledger(kind)
+	for _, since := range book.sinceMarks {
+		peaks = append(peaks, max(since.peakBytes, book.recentPeak-since.olderBytes))
+	}
+	return peaks
 }
 
 func (h *Heap) newAlias(t *Thread) uint32 {
@@ -99,9 +129,9 @@ func (h *Heap) Survivors() []Survivor {
 			}
 		}
 	}
-	counted, made := map[*mapping]bool{}, h.marks.mappingsMade
+	counted := map[*mapping]bool{}
 	for p := range h.mappings.within(0, math.MaxUint64) {
-		mark := sort.Search(len(made), func(i int) bool { return made[i] >= p.of.serial })
+		mark := h.marks.before(p.of)
 		if mark > 0 && !counted[p.of] {
 			counted[p.of] = true
 			add(p.of.site, uint32(mark), h.chargeLeft(p.of))
@@ -115,8 +145,6 @@ func (h *Heap) Survivors() []Survivor {
 	for i := range survivors {
 		survivors[i].Allocations = h.wholeCount(survivors[i].Allocations)
 	}
-	slices.SortFunc(survivors, func(a, b Survivor) int {
-		return cmp.Or(cmp.Compare(a.Site, b.Site), cmp.Compare(a.AfterMark, b.AfterMark))
-	})
+	slices.SortFunc(survivors, Survivor.Compare)
 	return survivors
 }

@@ -34,8 +34,22 @@ func (h *Heap) beginRelease(t *Thread, ev *event.Event) {
 		h.removePending(oldest)
 	}
 	r := release{addr: ev.Addr, size: ev.Size, before: h.mappings.made + 1}
+	if r.size == event.WholeMapping {
+		r = h.wholeMappingAt(r)
+	}
 	h.pending = append(h.pending, pendingRelease{r, t})
 	t.pendingReleases++
+}
+
+// wholeMappingAt widens a release to the mapping that begins at its address. Without one, it releases nothing.
+func (h *Heap) wholeMappingAt(r release) release {
+	for p := range h.mappings.within(r.addr, r.addr+1) {
+		if p.of.addr == r.addr {
+			r.size = p.of.size
+			return r
+		}
+	}
+	return release{}
 }
 
 // takeRelease ends the thread's innermost call, and returns what it was to release.

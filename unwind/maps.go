@@ -24,6 +24,9 @@ func (m Mapping) HasFile() bool {
 	if strings.HasPrefix(m.Path, "/dev/nativehook/") { // and as root preloads it on a read-only system
 		return true
 	}
+	if strings.HasPrefix(m.Path, "/dev/shm/") { // a file system like any other
+		return true
+	}
 	for _, prefix := range []string{"//anon", "/memfd:", "/dev/", "/anon_hugepage", "/SYSV"} {
 		if strings.HasPrefix(m.Path, prefix) {
 			return false

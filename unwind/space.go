@@ -1,6 +1,7 @@
 package unwind
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"sort"
@@ -103,10 +104,12 @@ func (s *Space) regionAt(address uint64) *region {
 }
 
 // Mappings returns the mappings in order of address.
-func (s *Space) Mappings() []Mapping {
-	mappings := make([]Mapping, len(s.regions))
-	for i, r := range s.regions {
-		mappings[i] = r.Mapping
+func (s *Space) Mappings() []Mapping { return s.MappingsBelow(math.MaxUint64) }
+
+// MappingsBelow returns those that begin below an address.
+func (s *Space) MappingsBelow(end uint64) (mappings []Mapping) {
+	for i := 0; i < len(s.regions) && s.regions[i].Start < end; i++ {
+		mappings = append(mappings, s.regions[i].Mapping)
 	}
 	return mappings
 }

@@ -9,6 +9,7 @@ import (
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/frames"
+	"nativehook/stats"
 )
 
 // Every id is defined once, just before its first use, and is unique in the file.
@@ -54,6 +55,7 @@ type processIDs struct {
 	skipsRemainders bool
 
 	censusWrittenAt uint64
+	survivors       []stats.Survivor   // as the file has them
 	coverage        *coverage.Coverage // as the file has it; nil before the first interval
 
 	rows      []rowState // by site

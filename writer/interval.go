@@ -22,6 +22,7 @@ func (t *Trace) Interval(p *Process, s Status) error {
 		t.writeStatistics(p, s)
 	}
 	t.interval = t.newInterval(p, s)
+	w.survivors = addMark(t.interval, p, s)
 	if n := len(t.interval.Censuses); n > 0 {
 		w.censusWrittenAt = t.interval.Censuses[n-1].ElapsedNs
 	}
@@ -51,7 +52,6 @@ func (t *Trace) newInterval(p *Process, s Status) *pb.Interval {
 	interval.Title = []byte(s.Title)
 	interval.HighestRssBytes = s.HighestRSS
 	interval.Censuses = p.written.censusesToWrite(s.Censuses)
-	addMark(interval, p, s)
 	for thread, c := range p.Heap.Threads(!p.written.restates) {
 		interval.Threads = append(interval.Threads, &pb.ThreadRow{
 			Id: thread.ID + 1, Tid: int32(thread.ShownTID), Name: []byte(thread.Name), Allocations: c.Allocations, AllocatedBytes: c.AllocatedBytes,

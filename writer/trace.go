@@ -89,6 +89,9 @@ func (t *Trace) Unrecorded(process *pb.Unrecorded) {
 	t.pending().Unrecorded = append(t.pending().Unrecorded, process)
 }
 
+// Reaped adds what a parent has learned of a process's end.
+func (t *Trace) Reaped(process *pb.Reaped) { t.pending().Reaped = append(t.pending().Reaped, process) }
+
 // Close implements Output.
 func (t *Trace) Close() error {
 	t.pending().Finished = true

@@ -40,22 +40,23 @@ type Process struct {
 
 // Status is what an interval holds besides the heap's counters. Its messages name sites by the heap's ids.
 type Status struct {
-	Time         int64 // on the clock of the events
-	Elapsed      int64
-	Title        string // if the process has rewritten its arguments
-	RSS          uint64
-	HighestRSS   uint64
-	Censuses     []*pb.Census // oldest first; each is written once in a file
-	Health       *pb.Health
-	Reachability *pb.Reachability
-	Coverage     coverage.Coverage
-	Ending       *pb.Ending
-	Notes        []string // since the last interval
-	Last         bool
-	Allocator    string   // such as "jemalloc (linked in)"
-	Renamed      []uint32 // the frames that have got their names since the last interval
-	Mark         string   // the name of the heap's latest mark, if it was set just now
-	Survivors    bool     // say which marks the live blocks came after
+	Time           int64 // on the clock of the events
+	Elapsed        int64
+	Title          string // if the process has rewritten its arguments
+	RSS            uint64
+	HighestRSS     uint64
+	Censuses       []*pb.Census // oldest first; each is written once in a file
+	Health         *pb.Health
+	Reachability   *pb.Reachability
+	Coverage       coverage.Coverage
+	Ending         *pb.Ending
+	Notes          []string // since the last interval
+	Last           bool
+	Allocator      string   // such as "jemalloc (linked in)"
+	Renamed        []uint32 // the frames that have got their names since the last interval
+	Mark           string   // the name of the heap's latest mark, if it was set just now
+	MarkIsBorrowed bool     // from another process
+	Survivors      bool     // say which marks the live blocks came after
 }
 
 // mappingLabel is the text by which the stock formats tell kinds of mapping apart.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -135,4 +136,21 @@ func holdOpen(dir string) (string, bool) {
 		return "", false
 	}
 	return procfs.Path(os.Getpid(), fmt.Sprintf("fd/%d", fd)), true
+}
+
+// seal ends a library with the digest of its bytes, which the loader never reads.
+func seal(path string) error {
+	image, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	digest := sha256.Sum256(image)
+	return os.WriteFile(path, append(image, digest[:]...), 0o755)
+}
+
+// isWhole reports whether a sealed library is there and undamaged. A program would crash on loading any other.
+func isWhole(path string) bool {
+	sealed, _ := os.ReadFile(path)
+	length := len(sealed) - sha256.Size
+	return length > 0 && sha256.Sum256(sealed[:length]) == [sha256.Size]byte(sealed[length:])
 }

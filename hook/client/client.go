@@ -84,13 +84,16 @@ func (u Unit) Library(arch string) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, fmt.Sprintf("%s-%s-%x.so", map[Unit]string{Hook: "libnativehook", Demo: "demo"}[u], arch, key.Sum(nil)[:8]))
-	if _, err := os.Stat(path); err == nil {
+	if isWhole(path) {
 		return path, nil
 	}
 	// Two recordings may get here at once, and neither must load half a file.
 	unfinished := fmt.Sprintf("%s.%d", path, os.Getpid())
 	defer os.Remove(unfinished)
 	if err := build(unfinished); err != nil {
+		return "", err
+	}
+	if err := seal(unfinished); err != nil {
 		return "", err
 	}
 	return path, errors.Join(os.Chmod(unfinished, 0o755), os.Rename(unfinished, path))

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -33,9 +34,11 @@ type entry struct {
 // An Allocator is what one file has.
 type Allocator struct {
 	Name     string // "" if it has none
-	LinkedIn bool   // the file is the executable
+	LinkedIn bool   // the file is the executable, or a library that keeps the allocator to itself
 	IsLibc   bool
 	entries  []entry
+	unknown  []string       // exported functions that may be entry points, and that the table lacks
+	code     *regexp.Regexp // see family
 }
 
 func (a Allocator) String() string {
@@ -45,19 +48,18 @@ func (a Allocator) String() string {
 	return a.Name
 }
 
-// familyShapes has those of each family, without a prefix, and companionShapes the rest.
+// familyShapes has those of each of the families, without a prefix, and companionShapes the rest.
 var (
-	familyShapes = sync.OnceValue(func() map[string]map[string]event.Shape {
-		byFamily := map[string]map[string]event.Shape{}
+	familyShapes = sync.OnceValue(func() (all []map[string]event.Shape) {
 		for _, f := range families {
-			byFamily[f.name] = shapesOf(standard, f.own)
+			all = append(all, shapesOf(standard, f.own))
 		}
-		return byFamily
+		return all
 	})
 	companionShapes = sync.OnceValue(func() map[string]event.Shape { return shapesOf(companions) })
 )
 
-var stems = bytes.Fields([]byte("alloc free align new delete dup expand"))
+var stems = bytes.Fields([]byte("alloc free align new delete dup expand heap_destroy heap_visit realpath"))
 
 // mayBeEntry rules out nearly every name quickly.
 func mayBeEntry(name []byte) bool {
@@ -81,19 +83,55 @@ func isProgram(file *elf.File) bool {
 	return len(file.Segment(goelf.PT_INTERP).Bytes) > 0 && !libraries.IsLibc(file.Name())
 }
 
-// Find returns the allocator in a file: by any of its symbols in an executable, and by the exported ones in a library.
+// Find returns the allocator in a file: by any of its symbols in an executable, and by the
+// exported ones in a library. A library that has its symbols may also keep a known allocator to itself.
 func Find(file *elf.File) Allocator {
 	switch name := file.Name(); {
 	case libraries.IsMusl(name):
 		return Allocator{Name: "musl", IsLibc: true}
 	case libraries.IsLoader(name), isClient(file):
 		return Allocator{}
+	case isProgram(file):
+		return findInProgram(file)
 	}
-	a := Allocator{LinkedIn: isProgram(file), IsLibc: libraries.IsLibc(file.Name())}
-	search := file.Exported
-	if a.LinkedIn {
-		search = file.Named
+	exported := definedBy(file.Exported)
+	a := findAmong(exported)
+	a.IsLibc = libraries.IsLibc(file.Name())
+	switch {
+	case len(a.entries) > 0:
+		a.listUnknown(exported)
+		a.nameIfUnknown(file)
+		return a
+	case hasSymbolTable(file):
+		return findHidden(file)
 	}
+	return Allocator{}
+}
+
+func findInProgram(file *elf.File) Allocator {
+	a := findAmong(definedBy(file.Named))
+	if len(a.entries) == 0 {
+		name := strippedIn(file)
+		return Allocator{Name: name, LinkedIn: name != ""}
+	}
+	a.LinkedIn = true
+	a.listUnknown(definedBy(file.Exported))
+	a.nameIfUnknown(file)
+	return a
+}
+
+// findHidden passes over a library's own functions that are merely called malloc and free.
+func findHidden(file *elf.File) Allocator {
+	a := findAmong(definedBy(file.Named))
+	if a.Name == "" || a.Name == mimalloc.name && hasSpareAllocator(file) {
+		return Allocator{}
+	}
+	a.LinkedIn = true
+	return a
+}
+
+// definedBy returns the functions of a table of symbols that may be entry points, by name.
+func definedBy(search func(wanted func(name []byte) bool) []elf.Symbol) map[string][]elf.Symbol {
 	defined := map[string][]elf.Symbol{}
 	for _, symbol := range search(mayBeEntry) {
 		if !isClone(symbol.Name) && !isColdPart(symbol.Name) {
@@ -101,28 +139,51 @@ func Find(file *elf.File) Allocator {
 			defined[symbol.Name] = append(defined[symbol.Name], symbol)
 		}
 	}
+	return defined
+}
 
-	for _, f := range families {
+func findAmong(defined map[string][]elf.Symbol) (a Allocator) {
+	if len(defined) == 0 {
+		return a
+	}
+	for i, f := range families {
 		for _, prefix := range f.prefixesIn(defined) {
-			entries := entriesIn(defined, prefix, familyShapes()[f.name])
-			if allocatesAndReleases(entries) {
-				a.Name = cmp.Or(a.Name, f.name)
-				a.entries = append(a.entries, entries...)
+			entries := entriesIn(defined, prefix, familyShapes()[i])
+			isToken := tokenPrefix.MatchString(prefix) // whose blocks the plain functions release
+			if isToken {
+				entries = append(entries, entriesIn(defined, prefix, companionShapes())...)
+			}
+			if !isToken && !allocatesAndReleases(entries) {
+				continue
+			}
+			if a.Name == "" {
+				a.Name, a.code = f.name, f.code
+			}
+			a.entries = append(a.entries, entries...)
+		}
+	}
+	if len(a.entries) > 0 {
+		a.entries = append(a.entries, entriesIn(defined, "", companionShapes())...)
+	}
+	return a
+}
+
+// listUnknown finds the exported functions that sound like the allocator's entry points, and that will not be hooked.
+func (a *Allocator) listUnknown(exported map[string][]elf.Symbol) {
+	isHooked := func(symbol elf.Symbol) bool {
+		return slices.ContainsFunc(a.entries, func(e entry) bool { return e.Name == symbol.Name || a.LinkedIn && e.Address == symbol.Address })
+	}
+	for _, f := range families {
+		if f.name != a.Name || f.others == nil {
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(exported)) {
+			rest, isOurs := strings.CutPrefix(name, f.prefixes[0])
+			if isOurs && !f.others.MatchString(rest) && !isHooked(exported[name][0]) {
+				a.unknown = append(a.unknown, name)
 			}
 		}
 	}
-	if len(a.entries) == 0 && a.LinkedIn {
-		name := strippedIn(file)
-		return Allocator{Name: name, LinkedIn: name != ""}
-	}
-	if len(a.entries) == 0 {
-		return Allocator{}
-	}
-	a.entries = append(a.entries, entriesIn(defined, "", companionShapes())...)
-	if a.Name == "" {
-		a.nameUnknown(file)
-	}
-	return a
 }
 
 var errNoSymbols = errors.New("no symbol names its functions; run an unstripped build, or install its debug file")
@@ -130,8 +191,10 @@ var errNoSymbols = errors.New("no symbol names its functions; run an unstripped 
 // hasNoSymbols reports an allocator that is known only by its marker.
 func (a Allocator) hasNoSymbols() bool { return a.LinkedIn && len(a.entries) == 0 }
 
-func (a *Allocator) nameUnknown(file *elf.File) {
+func (a *Allocator) nameIfUnknown(file *elf.File) {
 	switch {
+	case a.Name != "":
+		return
 	case a.IsLibc:
 		a.Name = "glibc"
 	case a.LinkedIn:
@@ -146,19 +209,30 @@ func (a *Allocator) nameUnknown(file *elf.File) {
 
 func (f family) prefixesIn(defined map[string][]elf.Symbol) []string {
 	prefixes := slices.Clone(f.prefixes)
-	if f.name != jemalloc.name {
-		return prefixes
-	}
+	_, isGoogles := defined[googleMarker]
 	for name := range defined {
-		for _, marker := range []string{"mallocx", "sdallocx"} {
-			prefix, isMarked := strings.CutSuffix(name, marker)
-			if isMarked && (prefix == "" || strings.HasSuffix(prefix, "_")) {
-				prefixes = append(prefixes, prefix)
-			}
+		switch {
+		case f.name == jemalloc.name:
+			prefixes = append(prefixes, jemallocPrefix(name)...)
+		case f.name == googleTCMalloc.name && f.prefixes == nil && isGoogles:
+			prefixes = append(prefixes, tokenPrefix.FindString(name))
 		}
 	}
 	slices.Sort(prefixes)
 	return slices.Compact(prefixes)
+}
+
+// jemallocPrefix returns what comes before a name that only jemalloc has. Others have a bare sdallocx too.
+func jemallocPrefix(name string) []string {
+	if name == "mallocx" {
+		return []string{""}
+	}
+	for _, marker := range []string{"mallocx", "sdallocx"} {
+		if prefix, isMarked := strings.CutSuffix(name, marker); isMarked && strings.HasSuffix(prefix, "_") {
+			return []string{prefix}
+		}
+	}
+	return nil
 }
 
 func entriesIn(defined map[string][]elf.Symbol, prefix string, shapes map[string]event.Shape) (entries []entry) {
@@ -172,14 +246,15 @@ func entriesIn(defined map[string][]elf.Symbol, prefix string, shapes map[string
 
 // allocatesAndReleases keeps a chance name from being taken for an allocator.
 func allocatesAndReleases(entries []entry) bool {
-	has := func(role event.Role) bool {
-		return slices.ContainsFunc(entries, func(e entry) bool { return e.shape.Role == role })
-	}
-	return has(event.Allocate) && has(event.Release)
+	return has(entries, event.Allocate) && has(entries, event.Release)
 }
 
-// findPoolFunction returns each definition of a function in a file.
-func findPoolFunction(file *elf.File, function PoolFunction) (entries []entry, err error) {
+func has(entries []entry, role event.Role) bool {
+	return slices.ContainsFunc(entries, func(e entry) bool { return e.shape.Role == role })
+}
+
+// findPoolFunction returns each definition of a function in a file, under the name of its pool's tag.
+func findPoolFunction(file *elf.File, function PoolFunction, tag string) (entries []entry, err error) {
 	lastPart := []byte(function.Name[strings.LastIndexByte(function.Name, ':')+1:])
 	overloads := map[string]bool{}
 	for _, symbol := range file.Named(func(name []byte) bool { return bytes.Contains(name, lastPart) }) {
@@ -191,7 +266,7 @@ func findPoolFunction(file *elf.File, function PoolFunction) (entries []entry, e
 			return nil, fmt.Errorf("the compiler has made a copy of %s with other arguments, %s", function.Name, symbol.Name)
 		}
 		overloads[plain] = true
-		symbol.Name = function.Name
+		symbol.Name = tag
 		entries = append(entries, entry{symbol, function.Shape})
 	}
 	if len(overloads) > 1 {

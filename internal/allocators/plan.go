@@ -11,6 +11,7 @@ import (
 	"nativehook/elf"
 	"nativehook/internal/allocators/prologue"
 	"nativehook/internal/event"
+	"nativehook/internal/frames"
 	"nativehook/internal/linux/libraries"
 	"nativehook/internal/mapped"
 	"nativehook/unwind"
@@ -18,14 +19,16 @@ import (
 
 // A Finder searches each file once, for all the processes of a session. Any goroutine may use it.
 type Finder struct {
-	pools    []Pool
-	searches sync.Map // *elf.File → func() findings
-	found    sync.Map // the names of the pools' functions that some file has
+	pools       []Pool
+	hooksGoExit bool
+	searches    sync.Map // *elf.File → func() findings
+	found       sync.Map // the names of the pools' functions that some file has
 }
 
 // NewFinder returns a Finder that looks for these pools too. They have passed ParsePool.
-func NewFinder(pools []string) *Finder {
-	f := new(Finder)
+// For a leak check, it also looks for the function by which a Go program ends.
+func NewFinder(pools []string, hooksGoExit bool) *Finder {
+	f := &Finder{hooksGoExit: hooksGoExit}
 	for _, text := range pools {
 		if pool, err := ParsePool(text); err == nil {
 			f.pools = append(f.pools, pool)
@@ -50,6 +53,7 @@ type findings struct {
 	Allocator
 	pools     []entry
 	poolError error
+	goExit    []entry
 }
 
 func (f *Finder) in(file *elf.File) findings {
@@ -62,9 +66,12 @@ func (f *Finder) search(file *elf.File) findings {
 	if libraries.IsLibc(file.Name()) || libraries.IsLoader(file.Name()) || isClient(file) {
 		return found
 	}
+	if f.hooksGoExit && isProgram(file) {
+		found.goExit = findGoExit(file)
+	}
 	for _, pool := range f.pools {
 		for _, function := range []PoolFunction{pool.Allocate, pool.Release} {
-			entries, err := findPoolFunction(file, function)
+			entries, err := findPoolFunction(file, function, pool.Allocate.Name)
 			if len(entries) > 0 || err != nil {
 				f.found.Store(function.Name, true)
 			}
@@ -78,7 +85,8 @@ func (f *Finder) search(file *elf.File) findings {
 // A Planner follows the modules of one process.
 type Planner struct {
 	finder  *Finder
-	planned map[loadedAt]bool
+	planned map[loadedAt]uint64 // with the start of the mapping by which each was found
+	holders map[loadedAt]holder
 	found   []Allocator
 	inPools map[string]bool // the names of the pool functions that were found
 }
@@ -92,56 +100,95 @@ type module struct {
 type loadedAt struct{ inode, bias uint64 }
 
 // NewPlanner returns a Planner that has seen no module.
-func (f *Finder) NewPlanner() *Planner { return &Planner{finder: f, inPools: map[string]bool{}} }
+func (f *Finder) NewPlanner() *Planner {
+	return &Planner{finder: f, planned: map[loadedAt]uint64{}, holders: map[loadedAt]holder{}, inPools: map[string]bool{}}
+}
 
 // Plan returns the detours for the modules that are new in a space, and an error for each that has
 // functions which cannot be hooked. allMappings is called only if some code has to be patched.
-func (p *Planner) Plan(space *unwind.Space, allMappings func() []unwind.Mapping) (detours []event.Detour, failures []error) {
-	current := map[loadedAt]bool{}
-	var taken []unwind.Mapping
-	for _, mapping := range space.Mappings() {
-		file := space.FileAt(mapping.Start)
-		if file == nil {
+func (p *Planner) Plan(space *unwind.Space, change frames.MapsChange, allMappings func() []unwind.Mapping) (detours []event.Detour, failures []error) {
+	if len(change.Gone) > 0 {
+		p.forgetUnloaded(space)
+	}
+	room := trampolineRoom{read: allMappings}
+	for _, mapping := range change.Added {
+		m, at := moduleAt(space, mapping.Start)
+		if _, isPlanned := p.planned[at]; isPlanned || m.file == nil {
 			continue
 		}
-		m := module{file, biasOf(file, mapping)}
-		at := loadedAt{mapping.Inode, m.bias}
-		isNew := !p.planned[at] && !current[at]
-		current[at] = true
-		if !isNew {
-			continue
-		}
-
+		p.planned[at] = mapping.Start
 		found := p.finder.in(m.file)
-		p.remember(found)
-		toPatch := found.pools
-		if found.LinkedIn {
-			toPatch = slices.Concat(toPatch, found.entries)
-		} else {
-			detours = append(detours, m.bySymbols(found.entries)...)
+		p.remember(found, m, at)
+		planned, err := m.plan(found, func() uint64 { return room.near(mapping.Start) })
+		detours = append(detours, planned...)
+		failures = append(failures, err...)
+	}
+	return detours, failures
+}
+
+// moduleAt returns a module without a file if there is none.
+func moduleAt(space *unwind.Space, address uint64) (module, loadedAt) {
+	file := space.FileAt(address)
+	if file == nil {
+		return module{}, loadedAt{}
+	}
+	at, _ := space.Locate(address)
+	bias := biasOf(file, at.Mapping)
+	return module{file, bias}, loadedAt{at.Inode, bias}
+}
+
+func (p *Planner) forgetUnloaded(space *unwind.Space) {
+	for at, start := range p.planned {
+		if _, now := moduleAt(space, start); now != at {
+			delete(p.planned, at)
+			delete(p.holders, at)
 		}
-		if found.hasNoSymbols() {
-			failures = append(failures, found.cannotPatch(file, errNoSymbols))
-		}
-		if found.poolError != nil {
-			failures = append(failures, found.poolError)
-			continue
-		}
-		if len(toPatch) == 0 {
-			continue
-		}
-		if taken == nil {
-			taken = allMappings()
-		}
-		area := placeTrampolines(&taken, mapping.Start)
-		patches, err := m.byPatches(toPatch, area)
-		if err != nil {
-			failures = append(failures, found.cannotPatch(file, err))
-		}
+	}
+}
+
+// plan takes the function that finds an area for trampolines.
+func (m module) plan(found findings, newArea func() uint64) (detours []event.Detour, failures []error) {
+	toPatch := found.pools
+	if found.LinkedIn {
+		toPatch = slices.Concat(toPatch, found.entries)
+	} else {
+		detours = m.bySymbols(found.entries)
+	}
+	if len(found.goExit) > 0 {
+		patches, _ := m.byPatches(found.goExit, newArea()) // without them, its leak check does not run
 		detours = append(detours, patches...)
 	}
-	p.planned = current
-	return detours, failures
+	if found.hasNoSymbols() {
+		failures = append(failures, found.cannotPatch(m.file, errNoSymbols))
+	}
+	if len(found.unknown) > 0 {
+		failures = append(failures, fmt.Errorf("%s in %s has entry points that we do not know: %.200s",
+			found.Name, path.Base(m.file.Name()), strings.Join(found.unknown, ", ")))
+	}
+	if found.poolError != nil {
+		return detours, append(failures, found.poolError)
+	}
+	if len(toPatch) == 0 {
+		return detours, failures
+	}
+	patches, err := m.byPatches(toPatch, newArea())
+	if err != nil {
+		failures = append(failures, found.cannotPatch(m.file, err))
+	}
+	return append(detours, patches...), failures
+}
+
+// trampolineRoom reads the mappings once, when they are first needed.
+type trampolineRoom struct {
+	read  func() []unwind.Mapping
+	taken []unwind.Mapping
+}
+
+func (r *trampolineRoom) near(code uint64) uint64 {
+	if r.taken == nil {
+		r.taken = r.read()
+	}
+	return placeTrampolines(&r.taken, code)
 }
 
 func (f findings) cannotPatch(file *elf.File, cause error) error {
@@ -157,7 +204,10 @@ func biasOf(file *elf.File, code unwind.Mapping) uint64 {
 	return code.Start - code.Offset + offset - address
 }
 
-func (p *Planner) remember(found findings) {
+func (p *Planner) remember(found findings, m module, at loadedAt) {
+	if found.Name != "" && !found.IsLibc {
+		p.holders[at] = holder{m, found.Allocator}
+	}
 	isKnown := slices.ContainsFunc(p.found, func(a Allocator) bool { return a.String() == found.String() })
 	if found.Name != "" && !isKnown {
 		p.found = append(p.found, found.Allocator)
@@ -220,6 +270,10 @@ func (m module) byPatches(entries []entry, area uint64) (detours []event.Detour,
 			continue
 		}
 		patched[e.Address] = true
+		if e.shape.Role == event.VisitHeap { // which the client only calls
+			detours = append(detours, m.bySymbols([]entry{e})...)
+			continue
+		}
 		trampoline := area + uint64(len(detours))*prologue.TrampolineBytes
 		patch, err := prologue.Patch(m.file.Machine(), m.function(e.Symbol), trampoline)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"nativehook/elf"
+	"nativehook/internal/frames"
 	"nativehook/internal/testing/testkit"
 	"nativehook/unwind"
 )
@@ -23,9 +24,9 @@ func TestCodeInSeveralMappingsIsPlannedOnce(t *testing.T) {
 	for offset := uint64(page); offset < 3*page; offset += page {
 		space.Map(unwind.Mapping{Start: loaded + offset, End: loaded + offset + page, Offset: offset, Inode: 7, Path: program, Executable: true})
 	}
-	planner := NewFinder([]string{"take:drop"}).NewPlanner()
+	planner := NewFinder([]string{"take:drop"}, false).NewPlanner()
 	for _, want := range []int{2, 0} {
-		detours, failures := planner.Plan(space, space.Mappings)
+		detours, failures := planner.Plan(space, frames.MapsChange{Added: space.Mappings()}, space.Mappings)
 		if len(detours) != want || len(failures) != 0 {
 			t.Errorf("%d detours, want %d; failures: %v", len(detours), want, failures)
 		}

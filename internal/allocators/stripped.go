@@ -8,7 +8,7 @@ import (
 	"nativehook/internal/mapped"
 )
 
-// This file recognises an allocator in a stripped executable, so that its unseen blocks are not taken for none.
+// This file recognises an allocator in a stripped file, so that its unseen blocks are not taken for none.
 
 // markers are texts that each allocator keeps among its constants.
 var markers = []struct{ allocator, text string }{
@@ -17,20 +17,36 @@ var markers = []struct{ allocator, text string }{
 	{"mimalloc", "mimalloc: warning: "},
 }
 
-// strippedIn returns the allocator whose marker an executable without a symbol table has, or "".
-func strippedIn(file *elf.File) (name string) {
-	hasSpareAllocator := runtimes.Of(file.Name()).Name == "Python" // from 3.13 it has mimalloc, which it uses only when asked
-	if len(file.Section(".symtab").Bytes) > 0 || hasSpareAllocator {
+func hasSymbolTable(file *elf.File) bool { return len(file.Section(".symtab").Bytes) > 0 }
+
+// hasSpareAllocator reports a file that holds CPython. From 3.13 that has mimalloc, which it uses only when asked.
+func hasSpareAllocator(file *elf.File) bool {
+	return runtimes.Of(file.Name()).Name == "Python" || hasConstant(file, "PYTHONMALLOC")
+}
+
+func hasConstant(file *elf.File, text string) (found bool) {
+	defer file.Release()
+	_ = mapped.Guard(func() { found = bytes.Contains(file.Section(".rodata").Bytes, []byte(text)) }) // a file that was truncated has none
+	return found
+}
+
+// strippedIn returns the allocator whose marker a file without a symbol table has, or "".
+func strippedIn(file *elf.File) string {
+	if hasSymbolTable(file) {
 		return ""
 	}
-	defer file.Release()
-	_ = mapped.Guard(func() { // a file that was truncated has no marker
-		constants := file.Section(".rodata").Bytes
-		for _, marker := range markers {
-			if name == "" && bytes.Contains(constants, []byte(marker.text)) {
-				name = marker.allocator
-			}
+	for _, marker := range markers {
+		if hasConstant(file, marker.text) && (marker.allocator != mimalloc.name || !hasSpareAllocator(file)) {
+			return marker.allocator
 		}
-	})
-	return name
+	}
+	return ""
+}
+
+// HiddenIn returns the allocator that a stripped library keeps to itself, or "". It reads all of the file's constants.
+func HiddenIn(file *elf.File) string {
+	if isProgram(file) || Find(file).Name != "" {
+		return ""
+	}
+	return strippedIn(file)
 }

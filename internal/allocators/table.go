@@ -2,6 +2,7 @@ package allocators
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"nativehook/internal/event"
@@ -16,6 +17,11 @@ type family struct {
 	name     string
 	prefixes []string
 	own      signatures
+	// code matches the symbols of its functions and variables, where it is linked into another file.
+	code *regexp.Regexp
+	// others matches, without the prefix, its exported functions that sound like entry points and are none. If it
+	// is set, any further one that the table lacks makes the coverage incomplete.
+	others *regexp.Regexp
 }
 
 var standard = signatures{
@@ -29,46 +35,30 @@ var standard = signatures{
 }
 
 // jemalloc can be built with any prefix, which is then found from its mallocx or sdallocx.
-var jemalloc = family{"jemalloc", []string{"je_", "_rjem_"}, signatures{
+var jemalloc = family{name: "jemalloc", prefixes: []string{"je_", "_rjem_"}, code: regexp.MustCompile(`^(_rjem_)?je_`), own: signatures{
 	event.Allocate:      `mallocx(size)`,
 	event.Resize:        `rallocx(ptr, size)`,
 	event.ResizeInPlace: `xallocx(ptr, size, extra)`,
 	event.Release:       `dallocx(ptr); sdallocx(ptr)`,
 }}
 
+// Google's tcmalloc is known by its internal names. A compiler may call it under any prefix of the form __alloc_token_N_.
+var googleTCMalloc = family{name: "tcmalloc", code: tcmallocCode}
+
+const googleMarker = "TCMallocInternalMalloc"
+
+var (
+	tcmallocCode = regexp.MustCompile(`(?i)tcmalloc|^tc_|SysAllocator`)
+	tokenPrefix  = regexp.MustCompile(`^__alloc_token_\d+_`)
+)
+
+var tcmallocOthers = regexp.MustCompile(`^(malloc_size|malloc_stats|nallocx|(query|set)_new_mode)$`)
+
 var families = []family{
 	jemalloc,
-	{"mimalloc", []string{"mi_"}, signatures{
-		event.Allocate: `malloc_small(size); zalloc(size); zalloc_small(size); mallocn(count, size);
-			malloc_aligned(size, alignment); malloc_aligned_at(size, alignment);
-			zalloc_aligned(size, alignment); zalloc_aligned_at(size, alignment);
-			calloc_aligned(count, size, alignment); calloc_aligned_at(count, size, alignment);
-			new(size); new_nothrow(size); new_n(count, size); new_aligned(size, alignment); new_aligned_nothrow(size, alignment);
-			umalloc(size); umalloc_small(size); uzalloc_small(size); ucalloc(count, size);
-			umalloc_aligned(size, alignment); uzalloc_aligned(size, alignment);
-			theap_malloc(_, size); theap_malloc_small(_, size); theap_zalloc(_, size); theap_zalloc_small(_, size);
-			theap_calloc(_, count, size); theap_malloc_aligned(_, size, alignment);
-			heap_malloc(_, size); heap_malloc_small(_, size); heap_zalloc(_, size); heap_zalloc_small(_, size); heap_alloc_new(_, size);
-			heap_calloc(_, count, size); heap_mallocn(_, count, size); heap_alloc_new_n(_, count, size);
-			heap_malloc_aligned(_, size, alignment); heap_malloc_aligned_at(_, size, alignment);
-			heap_zalloc_aligned(_, size, alignment); heap_zalloc_aligned_at(_, size, alignment);
-			heap_calloc_aligned(_, count, size, alignment); heap_calloc_aligned_at(_, count, size, alignment)`,
-		event.Duplicate: `strdup(); strndup(); mbsdup(); heap_strdup(); heap_strndup()`,
-		event.Resize: `expand(ptr, size); _expand(ptr, size); rezalloc(ptr, size); new_realloc(ptr, size);
-			reallocn(ptr, count, size); recalloc(ptr, count, size); new_reallocn(ptr, count, size);
-			realloc_aligned(ptr, size, alignment); realloc_aligned_at(ptr, size, alignment);
-			rezalloc_aligned(ptr, size, alignment); rezalloc_aligned_at(ptr, size, alignment);
-			recalloc_aligned(ptr, count, size, alignment); recalloc_aligned_at(ptr, count, size, alignment);
-			aligned_recalloc(ptr, count, size, alignment); aligned_offset_recalloc(ptr, count, size, alignment);
-			urealloc(ptr, size); theap_realloc(_, ptr, size); heap_realloc(_, ptr, size); heap_rezalloc(_, ptr, size);
-			heap_reallocn(_, ptr, count, size); heap_recalloc(_, ptr, count, size);
-			heap_realloc_aligned(_, ptr, size, alignment); heap_realloc_aligned_at(_, ptr, size, alignment);
-			heap_rezalloc_aligned(_, ptr, size, alignment); heap_rezalloc_aligned_at(_, ptr, size, alignment);
-			heap_recalloc_aligned(_, ptr, count, size, alignment); heap_recalloc_aligned_at(_, ptr, count, size, alignment)`,
-		event.ResizeOrRelease: `heap_reallocf(_, ptr, size)`,
-		event.Release:         `ufree(ptr); free_small(ptr); free_size(ptr); free_aligned(ptr); free_size_aligned(ptr)`,
-	}},
-	{"tcmalloc", []string{"tc_"}, signatures{
+	mimalloc,
+	googleTCMalloc,
+	{name: "tcmalloc", prefixes: []string{"tc_"}, code: tcmallocCode, others: tcmallocOthers, own: signatures{
 		event.Allocate: `malloc_skip_new_handler(size); new(size); new_nothrow(size); newarray(size); newarray_nothrow(size);
 			new_aligned(size, alignment); new_aligned_nothrow(size, alignment);
 			newarray_aligned(size, alignment); newarray_aligned_nothrow(size, alignment)`,
@@ -77,40 +67,46 @@ var families = []family{
 			deletearray(ptr); deletearray_sized(ptr); deletearray_nothrow(ptr);
 			deletearray_aligned(ptr); deletearray_sized_aligned(ptr); deletearray_aligned_nothrow(ptr)`,
 	}},
-	{"tbbmalloc", []string{"scalable_"}, signatures{
+	{name: "tbbmalloc", prefixes: []string{"scalable_"}, own: signatures{
 		event.Allocate: `aligned_malloc(size, alignment)`,
 		event.Resize:   `aligned_realloc(ptr, size, alignment)`,
 		event.Release:  `aligned_free(ptr)`,
 	}},
-	{"snmalloc", []string{"sn_"}, signatures{
+	{name: "snmalloc", prefixes: []string{"sn_"}, own: signatures{
 		event.Allocate: `rust_alloc(alignment, size); rust_alloc_zeroed(alignment, size)`,
 		event.Resize:   `rust_realloc(ptr, alignment, _, size)`,
 		event.Release:  `rust_dealloc(ptr)`,
 	}},
-	{"rpmalloc", []string{"rp"}, signatures{
+	{name: "rpmalloc", prefixes: []string{"rp"}, own: signatures{
 		event.Allocate: `aligned_calloc(alignment, count, size)`,
 		event.Resize:   `aligned_realloc(ptr, alignment, size)`,
 	}},
 	// Any other is known by the standard names, and by glibc's aliases of them.
-	{"", []string{"", "__libc_"}, nil},
+	{prefixes: []string{"", "__libc_"}},
 }
 
 // companions count in a file that has an allocator. Elsewhere they only pass their calls on to one.
 var companions = signatures{
-	event.Allocate:        operatorsNew("m") + operatorsNew("j") + `_aligned_malloc(alignment, size); __size_returning_new(size)`,
+	event.Allocate: operatorsNew("m") + operatorsNew("j") + `_aligned_malloc(alignment, size); __aligned_alloc(alignment, size);
+		__size_returning_new(size); __size_returning_new_hot_cold(size);
+		__size_returning_new_aligned(size, alignment); __size_returning_new_aligned_hot_cold(size, alignment);
+		alloc_at_least(size); aligned_alloc_at_least(alignment, size)`,
 	event.AllocateThrough: `__posix_memalign(ptr, alignment, size)`,
-	event.Release:         operatorsDelete("m") + operatorsDelete("j") + `vfree(ptr)`,
+	event.Release:         operatorsDelete("m") + operatorsDelete("j") + `vfree(ptr); sdallocx(ptr)`,
 }
 
 const (
-	nothrow = "RKSt9nothrow_t"
-	aligned = "St11align_val_t"
+	nothrow   = "RKSt9nothrow_t"
+	aligned   = "St11align_val_t"
+	hotOrCold = "12__hot_cold_t"
 )
 
 // operatorsNew takes the letter by which size_t is mangled.
 func operatorsNew(size string) (list string) {
 	for _, name := range []string{"_Znw" + size, "_Zna" + size} {
-		list += fmt.Sprintf("%[1]s(size); %[1]s%[2]s(size); %[1]s%[3]s(size, alignment); %[1]s%[3]s%[2]s(size, alignment);", name, nothrow, aligned)
+		for _, rest := range []string{"", nothrow, hotOrCold, nothrow + hotOrCold} {
+			list += fmt.Sprintf("%[1]s%[2]s(size); %[1]s%[3]s%[2]s(size, alignment);", name, rest, aligned)
+		}
 	}
 	return list
 }
@@ -132,6 +128,7 @@ func shapesOf(tables ...signatures) map[string]event.Shape {
 				if err != nil {
 					panic(err) // the tables are ours
 				}
+				shape.CountsWords = strings.HasSuffix(name, "wmalloc_small") || strings.HasSuffix(name, "wzalloc_small") // mimalloc's
 				shapes[name] = shape
 			}
 		}

@@ -27,12 +27,22 @@ const (
 	EndedEarly   Kind = 9  // the rest of the process's life was not recorded
 	Unchecked    Kind = 10 // a leak check was asked for, and could not judge every block
 	HighestRSS   Kind = 11 // the resident size may have been higher than was seen
+	Window       Kind = 12 // the process lacks a mark that bounds the window; only a reader adds this
 )
+
+var kindNames = [...]string{
+	Earlier: "earlier", Inherited: "inherited", Sampled: "sampled", SomeBlocks: "filtered_blocks", SomeMappings: "filtered_mappings",
+	LostEvents: "lost_events", Uncounted: "uncounted", Unhooked: "unhooked", EndedEarly: "ended_early", Unchecked: "unchecked",
+	HighestRSS: "highest_rss", Window: "window",
+}
+
+// MarshalText gives the kind's name in JSON.
+func (k Kind) MarshalText() ([]byte, error) { return []byte(kindNames[k]), nil }
 
 // A Gap is a Kind with its cause, as a phrase.
 type Gap struct {
-	Kind   Kind
-	Reason string
+	Kind   Kind   `json:"kind"`
+	Reason string `json:"reason"`
 }
 
 // Coverage lists a process's gaps. With none, its numbers are whole.
@@ -132,12 +142,13 @@ func (c Coverage) Message() *pb.Coverage {
 
 // FromMessage reads the stored form.
 func FromMessage(m *pb.Coverage) (c Coverage) {
+	const longestReason = 1024
 	for _, gap := range m.Gaps {
 		kind := Kind(gap.Kind)
 		if kind < Earlier || kind > HighestRSS { // a later release's
 			kind = Uncounted
 		}
-		c = c.With(kind, string(gap.Reason))
+		c = c.With(kind, string(gap.Reason[:min(len(gap.Reason), longestReason)]))
 	}
 	return c
 }

@@ -13,6 +13,9 @@ const (
 	ResizeOrRelease // releases the block when it fails
 	ResizeInPlace   // returns the size that the block then has
 	Release
+	DestroyHeap // releases every block of a mimalloc heap
+	VisitHeap   // lists them, which the client needs for that
+	GoExit      // ends a Go program, which does not go through libc
 	PoolAllocate
 	PoolRelease
 )
@@ -23,6 +26,8 @@ type Shape struct {
 	Block, Size, Count, Alignment, Extra uint8
 	// UnknownCode says that its callers may count on its leaving vector registers alone.
 	UnknownCode bool
+	// CountsWords says that the size is in words, and not in bytes.
+	CountsWords bool
 }
 
 // A Detour tells a client to send a function's calls through its hook.

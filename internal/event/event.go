@@ -12,7 +12,7 @@ const (
 	MmapFile         // Text is the last part of the file's path
 	Munmap           // releases the range, whatever mappings it covers
 	TracedAlloc      // a block of the program's own pool; Text is its tag
-	TracedFree
+	TracedFree       // Text is the tag, if known; with Completes, only a block that has that tag is meant
 
 	// A call that releases memory and can fail is announced before it runs. The
 	// thread's next allocation with Completes set releases the memory in the same step.
@@ -26,18 +26,24 @@ const (
 	NameMapping // prctl: Addr, Size and Text
 
 	ModuleMap // a file is mapped at Addr and Size; Text is its path, Offset and Executable are set
-	Maps      // Text is the whole of /proc/PID/maps, or empty when the client cannot read it
+	Maps      // Text is /proc/PID/maps, or with Cut its first lines; it is empty when the client cannot read it
 	WantRule  // the client waits for the unwind rule of the return address Addr
 
 	ScriptStack    // Text is the ArkTS stack that Chain stands for
 	AllocatorStats // Text is the allocator's own report
 	Remember       // the thread's previous Delta gets the number Addr
-	Exiting        // the client waits while this is handled; for a leak check, Addr is its saved registers and it waits on
+	Exiting        // Size is 1 + its status, or 0. It waits while this is handled; for a leak check, Addr is its saved registers and it waits on
 	LearnedFrame   // the client will call the return address Addr by the frame id FirstLearned+Size
 
-	InnerFree // a Free made by a function that releases another address, so its block may never have been logged
-	Mark      // the program names this moment Text
+	InnerFree    // a Free made by a function that releases another address, so its block may never have been logged
+	Mark         // the program names this moment Text
+	BorrowedMark // another process of the tree has done so
+	Leaving      // as Exiting, for a call that ends the process unless it fails; Size is 1 for an exec
+	Staying      // that call has failed
 )
+
+// WholeMapping, as the Size of a ReleaseBegin, stands for that of the mapping which begins at Addr.
+const WholeMapping = 1<<32 - 1
 
 // A client numbers the frames whose rules it has worked out itself from FirstLearned, and at most MaxLearned of them.
 const (

@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -106,29 +107,39 @@ func (r *Resolver) followMapping(ev *event.Event) {
 }
 
 // A MapsChange is how a process's code differs from what the Resolver knows.
-type MapsChange struct{ gone, added []unwind.Mapping }
+type MapsChange struct{ Gone, Added []unwind.Mapping }
 
 // UnloadsFile reports whether a library is gone. Its file may soon be written over.
-func (c MapsChange) UnloadsFile() bool { return slices.ContainsFunc(c.gone, unwind.Mapping.HasFile) }
+func (c MapsChange) UnloadsFile() bool { return slices.ContainsFunc(c.Gone, unwind.Mapping.HasFile) }
 
-// CompareMaps takes the whole of /proc/PID/maps. Given no text, it reads that itself.
-func (r *Resolver) CompareMaps(text []byte) MapsChange {
-	current, readable := r.codeIn(text)
+// CompareMaps takes /proc/PID/maps, or its first lines if it is cut. Given no text, it reads that itself.
+func (r *Resolver) CompareMaps(text []byte, isCut bool) MapsChange {
+	current, end, readable := r.codeIn(text)
 	if !readable {
 		return MapsChange{}
 	}
-	known := r.space.Mappings()
-	return MapsChange{gone: difference(known, current), added: difference(current, known)}
+	if !isCut {
+		end = math.MaxUint64
+	}
+	known := r.space.MappingsBelow(end)
+	return MapsChange{Gone: difference(known, current), Added: difference(current, known)}
 }
+
+// Changed returns all that has changed since the last AnswerMaps.
+func (r *Resolver) Changed() MapsChange { return r.unanswered }
 
 // ChangeMaps applies a change.
 func (r *Resolver) ChangeMaps(change MapsChange) {
-	for _, m := range change.gone {
+	if r.options.Client.SendsMaps {
+		r.unanswered.Gone = append(r.unanswered.Gone, change.Gone...)
+		r.unanswered.Added = append(r.unanswered.Added, change.Added...)
+	}
+	for _, m := range change.Gone {
 		r.space.Unmap(m.Start, m.End)
 	}
-	r.addCode(change.added)
-	r.rules.remap(change.gone...)
-	r.rules.remap(change.added...)
+	r.addCode(change.Added)
+	r.rules.remap(change.Gone...)
+	r.rules.remap(change.Added...)
 }
 
 func (r *Resolver) addCode(mappings []unwind.Mapping) {
@@ -148,14 +159,14 @@ func (r *Resolver) lookForNewCode() bool {
 		return false
 	}
 	var added []unwind.Mapping
-	for _, m := range r.CompareMaps(nil).added {
+	for _, m := range r.CompareMaps(nil, false).Added {
 		added = append(added, r.unknownParts(m)...)
 	}
 	if len(added) == 0 {
 		r.lookedAt = time.Now()
 		return false
 	}
-	r.ChangeMaps(MapsChange{added: added})
+	r.ChangeMaps(MapsChange{Added: added})
 	return true
 }
 
@@ -184,21 +195,25 @@ func (r *Resolver) unknownParts(m unwind.Mapping) (parts []unwind.Mapping) {
 	return parts
 }
 
-// codeIn returns the executable mappings in the text of a maps file, or with no text in the process's own.
-func (r *Resolver) codeIn(text []byte) (code []unwind.Mapping, readable bool) {
+// codeIn returns the executable mappings in the text of a maps file, or with no text in the process's own,
+// and the address at which that ends.
+func (r *Resolver) codeIn(text []byte) (code []unwind.Mapping, end uint64, readable bool) {
 	if len(text) == 0 {
 		text, _ = r.options.Process.ReadMaps() // the process may have ended
 	}
 	if len(text) == 0 {
-		return nil, false
+		return nil, 0, false
 	}
 	mappings, err := unwind.ParseMaps(text)
 	if err != nil {
 		r.notef("the maps of process %d cannot be read, so its stacks may end early: %v", r.options.PID, err)
-		return nil, false
+		return nil, 0, false
+	}
+	for _, m := range mappings {
+		end = max(end, m.End)
 	}
 	r.restoreMovedCode(mappings)
-	return slices.DeleteFunc(mappings, func(m unwind.Mapping) bool { return !m.Executable }), true
+	return slices.DeleteFunc(mappings, func(m unwind.Mapping) bool { return !m.Executable }), end, true
 }
 
 // difference returns the mappings of a that b lacks.

@@ -34,10 +34,11 @@ type Resolver struct {
 	depth   int
 	table   *Table
 
-	space    *unwind.Space
-	recent   [1 << recentBits]recentFrame
-	repeats  *repeats  // nil until one is kept
-	lookedAt time.Time // when we last read the maps ourselves
+	space      *unwind.Space
+	recent     [1 << recentBits]recentFrame
+	repeats    *repeats // nil until one is kept
+	unanswered MapsChange
+	lookedAt   time.Time // when we last read the maps ourselves
 
 	generated generated
 	notBefore time.Time // see PerfMaps
@@ -106,7 +107,10 @@ func (r *Resolver) Follow(ev *event.Event) {
 }
 
 // AnswerMaps lets a client go on that waits for its maps to be read.
-func (r *Resolver) AnswerMaps() { r.rules.answerMaps() }
+func (r *Resolver) AnswerMaps() {
+	r.rules.answerMaps()
+	r.unanswered = MapsChange{}
+}
 
 // Resolve returns the id of an event's stack, which is 0 if it has none. wanted is false
 // for a call that the config leaves out.

@@ -3,6 +3,7 @@ package profile
 import (
 	"cmp"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/text/names"
 )
 
@@ -22,12 +23,17 @@ func (p *Profile) Subtract(base *Profile) {
 	for _, side := range []*Profile{p, base} {
 		combine := (*Counters).Add
 		if side == base {
-			combine = (*Counters).Subtract
+			combine = subtractBase
 		}
 		for ledger := range Ledgers {
 			combine(&whole.Totals[ledger], side.Totals(ledger))
 		}
 		whole.Health.Add(side.Health())
+		for _, gap := range side.Coverage() {
+			if side == p || gap.Kind != coverage.HighestRSS { // a base that seems smaller hides no rise
+				whole.Coverage = whole.Coverage.With(gap.Kind, gap.Reason)
+			}
+		}
 	}
 	for _, process := range p.Processes {
 		whole.PID = cmp.Or(whole.PID, process.PID)
@@ -82,7 +88,7 @@ func (p *Profile) sitesLess(base *Profile) (sites []Site) {
 				sites[index].Process, sites[index].Node = 0, a.shownStack(i, site.Node)
 			}
 			if side.Profile == base {
-				sites[index].Subtract(site.Counters)
+				subtractBase(&sites[index].Counters, site.Counters)
 			} else {
 				sites[index].Add(site.Counters)
 			}
@@ -107,6 +113,12 @@ func (a *alignment) shownStack(side int, node uint32) uint32 {
 		frames, callee = append(frames, shown), frame
 	}
 	return newer.Stack(frames)
+}
+
+// subtractBase takes the worst case for a rise: that none of the base's unchecked bytes were lost.
+func subtractBase(c *Counters, base Counters) {
+	base.UncheckedBytes = 0
+	c.Subtract(base)
 }
 
 // identity is what a frame is matched by. An address with no name means the same only

@@ -15,7 +15,9 @@ type Counters struct {
 	ResidentBytes, PinnedBytes int64
 
 	// After a leak check, these add up to LeakedBytes.
-	LostBytes, IndirectlyLostBytes, ReachableBytes int64
+	LostBytes, IndirectlyLostBytes, ReachableBytes    int64
+	UncheckedBytes                                    int64 // that no leak check could judge
+	LostBlocks, IndirectlyLostBlocks, ReachableBlocks int64
 }
 
 // GrowthWasFreed reports whether most of what was gained had been given back by the end, as a
@@ -44,4 +46,8 @@ func (c *Counters) addTimes(sign int64, other Counters) {
 	c.LostBytes += sign * other.LostBytes
 	c.IndirectlyLostBytes += sign * other.IndirectlyLostBytes
 	c.ReachableBytes += sign * other.ReachableBytes
+	c.UncheckedBytes += sign * other.UncheckedBytes
+	c.LostBlocks += sign * other.LostBlocks
+	c.IndirectlyLostBlocks += sign * other.IndirectlyLostBlocks
+	c.ReachableBlocks += sign * other.ReachableBlocks
 }

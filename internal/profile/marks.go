@@ -10,6 +10,7 @@ import (
 type Mark struct {
 	Name      string
 	Number    uint32 // from 1 in each process
+	Borrowed  bool   // another process set it
 	Time      time.Duration
 	Survivors []Survivor // then
 }
@@ -21,14 +22,15 @@ type Survivor struct {
 	Allocations, Bytes int64
 }
 
-// MarkNamed returns a process's mark, or nil.
+// MarkNamed returns a process's mark, or nil. One of its own goes before one that it has borrowed.
 func (process *Process) MarkNamed(name string) *Mark {
+	var found *Mark
 	for i := range process.Marks {
-		if process.Marks[i].Name == name {
-			return &process.Marks[i]
+		if mark := &process.Marks[i]; mark.Name == name && (found == nil || found.Borrowed) {
+			found = mark
 		}
 	}
-	return nil
+	return found
 }
 
 // Marks returns the first mark of each name, in order of time.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"nativehook/internal/coverage"
 	"nativehook/unwind"
 )
 
@@ -50,6 +51,7 @@ type Profile struct {
 type Lacks struct {
 	Temporaries, Threads string
 	Pinned               string // only in a comparison; otherwise the censuses tell
+	Survivors            bool   // they were too many to keep for every mark
 	PeakBlocks           bool   // PeakAllocations is not known
 }
 
@@ -144,7 +146,10 @@ type Process struct {
 	Recording              uint64        // processes that have the same count their times from one start
 	Started                time.Duration // it held nothing that was recorded before this time
 	Ended                  bool          // it, or its recording, ended at its last moment
+	Ending                 Ending
 	Health                 Health
+	Coverage               coverage.Coverage
+	LostTree               []LostNode    // after a leak check; a parent comes before its children
 	LeakChecked            bool          // the counters split leaks by reachability
 	GrowthSpan             time.Duration // what GrowthBytes was gained over; 0 if the timeline is too short to tell
 
@@ -244,6 +249,16 @@ func (p *Profile) Health() (sum Health) {
 		sum.Add(process.Health)
 	}
 	return sum
+}
+
+// Coverage lists the gaps of all the processes.
+func (p *Profile) Coverage() (all coverage.Coverage) {
+	for _, process := range p.Processes {
+		for _, gap := range process.Coverage {
+			all = all.With(gap.Kind, gap.Reason)
+		}
+	}
+	return all
 }
 
 // LeakChecked reports whether any process's leaks are split by reachability.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"nativehook/internal/coverage"
 )
 
 // A Class is a kind of resident memory. Each resident byte is in exactly one.
@@ -48,6 +50,7 @@ type Share struct {
 type Residence struct {
 	Resident, ResidentAtPeak *Census // the last and the largest; both nil without any
 	HighestRSS               int64   // also between censuses
+	HighestRSSAtMost         int64   // if the coverage has a gap in HighestRSS; 0 if no bound is known
 	pss                      []pssAt
 }
 
@@ -92,6 +95,16 @@ func (p *Profile) Largest() (largest *Process) {
 		}
 	}
 	return largest
+}
+
+// HighestRSS returns the highest resident size that any one process has had.
+func (p *Profile) HighestRSS() (highest int64) {
+	for i, process := range p.Processes {
+		if i == 0 || process.HighestRSS > highest { // in a comparison it may be below 0
+			highest = process.HighestRSS
+		}
+	}
+	return highest
 }
 
 // LacksShares returns why no site has resident bytes, or "".
@@ -153,8 +166,19 @@ func (p *Profile) residenceOver(base *Profile) Residence {
 	}
 	return Residence{
 		Resident: now.Resident.less(before.Resident), ResidentAtPeak: now.ResidentAtPeak.less(before.ResidentAtPeak),
-		HighestRSS: now.HighestRSS - before.HighestRSS,
+		HighestRSS: now.HighestRSS - before.HighestRSS, HighestRSSAtMost: p.highestRSSAtMost(before.HighestRSS),
 	}
+}
+
+// highestRSSAtMost returns how far above a size any process may have been, or 0 if one has no bound.
+func (p *Profile) highestRSSAtMost(above int64) (most int64) {
+	for _, process := range p.Processes {
+		if process.Coverage.Has(coverage.HighestRSS) && process.HighestRSSAtMost == 0 {
+			return 0
+		}
+		most = max(most, process.HighestRSSAtMost-above, 1)
+	}
+	return most
 }
 
 func (c Census) less(base *Census) *Census {

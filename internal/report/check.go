@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"nativehook/internal/profile"
-	"nativehook/internal/text/words"
 )
 
 // A Budget is the most that a measure may have: the bytes that are leaked, peak, lost, growth or allocated,
@@ -52,9 +51,10 @@ type budgetResult struct {
 	Amount, Limit int64            // in the measure's unit
 	Process       *profile.Process // nil for the whole recording
 
-	by    measure
-	sites []uint32
-	owner *profile.Process // of a resident size
+	unchecked int64 // what may be lost besides the Amount
+	by        measure
+	sites     []uint32
+	owner     *profile.Process // of a resident size
 }
 
 type unrecordedResult struct {
@@ -114,7 +114,7 @@ func (j judge) decide(budgets []Budget) (*verdict, error) {
 		matches := gate.AllowUnrecorded != nil && missed.Matches(gate.AllowUnrecorded)
 		v.Unrecorded = append(v.Unrecorded, unrecordedResult{missed, gate.AllowIncomplete || matches})
 	}
-	for _, reason := range j.gaps() {
+	for _, reason := range j.gaps(v.Budgets) {
 		v.Gaps = append(v.Gaps, gapResult{reason, gate.AllowIncomplete})
 	}
 	v.Passed = !slices.ContainsFunc(v.Budgets, func(b budgetResult) bool { return !b.Passed }) &&
@@ -143,7 +143,11 @@ func (j judge) judgeBudget(m measure, budget int64) (results []budgetResult) {
 		if j.Compared && m.isLeak() { // mending one leak does not pay for another
 			amount = m.value(new(j.sum(j.rising(sites, m))))
 		}
-		return budgetResult{Passed: amount <= budget, Memory: j.memory, Amount: amount, Limit: budget, by: m, sites: sites}
+		result := budgetResult{Passed: amount <= budget, Memory: j.memory, Amount: amount, Limit: budget, by: m, sites: sites}
+		if m.name == byLost.name {
+			result.unchecked = totals.UncheckedBytes
+		}
+		return result
 	}
 	if !j.options.Gate.PerProcess {
 		return []budgetResult{resultOf(j.totals[ledger], sites)}
@@ -163,7 +167,7 @@ func (j judge) judgeBudget(m measure, budget int64) (results []budgetResult) {
 
 // judgeResident judges the highest resident size: of the largest process, or with --per-process of each.
 func (j judge) judgeResident(budget int64) (results []budgetResult, err error) {
-	if j.Largest() == nil {
+	if j.Largest() == nil && j.HighestRSS() == 0 {
 		return nil, errors.New(j.LacksShares())
 	}
 	if j.options.filtered() {
@@ -183,18 +187,4 @@ func (j judge) judgeResident(budget int64) (results []budgetResult, err error) {
 		results = results[:1]
 	}
 	return results, nil
-}
-
-func (r *Report) gaps() (reasons []string) {
-	if r.Incomplete {
-		reasons = append(reasons, "the trace is cut")
-	}
-	if lost := r.Health().LostEvents; lost > 0 {
-		reasons = append(reasons, "the trace has lost "+words.Count(int64(lost), "event"))
-	}
-	sawHeap := slices.ContainsFunc(r.Sites, func(site profile.Site) bool { return site.Type == profile.Malloc })
-	if len(r.Sites) == 0 || r.memory == "heap" && !sawHeap {
-		reasons = append(reasons, "the trace saw no allocation")
-	}
-	return reasons
 }

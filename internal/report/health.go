@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/profile"
 	"nativehook/internal/text/layout"
 	"nativehook/internal/text/names"
@@ -25,8 +26,8 @@ func (h healthCheck) noteHealth() {
 		h.Notef("%s lost, so totals may be low and freed blocks may look leaked; record with blocked = true or more smb_pages",
 			words.Count(int64(health.LostEvents), "event"))
 	}
-	if health.DropsUncounted {
-		h.Notef("the client drops events when its ring is full and cannot count them; record with blocked = true to be sure of the totals")
+	for _, reason := range h.Coverage().Reasons(coverage.Uncounted) {
+		h.Notef("%s, so the totals are not sure", reason)
 	}
 	if health.LapsedFrees > 0 {
 		h.Notef("%s never arrived; each such block counts as freed when its address was reused", words.Count(int64(health.LapsedFrees), "free"))
@@ -97,9 +98,9 @@ func (h healthCheck) noteUncheckedProcesses() {
 	switch len(unchecked) {
 	case 0:
 	case 1:
-		h.Notef("%s had no leak check, so its %s leaked count as neither lost nor reachable", describe(unchecked[0]), size(leaked))
+		h.Notef("%s had no leak check, so its %s leaked are unchecked, which `check` counts as lost", describe(unchecked[0]), size(leaked))
 	default:
-		h.Notef("%d processes had no leak check, so their %s leaked count as neither lost nor reachable", len(unchecked), size(leaked))
+		h.Notef("%d processes had no leak check, so their %s leaked are unchecked, which `check` counts as lost", len(unchecked), size(leaked))
 	}
 }
 

@@ -14,6 +14,9 @@ func (b *pageBuilder) addMarks() {
 	}
 	for index, process := range b.Processes {
 		for _, mark := range process.Marks {
+			if process.MarkNamed(mark.Name).Number != mark.Number {
+				continue
+			}
 			shown := &b.data.Marks[b.marks[mark.Name]]
 			shown.Processes = append(shown.Processes, uint32(index))
 		}
@@ -41,6 +44,12 @@ func (v *viewBuilder) addSurvivors() {
 			}
 		}
 		for _, mark := range process.Marks {
+			if process.MarkNamed(mark.Name).Number != mark.Number { // its own mark of that name comes later
+				if earlier, isShown := byNumber[mark.Number-1]; isShown {
+					byNumber[mark.Number] = earlier
+				}
+				continue
+			}
 			add(v.marks[mark.Name], mark.Survivors)
 			byNumber[mark.Number] = v.marks[mark.Name]
 		}
@@ -49,7 +58,7 @@ func (v *viewBuilder) addSurvivors() {
 		}
 	}
 	v.view.Survivors = lists
-	if numbers > mostNumbers {
+	if numbers > mostNumbers || v.Lacks.Survivors {
 		v.view.Survivors = [][]int64{}
 		v.Notef("too much stayed between the marks for one page; report --from MARK --to MARK shows it")
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/profile"
 )
 
@@ -97,7 +98,9 @@ func (j jsonWriter) withCounters(o object, c *profile.Counters) object {
 
 func withReachability(o object, c *profile.Counters) object {
 	return o.value("reachability", object(nil).number("lost_bytes", c.LostBytes).
-		number("indirectly_lost_bytes", c.IndirectlyLostBytes).number("reachable_bytes", c.ReachableBytes))
+		number("indirectly_lost_bytes", c.IndirectlyLostBytes).number("reachable_bytes", c.ReachableBytes).
+		number("unchecked_bytes", c.UncheckedBytes).number("lost_blocks", c.LostBlocks).
+		number("indirectly_lost_blocks", c.IndirectlyLostBlocks).number("reachable_blocks", c.ReachableBlocks))
 }
 
 func (j jsonWriter) withTotals(o object, totals [profile.Ledgers]profile.Counters, health profile.Health, leakChecked bool) object {
@@ -117,7 +120,11 @@ func (j jsonWriter) writeTo(out *bufio.Writer) error {
 	if j.options.filtered() {
 		head = head.value("selected_totals", j.withCounters(nil, new(j.total(j.sitesOf(j.memory), j.ledger()))))
 	}
-	head = withResidence(head, j.Largest())
+	if largest := j.Largest(); largest != nil {
+		ofAll := *largest
+		ofAll.HighestRSS = j.HighestRSS()
+		head = withResidence(head, &ofAll)
+	}
 	if j.Largest() != nil && !j.Compared {
 		head = head.number("peak_pss", j.PeakPSS())
 	}
@@ -200,7 +207,11 @@ func writeList[T any](out *bufio.Writer, name string, items []T, build func(obje
 func (j jsonWriter) withProcess(o object, p *profile.Process) object {
 	o = o.value("pid", p.PID).value("name", p.Name).value("title", p.Title).value("command", append([]string{}, p.Command...)).
 		value("arch", p.Arch).value("client", p.Client).value("attached", p.Attached).value("allocator", p.Allocator)
-	o = j.withTotals(o, p.Totals, p.Health, p.LeakChecked)
+	if p.Ending.How != "" && p.Ended {
+		o = o.value("ended", p.Ending)
+	}
+	o = o.value("coverage", append(coverage.Coverage{}, p.Coverage...))
+	o = j.withTotals(o, p.Totals, p.Health, p.LeakChecked || p.Totals[profile.Heap].UncheckedBytes != 0)
 	o = withResidence(o, p)
 	return o.value("health", p.Health).value("size_histogram", append([]int64{}, p.Histogram...)).value("timeline", jsonTimeline(p.Timeline))
 }
@@ -235,7 +246,7 @@ func (j jsonWriter) withStack(o object, site *profile.Site, frames [][]byte) obj
 	if site.Expanded {
 		o = o.value("expanded", true)
 	}
-	if process.LeakChecked && site.Type == profile.Malloc {
+	if (process.LeakChecked || site.UncheckedBytes != 0) && site.Type == profile.Malloc {
 		o = withReachability(o, &site.Counters)
 	}
 	o = append(o.key("frames"), '[')
@@ -283,11 +294,16 @@ func censusJSON(c *profile.Census) object {
 
 // withResidence takes a process that may be nil.
 func withResidence(o object, process *profile.Process) object {
-	if process == nil || process.Resident == nil {
+	if process == nil {
 		return o
 	}
-	return o.value("resident", censusJSON(process.Resident)).value("resident_at_peak", censusJSON(process.ResidentAtPeak)).
-		number("highest_rss_bytes", process.HighestRSS)
+	if process.Resident != nil {
+		o = o.value("resident", censusJSON(process.Resident)).value("resident_at_peak", censusJSON(process.ResidentAtPeak))
+	}
+	if process.Resident != nil || process.HighestRSS != 0 {
+		o = o.number("highest_rss_bytes", process.HighestRSS)
+	}
+	return o
 }
 
 func withShares(o object, c *profile.Counters, ledger profile.Ledger) object {

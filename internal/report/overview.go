@@ -39,7 +39,7 @@ func (r *Report) Overview() *Overview {
 	totals := r.totals[r.ledger()]
 	o := &Overview{
 		Subject: r.subject(), Seconds: r.Duration().Seconds(), Estimated: r.Estimated, Totals: overviewStack("", totals),
-		PeakBytes: totals.PeakBytes, Timeline: jsonTimeline(r.timeline()), Marks: r.jsonMarks(), Warnings: r.gaps(),
+		PeakBytes: totals.PeakBytes, Timeline: jsonTimeline(r.timeline()), Marks: r.jsonMarks(), Warnings: judge{r}.gaps(nil),
 	}
 	for _, missed := range r.Unrecorded {
 		o.Warnings = append(o.Warnings, "not recorded: "+describeUnrecorded(missed)+": "+missed.Reason)

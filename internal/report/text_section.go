@@ -158,5 +158,8 @@ func (t textWriter) reachability(c profile.Counters, all bool) (parts []string) 
 			parts = append(parts, t.figures.bytes(bytes)+[]string{" lost", " indirectly lost", " still reachable"}[i])
 		}
 	}
+	if c.UncheckedBytes != 0 {
+		parts = append(parts, t.figures.bytes(c.UncheckedBytes)+" unchecked")
+	}
 	return parts
 }

@@ -82,6 +82,25 @@ func (t summaryPrinter) summary() {
 	t.overTime(t.timeline())
 	t.residentLine()
 	t.marks()
+	t.endings()
+}
+
+// endings names the processes that did not end well. Among several, only a signal is worth a word.
+func (t summaryPrinter) endings() {
+	const mostNamed = 3
+	var troubles []string
+	for _, process := range t.Processes {
+		trouble := process.Ending.Trouble()
+		if trouble != "" && (len(t.Processes) == 1 || process.Ending.Signal != "") {
+			troubles = append(troubles, describe(process)+" "+trouble)
+		}
+	}
+	if len(troubles) > mostNamed {
+		troubles = append(troubles[:mostNamed], fmt.Sprintf("and %d more", len(troubles)-mostNamed))
+	}
+	if len(troubles) > 0 {
+		t.linef(plain, "  %-*s %s", labelWidth, "ended", strings.Join(troubles, ", "))
+	}
 }
 
 // otherAllocators names those of the processes, but for the C library's.
@@ -122,7 +141,7 @@ func (t summaryPrinter) overTime(moments []profile.Moment) {
 		return known
 	})
 	last := measured[len(measured)-1]
-	t.linef(plain, "  %-*s %s  resident (RSS), up to %s, last %s", labelWidth, "", line, size(highest), size(last.RSS))
+	t.linef(plain, "  %-*s %s  resident (RSS), up to %s, last %s", labelWidth, "", line, size(max(highest, t.HighestRSS())), size(last.RSS))
 }
 
 // sparkline also returns the highest value.

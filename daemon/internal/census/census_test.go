@@ -21,7 +21,7 @@ var pageSize = uint64(os.Getpagesize())
 func ownProcess(t testing.TB) Process {
 	heap := stats.NewHeap(stats.Options{})
 	t.Cleanup(heap.Close)
-	return Process{PID: os.Getpid(), Heap: heap, Mappers: NewMappers(heap, nil)}
+	return Process{PID: os.Getpid(), Heap: heap, Mappers: NewMappers(heap, nil, nil)}
 }
 
 func mapAnonymous(t testing.TB, size uint64) (memory []byte, address uint64) {

@@ -1,7 +1,7 @@
 package census
 
 import (
-	"regexp"
+	"slices"
 
 	"nativehook/internal/frames"
 	"nativehook/internal/stacks"
@@ -10,18 +10,18 @@ import (
 
 // Mappers tell an allocator's mappings from the program's own, by the code that made them.
 type Mappers struct {
-	heap *stats.Heap
-	code *frames.Table
+	heap            *stats.Heap
+	code            *frames.Table
+	isAllocatorCode func(*frames.Frame) bool
+	known           map[stats.SiteID]bool // whether its stack is an allocator's
 	// heldBlocks are the callers of mmap whose memory has held a heap block.
 	heldBlocks map[uint32]bool
 }
 
 // NewMappers returns those of one process.
-func NewMappers(heap *stats.Heap, code *frames.Table) *Mappers {
-	return &Mappers{heap: heap, code: code, heldBlocks: map[uint32]bool{}}
+func NewMappers(heap *stats.Heap, code *frames.Table, isAllocatorCode func(*frames.Frame) bool) *Mappers {
+	return &Mappers{heap: heap, code: code, isAllocatorCode: isAllocatorCode, known: map[stats.SiteID]bool{}, heldBlocks: map[uint32]bool{}}
 }
-
-var allocatorLibrary = regexp.MustCompile(`/lib(jemalloc|tcmalloc|mimalloc)[^/]*$`)
 
 // of returns the frame that called mmap, or 0.
 func (m *Mappers) of(site stats.SiteID) uint32 {
@@ -39,8 +39,27 @@ func (m *Mappers) IsAllocators(site stats.SiteID) bool {
 	if frame == 0 {
 		return false
 	}
-	module := m.code.Frames[frame].Module
-	return m.heldBlocks[frame] || module != nil && allocatorLibrary.MatchString(module.Path)
+	isAllocators, isKnown := m.known[site]
+	if !isKnown {
+		isAllocators = m.isCalledByAllocator(site)
+		m.known[site] = isAllocators
+	}
+	return isAllocators || m.heldBlocks[frame]
+}
+
+// isCalledByAllocator looks past the innermost frames, since an allocator's static functions have names like any other.
+func (m *Mappers) isCalledByAllocator(site stats.SiteID) bool {
+	const framesOfAMapper = 4
+	ids, _ := m.code.Stacks.Frames(m.heap.Site(site).Stack, nil)
+	return slices.ContainsFunc(ids[:min(len(ids), framesOfAMapper)], func(id uint32) bool { return m.isAllocatorCode(&m.code.Frames[id]) })
+}
+
+// Caller returns the frame that made a site's call, or nil.
+func (m *Mappers) Caller(site stats.SiteID) *frames.Frame {
+	if frame := m.of(site); frame != 0 {
+		return &m.code.Frames[frame]
+	}
+	return nil
 }
 
 // HeldBlock says that one of a site's mappings has held a heap block.

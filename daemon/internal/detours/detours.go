@@ -42,9 +42,9 @@ func (d *Detours) Observe(ev *event.Event) {
 	if ev.Kind != event.Maps {
 		return
 	}
-	plan, failures := d.planner.Plan(d.Frames.Space(), func() []unwind.Mapping {
+	plan, failures := d.planner.Plan(d.Frames.Space(), d.Frames.Changed(), func() []unwind.Mapping {
 		text := ev.Text
-		if len(text) == 0 {
+		if len(text) == 0 || ev.Cut {
 			text, _ = d.Subject.ReadMaps()
 		}
 		mappings, _ := unwind.ParseMaps(text) // without them, the plan finds no room and says so

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"nativehook/hook"
 	"nativehook/internal/linux/procfs"
 )
@@ -37,6 +39,8 @@ type Options struct {
 	IsAttached bool
 	// List hears of each process that ran unrecorded. pid is 0 if it is not known.
 	List func(pid int, command [][]byte, reason string)
+	// Killed hears of each process whose parent has found that a signal ended it.
+	Killed func(pid int, status unix.WaitStatus, highestRSS uint64)
 }
 
 // A Watcher follows one session's tree. Any goroutine may use it.
@@ -183,6 +187,13 @@ func (w *Watcher) poll() {
 	}
 }
 
+// ReadBoards takes the notices that have been posted so far.
+func (w *Watcher) ReadBoards() {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.readBoards()
+}
+
 func (w *Watcher) readBoards() {
 	for _, board := range w.boards {
 		notices, overflowed := board.Take()
@@ -209,6 +220,8 @@ func (w *Watcher) take(notice hook.Notice) {
 		} else {
 			w.expect(notice)
 		}
+	case hook.NoticeKilled:
+		w.options.Killed(notice.PID, unix.WaitStatus(notice.Signal), notice.HighestRSS)
 	case hook.NoticeExec:
 		w.expect(notice)
 	}

@@ -3,14 +3,13 @@ package leaks
 
 import (
 	"errors"
+	"time"
 
 	"nativehook/daemon/internal/feature"
-	"nativehook/internal/allocators"
 	"nativehook/internal/coverage"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/linux/ptrace"
-	"nativehook/internal/linux/reach"
 	"nativehook/stats"
 	"nativehook/writer"
 )
@@ -21,9 +20,14 @@ type Client interface {
 	ReleaseResizes()
 	// Drained reports that every record which was begun has been read.
 	Drained() bool
-	HasOlderBlocks() bool
+	// Resume lets a thread go on that waits for the check.
+	Resume()
+	HasHiddenBreak() bool
 	SavedRegisters(memory []byte) []uint64
 }
+
+// staysRecent is how long a scan stands for the end of a process that then ends without another.
+const staysRecent = time.Second
 
 // Check is the feature.
 type Check struct {
@@ -31,29 +35,33 @@ type Check struct {
 	feature.Parts
 	scanner scanner
 
-	isConcluded bool
+	waitsFor    event.Kind // Exiting or Leaving, while a thread waits for a scan
+	latest      *findings
 	failure     error
+	isConcluded bool
 	result      *pb.Reachability
-
-	// A signal may end the process with no chance of a scan, so one is made before it is sent.
-	lostEarly map[reach.Block]bool // nil unless one was made
 }
 
 // New returns the feature. It calls drain while the process is stopped.
-func New(parts feature.Parts, client Client, planner *allocators.Planner, drain func() error) *Check {
-	return &Check{Parts: parts, scanner: scanner{Parts: parts, client: client, planner: planner, drain: drain}}
+func New(parts feature.Parts, client Client, allocators Allocators, drain func() error) *Check {
+	return &Check{Parts: parts, scanner: scanner{Parts: parts, client: client, allocators: allocators, drain: drain}}
 }
 
 // Observe implements feature.Feature.
 func (c *Check) Observe(ev *event.Event) {
-	if ev.Kind == event.Exiting {
+	isWaiting := (ev.Kind == event.Exiting || ev.Kind == event.Leaving) && ev.Addr != 0
+	if isWaiting && c.waitsFor != event.Exiting {
+		c.waitsFor = ev.Kind
 		c.scanner.exitRegisters = ev.Addr
 	}
 }
 
-// Act checks a process that waits to exit.
+// Act checks a process that waits to end.
 func (c *Check) Act() {
-	if c.scanner.exitRegisters != 0 {
+	if c.waitsFor == event.Leaving {
+		c.CheckEarly(func() {})
+	}
+	if c.waitsFor == event.Exiting {
 		c.conclude()
 	}
 }
@@ -68,59 +76,60 @@ func (c *Check) conclude() {
 	if c.isConcluded {
 		return
 	}
-	blocks, err := c.scanner.stopAndScan()
-	if errors.Is(err, ptrace.ErrGone) { // what it logged last has yet to be counted
-		c.scanner.exitRegisters = 0
-		return
-	}
-	c.isConcluded, c.failure = true, err
-	if err == nil {
-		c.result = sumBySite(blocks)
+	found, err := c.scanner.stopAndScan(func() {})
+	c.waitsFor = 0
+	if !errors.Is(err, ptrace.ErrGone) { // or what it logged last has yet to be counted
+		c.isConcluded = true
+		c.latest, c.failure = found, err
 	}
 }
 
-// CheckEarly makes a scan whose result stands if the process ends without another.
-func (c *Check) CheckEarly() {
-	blocks, err := c.scanner.stopAndScan()
-	c.scanner.client.ReleaseResizes()
-	if err != nil {
-		return // Finish says that there was none
+// CheckEarly makes a scan whose result stands if the process ends without another, as by a signal or an exec.
+func (c *Check) CheckEarly(whileStopped func()) {
+	found, err := c.scanner.stopAndScan(whileStopped)
+	if err == nil {
+		c.latest = found
+	} else if !errors.Is(err, ptrace.ErrGone) {
+		c.failure = err
 	}
-	c.lostEarly = map[reach.Block]bool{}
-	for _, b := range blocks {
-		if b.State != reach.Reachable {
-			c.lostEarly[b] = true
-		}
+	c.scanner.client.ReleaseResizes()
+	if c.waitsFor != event.Exiting { // another thread may have got there meanwhile
+		c.waitsFor, c.scanner.exitRegisters = 0, 0
+		c.scanner.client.Resume()
 	}
 }
 
 // Finish implements feature.Feature.
 func (c *Check) Finish() {
-	switch {
-	case c.isConcluded:
-	case c.lostEarly != nil:
-		c.result = sumBySite(c.statesFromEarlyScan())
-	default:
-		c.failure = errors.New("it ended by _exit, exec or a signal")
+	if c.latest == nil {
+		c.reportNone()
+		return
 	}
-	if heap, _ := c.Heap.Totals(stats.Malloc); c.failure != nil && heap.LiveAllocations > 0 {
-		c.Subject.Notef("%s has no leak check: %v", c.Subject, c.failure)
-		c.Subject.LeavesOut(coverage.Unchecked, c.failure.Error())
+	reason := "only memory that may be free, or may be a block that was never seen, leads to them"
+	if !c.isConcluded {
+		c.latest.bringUpTo(c.scanner.allocators.liveBlocks(c.Heap), time.Since(c.latest.at) < staysRecent)
+		reason = "the process ran on after its last check"
 	}
+	if c.latest.hasUnchecked() {
+		c.Subject.LeavesOut(coverage.Unchecked, reason)
+	}
+	if partly := c.latest.PartlyRead; len(partly) > 0 {
+		c.Subject.Notef("the leak check of %s read only the resident pages of %q, so a block that only their other pages point to counts as lost", c.Subject, partly)
+	}
+	c.result = c.latest.message()
 }
 
-// statesFromEarlyScan relies on a lost block staying lost. Any newer one counts as reachable.
-func (c *Check) statesFromEarlyScan() []reach.Block {
-	c.Subject.Notef("%s was checked for leaks just before it was sent a signal; blocks that it lost later count as reachable", c.Subject)
-	blocks := liveBlocks(c.Heap)
-	for i := range blocks {
-		b := &blocks[i]
-		b.Addr = reach.Untagged(b.Addr)
-		for b.State != reach.Reachable && !c.lostEarly[*b] {
-			b.State++
-		}
+func (c *Check) reportNone() {
+	heap, _ := c.Heap.Totals(stats.Malloc)
+	if heap.LiveAllocations == 0 {
+		return
 	}
-	return blocks
+	reason := "it ended without notice, as by a signal"
+	if c.failure != nil {
+		reason = c.failure.Error()
+	}
+	c.Subject.Notef("%s has no leak check: %s", c.Subject, reason)
+	c.Subject.LeavesOut(coverage.Unchecked, reason)
 }
 
 // Describe implements feature.Feature.

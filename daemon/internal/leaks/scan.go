@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"time"
 
 	"nativehook/daemon/internal/feature"
-	"nativehook/internal/allocators"
 	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
@@ -21,19 +21,18 @@ const settleAttempts = 500
 // A scanner stops a process, and finds the state of each of its live blocks.
 type scanner struct {
 	feature.Parts
-	client  Client
-	planner *allocators.Planner
-	drain   func() error
+	client     Client
+	allocators Allocators
+	drain      func() error
 	// exitRegisters is where a thread that waits to exit has saved its registers, or 0.
 	exitRegisters uint64
-	hasScanned    bool
 }
 
 var errUnsettled = errors.New("a thread is inside a record or a realloc")
 
-// stopAndScan returns the live blocks with their states.
-func (s *scanner) stopAndScan() (blocks []reach.Block, err error) {
-	if s.Subject.Gone() { // so the pid may be another program's
+// stopAndScan calls afterScan while the process is still stopped, unless the scan has failed.
+func (s *scanner) stopAndScan(afterScan func()) (found *findings, err error) {
+	if s.Subject.Gone() {
 		return nil, ptrace.ErrGone
 	}
 	s.client.HoldResizes()
@@ -44,16 +43,19 @@ func (s *scanner) stopAndScan() (blocks []reach.Block, err error) {
 	attempts := 0
 	pauseError := pause(s.Subject.PID, func(threads []ptrace.State) (again bool) {
 		attempts++
-		blocks, err = s.tryScan(threads, attempts == settleAttempts)
+		found, err = s.tryScan(threads, attempts == settleAttempts)
+		if err == nil {
+			afterScan()
+		}
 		return errors.Is(err, errUnsettled)
 	})
 	if pauseError != nil {
 		return nil, pauseError
 	}
-	return blocks, err
+	return found, err
 }
 
-func (s *scanner) tryScan(threads []ptrace.State, isLastAttempt bool) ([]reach.Block, error) {
+func (s *scanner) tryScan(threads []ptrace.State, isLastAttempt bool) (*findings, error) {
 	err := s.drain()
 	if s.Subject.Gone() {
 		return nil, ptrace.ErrGone
@@ -68,22 +70,16 @@ func (s *scanner) tryScan(threads []ptrace.State, isLastAttempt bool) ([]reach.B
 	return s.scan(threads, settled)
 }
 
-func (s *scanner) scan(threads []ptrace.State, settled bool) ([]reach.Block, error) {
+func (s *scanner) scan(threads []ptrace.State, settled bool) (*findings, error) {
 	target := reach.Process{
 		PID:         threads[0].ID,
 		WordSize:    s.Subject.Arch.WordSize,
-		Incomplete:  !settled || s.Subject.Coverage().HasUnknownBlocks() || s.client.HasOlderBlocks(),
+		Allocators:  s.allocators.describe(s.Parts),
 		IsAllocator: libraries.IsLibc,
 		OpenMapped:  s.Subject.OpenMapped,
 	}
-	isFirstScan := !s.hasScanned
-	s.hasScanned = true
-	if target.Incomplete && isFirstScan {
-		s.Subject.Notef("%s has blocks that were not recorded, so its leak check may take lost blocks for reachable", s.Subject)
-	}
-	if s.planner.HasOtherThanLibc() && isFirstScan {
-		s.Subject.Notef("%s uses %s, whose own tables and free memory count as roots, so its leak check may take lost blocks for reachable", s.Subject, s.planner.Names())
-	}
+	target.UnknownBlocks = target.UnknownBlocks || !settled
+	target.UnknownBreak = s.client.HasHiddenBreak()
 	memory, err := os.Open(procfs.Path(target.PID, "mem"))
 	if err != nil {
 		return nil, err
@@ -92,12 +88,10 @@ func (s *scanner) scan(threads []ptrace.State, settled bool) ([]reach.Block, err
 	for _, t := range threads {
 		target.Threads = append(target.Threads, s.rootsOf(t, memory))
 	}
-	blocks := liveBlocks(s.Heap)
-	partlyRead, err := reach.Classify(target, blocks)
-	if len(partlyRead) > 0 && isFirstScan {
-		s.Subject.Notef("the leak check of %s read only the resident pages of %q, so a block that only their other pages point to counts as lost", s.Subject, partlyRead)
-	}
-	return blocks, err
+	found := &findings{blocks: s.allocators.liveBlocks(s.Heap)}
+	found.Result, err = reach.Classify(target, found.blocks)
+	found.at = time.Now()
+	return found, err
 }
 
 func (s *scanner) rootsOf(t ptrace.State, memory *os.File) reach.Thread {

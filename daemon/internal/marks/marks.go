@@ -1,4 +1,6 @@
 // Package marks gives moments their names, and says which live blocks came after each.
+//
+// A mark is a moment of the whole tree: the process that sets it waits while the others borrow it.
 package marks
 
 import (
@@ -12,43 +14,59 @@ type Marks struct {
 	feature.Idle
 	feature.Parts
 	endInterval func()
-	names       Names
-	unwritten   string // the name of the mark that is being set
+	tree        *Tree
+	names       names // its own
 	hasRefused  bool
+
+	// Of the mark that is being set.
+	unwritten  string
+	isBorrowed bool
 }
 
 // New returns the feature. It calls endInterval at each mark.
-func New(parts feature.Parts, endInterval func()) *Marks {
-	return &Marks{Parts: parts, endInterval: endInterval}
+func New(parts feature.Parts, tree *Tree, endInterval func()) *Marks {
+	return &Marks{Parts: parts, tree: tree, endInterval: endInterval}
 }
 
-// Observe takes the marks that the program sets.
+// Observe takes the marks that this program and the others set.
 func (m *Marks) Observe(ev *event.Event) {
-	if ev.Kind != event.Mark {
-		return
+	switch ev.Kind {
+	case event.Mark:
+		m.setForProgram(string(ev.Text))
+	case event.BorrowedMark:
+		m.write(string(ev.Text), true)
 	}
-	err := m.Set(string(ev.Text))
-	if err != nil && !m.hasRefused {
+}
+
+func (m *Marks) setForProgram(wanted string) {
+	name, err := m.names.add(wanted)
+	if err == nil {
+		m.tree.lend(m, name)
+		m.write(name, false)
+	} else if !m.hasRefused {
 		m.hasRefused = true
 		m.Subject.Notef("%s set more marks, which are ignored: %v", m.Subject, err)
 	}
 }
 
-// Set names this moment.
-func (m *Marks) Set(wanted string) error {
-	name, err := m.names.Add(wanted)
-	if err != nil {
+// Set names this moment, with a name that the Tree has reserved.
+func (m *Marks) Set(name string) error {
+	if _, err := m.names.add(name); err != nil {
 		return err
 	}
-	m.Heap.Mark()
-	m.unwritten = name
-	m.endInterval()
+	m.write(name, false)
 	return nil
+}
+
+func (m *Marks) write(name string, isBorrowed bool) {
+	m.Heap.Mark()
+	m.unwritten, m.isBorrowed = name, isBorrowed
+	m.endInterval()
 }
 
 // Describe implements feature.Feature.
 func (m *Marks) Describe(status *writer.Status) {
-	status.Mark = m.unwritten
+	status.Mark, status.MarkIsBorrowed = m.unwritten, m.isBorrowed
 	isWanted := status.Survivors || status.Last || m.unwritten != ""
 	status.Survivors = isWanted && m.Heap.Marks() > 0
 }

@@ -15,11 +15,11 @@ const (
 // ErrTooMany is the error of a mark beyond the limit.
 var ErrTooMany = fmt.Errorf("a session or a process may have %d marks", most)
 
-// Names are the names that have been given. The zero value is ready.
-type Names struct{ given map[string]bool }
+// names are the names that have been given. The zero value is ready.
+type names struct{ given map[string]bool }
 
-// Add returns a name like the wanted one that is new, is plain text, and cannot be taken for a time.
-func (n *Names) Add(wanted string) (string, error) {
+// add returns a name like the wanted one that is new, is plain text, and cannot be taken for a time.
+func (n *names) add(wanted string) (string, error) {
 	if len(n.given) == most {
 		return "", ErrTooMany
 	}

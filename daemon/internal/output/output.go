@@ -190,6 +190,16 @@ func (f *Files) ListUnrecorded(process *pb.Unrecorded) {
 	f.First.Trace.Unrecorded(process)
 }
 
+// ListReaped says in the trace how a process ended.
+func (f *Files) ListReaped(process *pb.Reaped) {
+	if f.First.Trace == nil {
+		return
+	}
+	f.First.Lock()
+	defer f.First.Unlock()
+	f.First.Trace.Reaped(process)
+}
+
 // Unrecorded returns the processes that have been listed so far.
 func (f *Files) Unrecorded() []*pb.Unrecorded {
 	f.mutex.Lock()
@@ -207,5 +217,9 @@ func (f *Files) isRegularFile() bool { return f.First.path != "" && !f.First.fil
 
 // CanBeRead reports whether a report can be made from Paths.
 func (f *Files) CanBeRead() bool {
-	return f.isRegularFile() && f.options.Format != "text" && f.options.Format != "textproto"
+	isGone := func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || info.Size() == 0
+	}
+	return !slices.ContainsFunc(f.Paths(), isGone) && f.isRegularFile() && f.options.Format != "text" && f.options.Format != "textproto"
 }

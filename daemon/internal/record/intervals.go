@@ -33,8 +33,10 @@ type intervals struct {
 	holdsOutput   bool           // this goroutine has the output's lock
 	err           error
 
-	due           time.Time
-	writtenFrames int // how many frames there were at the last interval
+	due time.Time
+	// The most that was live at an interval, since the clock last called for one.
+	writtenHeap, writtenMapped uint64
+	writtenFrames              int // how many frames there were at the last interval
 }
 
 func newIntervals(parts feature.Parts, widen bool, describe, written func(*writer.Status)) *intervals {
@@ -91,11 +93,28 @@ func (i *intervals) length() time.Duration {
 
 func (i *intervals) untilDue() time.Duration { return time.Until(i.due) }
 
+// writeIfDue goes by the clock, and by growth: a rise may get us killed along with the process.
 func (i *intervals) writeIfDue() {
-	if now := time.Now(); now.After(i.due) {
-		i.write()
+	now := time.Now()
+	heap, _ := i.Heap.Totals(stats.Malloc)
+	mapped, _ := i.Heap.Totals(stats.Mmap)
+	switch {
+	case now.After(i.due):
 		i.due = now.Add(i.length())
+		i.writtenHeap, i.writtenMapped = heap.LiveBytes, mapped.LiveBytes
+	case hasGrownMuch(i.writtenHeap, heap.LiveBytes), hasGrownMuch(i.writtenMapped, mapped.LiveBytes):
+		i.writtenHeap = max(i.writtenHeap, heap.LiveBytes)
+		i.writtenMapped = max(i.writtenMapped, mapped.LiveBytes)
+	default:
+		return
 	}
+	i.write()
+}
+
+// hasGrownMuch goes by a ratio, so that any rise takes few intervals.
+func hasGrownMuch(before, now uint64) bool {
+	const smallestRise = 8 << 20
+	return now > before+max(smallestRise, before/16)
 }
 
 // endPartIfFull gives a file that has reached its size the interval that closes it.

@@ -109,7 +109,7 @@ func (p *pipeline) handleRare(ev *event.Event) {
 		return
 	case event.ThreadStart:
 		p.threads.Started(ev.TID)
-	case event.Exiting:
+	case event.Exiting, event.Leaving:
 		p.Subject.KeepTitle()
 	case event.NameMapping:
 		p.intervals.nameMapping(ev)
@@ -119,9 +119,9 @@ func (p *pipeline) handleRare(ev *event.Event) {
 	p.observe(ev)
 }
 
-// changeMaps takes in the whole of /proc/PID/maps. The features can add to the answer.
+// changeMaps takes in /proc/PID/maps. The features can add to the answer.
 func (p *pipeline) changeMaps(ev *event.Event) {
-	change := p.Frames.CompareMaps(ev.Text)
+	change := p.Frames.CompareMaps(ev.Text, ev.Cut)
 	if change.UnloadsFile() {
 		// Once the client runs on, the library's file may be written over.
 		p.intervals.writeNewFrames()

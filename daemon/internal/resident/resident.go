@@ -29,7 +29,6 @@ type Censuses struct {
 	mappers      *census.Mappers
 	schedule     schedule
 	clientMemory map[pages.Span]bool
-	highestRSS   uint64
 	isOver       bool // the last one has been taken, or none can be
 
 	largest, latest *pb.Census
@@ -75,7 +74,6 @@ func (c *Censuses) Act() {
 	if c.Subject.Gone() {
 		return
 	}
-	c.highestRSS = max(c.highestRSS, s.polledRSS)
 	age := time.Since(c.Subject.Began)
 	sinceLatest := age
 	if c.latest != nil {
@@ -121,7 +119,6 @@ func (c *Censuses) take(occasion string) bool {
 		ClientMemory:    slices.Collect(maps.Keys(c.clientMemory)),
 		Mappers:         c.mappers,
 	})
-	highest := c.highestRSSOfKernel(pid)
 	if c.Subject.Gone() {
 		return false
 	}
@@ -137,7 +134,6 @@ func (c *Censuses) take(occasion string) bool {
 	taken.Occasion = occasion
 	taken.LiveHeapBytes = heap.LiveBytes
 	c.keep(taken)
-	c.highestRSS = max(c.highestRSS, taken.TotalBytes, highest)
 	return true
 }
 
@@ -149,15 +145,6 @@ func (c *Censuses) keep(taken *pb.Census) {
 	}
 	c.drifting = taken
 	c.turnoverBefore = c.turnover()
-}
-
-// highestRSSOfKernel misses no spike, but counts from the start of the program.
-func (c *Censuses) highestRSSOfKernel(pid int) uint64 {
-	kib := procfs.Numbers(pid, "VmHWM")
-	if len(kib) == 0 || c.Subject.Coverage().Has(coverage.Earlier) {
-		return 0
-	}
-	return uint64(kib[0]) << 10
 }
 
 // turnover counts the bytes that have been allocated, and again those that have been released.
@@ -183,7 +170,6 @@ func (c *Censuses) Describe(status *writer.Status) {
 	all = slices.DeleteFunc(all, func(taken *pb.Census) bool { return taken == nil || taken == c.drifting })
 	slices.SortFunc(all, func(a, b *pb.Census) int { return cmp.Compare(a.ElapsedNs, b.ElapsedNs) })
 	status.Censuses = slices.Compact(all)
-	status.HighestRSS = c.highestRSS
 }
 
 // Written implements feature.Feature.

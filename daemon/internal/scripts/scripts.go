@@ -37,7 +37,7 @@ func (r *Runtime) Observe(ev *event.Event) {
 }
 
 func (r *Runtime) lookAmongModules() {
-	for _, m := range r.Frames.Space().Mappings() {
+	for _, m := range r.Frames.Changed().Added {
 		if found := runtimes.Of(m.Path); found.Name != "" {
 			r.found = found
 		}
@@ -55,7 +55,9 @@ func (r *Runtime) noticeWorkingDir() {
 		return
 	}
 	r.workingDirs[dir] = true
-	r.session.add(litterer{procfs.InnerPID(r.Subject.PID), r.Subject.User.UID, dir})
+	environment, _ := os.ReadFile(procfs.Path(r.Subject.PID, "environ"))
+	asked := runtimes.AskedFor(r.Subject.Info.Command, environment)
+	r.session.add(litterer{procfs.InnerPID(r.Subject.PID), r.Subject.User.UID, dir, asked, r.Subject.SessionBegan})
 }
 
 // Finish advises on the runtime's frames, once in a session.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"nativehook/internal/formats/perfmap"
 	"nativehook/internal/linux/runtimes"
@@ -24,6 +25,8 @@ type litterer struct {
 	pid        int // as it knows itself
 	user       uint32
 	workingDir string
+	asked      runtimes.Files // by the user
+	notBefore  time.Time
 }
 
 func (s *Session) add(process litterer) {
@@ -34,13 +37,14 @@ func (s *Session) add(process litterer) {
 
 // RemoveLeftovers comes after the last loop, since a child reads its parent's map, and an exec keeps the pid.
 func (s *Session) RemoveLeftovers() {
-	if !s.TurnedOn || runtimes.UserWantsMaps() {
+	if !s.TurnedOn {
 		return
 	}
 	for _, process := range s.litterers {
-		for _, path := range runtimes.Leftovers(process.pid, process.workingDir) {
+		for _, path := range runtimes.Leftovers(process.pid, process.workingDir, process.asked) {
 			info, err := os.Lstat(path)
-			if err == nil && perfmap.IsOwnedBy(info, process.user) {
+			const coarseClock = time.Second
+			if err == nil && info.ModTime().After(process.notBefore.Add(-coarseClock)) && perfmap.IsOwnedBy(info, process.user) {
 				_ = os.Remove(path) // what cannot be removed does no harm
 			}
 		}

@@ -82,7 +82,6 @@ static bool session_remap(int file, uint32_t bytes) {
 // Starts recording into the file. daemon_pid is 0 in another pid namespace.
 EXPORT long nativehook_attach_v1(long file, long bytes, long daemon_pid) {
     if (!session_remap(file, bytes)) return -ENOMEM;
-    session.header->has_older_blocks = BLOCKS_FROM_BEFORE;
     session.daemon_pid = daemon_pid;
     // Logging starts only when every call is redirected, or a block's free could go unseen.
     if (!patch_all(TO_HOOKS, true)) {

@@ -13,6 +13,7 @@ enum notice_kind {
     NOTICE_EXEC_FAILED, // and has not
     NOTICE_SPAWN,       // it has been started; pid 0 is one that cannot connect
     NOTICE_UNCONNECTED, // it allocates, and could not connect
+    NOTICE_KILLED,      // its parent has found that a signal ended it
 };
 
 enum notice_flag {
@@ -24,7 +25,12 @@ struct notice {
     uint32_t number;     // in order of posting
     int32_t pid, poster; // as the processes themselves know them
     uint16_t kind, flags;
-    char text[240]; // the path and the arguments, each ended by a null
+    union {
+        char text[240]; // the path and the arguments, each ended by a null
+        struct {
+            uint32_t signal, highest_kib; // the latter is 0 if it is not known
+        } killed;
+    };
 };
 
 enum slot_state { SLOT_FREE, SLOT_CLAIMED, SLOT_POSTED };

@@ -72,7 +72,7 @@ static struct {
     bool confined;       // the program may have a seccomp filter of its own
     bool wipes_on_fork;  // the kernel has agreed to clear `process` in children
     bool operators_stay; // the library that defines operator new cannot be unloaded
-    bool waits_at_exit;
+    bool has_exit_hook;
     bool has_made_thread;
     uint16_t malloc_header;      // LARGEST_HEADER, unless malloc is the C library's own
     uint16_t traits;             // see enum trait
@@ -102,6 +102,7 @@ static struct {
 
     _Alignas(64) uint32_t limit; // writers may go this far without looking at the tail
     uint32_t learned;            // how many frames have been numbered; see learn.c
+    uint32_t marks;              // how many it has waited at
     uint32_t held_ms;            // see wait_if_held
     uint32_t stalled_at;         // the tail when a writer gave up, with its low bit set
 } session;
@@ -116,6 +117,8 @@ static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     void *last_block;               // the last one that a hook returned
     void *inner_pool_free;          // the same two for pools
     void *last_pool_block;
+    size_t last_pool_size;
+    size_t unreported_bytes;        // see count_bytes
     uint32_t stamp, generation;     // of the process and the session, at the last thread_refresh
     uint32_t tid;
     bool writing;                                  // it holds a reserved record
@@ -127,6 +130,7 @@ static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     uint64_t random, countdown_reserve;            // see sample.c
     uint64_t clock_cycles, clock_ns;               // see event_time
     uint64_t spare_renewed_ns;                     // see takes_spare_room
+    uint64_t woke_for_bytes_ns;
     int32_t spare_words;
     bool waits_for_turn;    // it has slept for room, and the daemon has not called it yet
     uintptr_t mapping_call; // see mapping_call_begin

@@ -86,6 +86,25 @@ INLINE void before_allocation(struct call *call, const struct shape *shape, uint
     rule_prefetch(caller);
 }
 
+INLINE void before_pool_allocation(struct call *call, const struct shape *shape) {
+    self.last_pool_block = NULL;
+    call->extra = (uint32_t)argument(call, shape->size); // see pool_block_size
+    if (shape->count) call->extra = product((uint32_t)argument(call, shape->count), call->extra);
+}
+
+// mimalloc's mi_heap_visit_blocks, or null.
+static bool (*visit_heap)(void *heap, bool visits_blocks, void *visitor, void *argument);
+
+// The block is null for the area that holds those which follow.
+static bool log_visited_block(__attribute__((unused)) void *heap, __attribute__((unused)) void *area, void *block) {
+    if (claim_release(block)) log_plain(RECORD_INNER_FREE, block, 0); // the heap may have blocks of its own
+    return true;
+}
+
+static void before_destroying_heap(void *heap) {
+    if (heap && visit_heap) visit_heap(heap, true, log_visited_block, NULL);
+}
+
 static __attribute__((used)) void detour_before(struct call *call, const struct frame_record *frame, uintptr_t number) {
     const struct detour *detour = &detours[number];
     const struct shape *shape = &detour->shape;
@@ -102,10 +121,13 @@ static __attribute__((used)) void detour_before(struct call *call, const struct 
         return;
     }
     call->size = argument(call, shape->size);
+    if (shape->counts_words) call->size = product(sizeof(void *), call->size);
     if (shape->count) call->size = product(argument(call, shape->count), call->size);
     call->announced = false;
-    if (call->role == ROLE_POOL_RELEASE) pool_before_release(call->block);
-    else if (call->role == ROLE_POOL_ALLOCATE) self.last_pool_block = NULL;
+    if (call->role == ROLE_POOL_RELEASE) pool_before_release(call->block, detour->name);
+    else if (call->role == ROLE_DESTROY_HEAP) before_destroying_heap(call->block);
+    else if (call->role == ROLE_POOL_ALLOCATE) before_pool_allocation(call, shape);
+    else if (call->role == ROLE_DUPLICATE && call->block) call->role = ROLE_NONE; // it fills the caller's buffer
     else if (call->role != ROLE_NONE) before_allocation(call, shape, frame->return_address);
 }
 
@@ -142,13 +164,19 @@ INLINE void after_allocation(struct call *call, const struct frame_record *frame
     }
 }
 
+// We do not know the types of a program's arguments, and the upper half of an int's register holds anything.
+static size_t pool_block_size(const struct call *call, void *block) {
+    if (call->size == (uint32_t)call->size || can_have_size((uintptr_t)block, call->size)) return call->size;
+    return call->extra;
+}
+
 NOINLINE void after_pool_allocation(const struct call *call, const struct frame_record *frame) {
     void *block = (void *)call->registers[RESULT_REGISTER];
-    bool is_logged = block == self.last_pool_block; // by another pool function that this one called
-    self.last_pool_block = block;
-    if (!block || is_logged || !logs_pools()) return;
+    if (!block) return;
+    size_t size = pool_block_size(call, block);
+    if (pool_has_logged(block, size) || !logs_pools()) return;
     struct start start = start_at(frame);
-    log_from_anywhere(&(struct entry){RECORD_POOL_ALLOC, (uintptr_t)block, call->size, call->detour->name}, &start);
+    log_from_anywhere(&(struct entry){RECORD_POOL_ALLOC, (uintptr_t)block, size, call->detour->name}, &start);
 }
 
 static __attribute__((used)) void detour_after(struct call *call, const struct frame_record *frame) {
@@ -157,6 +185,7 @@ static __attribute__((used)) void detour_after(struct call *call, const struct f
     switch (call->role) {
     case ROLE_NONE:
     case ROLE_RELEASE:
+    case ROLE_DESTROY_HEAP:
         break;
     case ROLE_POOL_RELEASE:
         self.inner_pool_free = NULL;

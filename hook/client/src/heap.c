@@ -6,6 +6,7 @@
 INLINE bool claim_block(void *block, size_t size) {
     if (!block || !thread_ready() || !is_chosen(size)) return false;
     filter_add(block);
+    count_bytes(size);
     return true;
 }
 
@@ -210,22 +211,3 @@ HOOK(void *, reallocarray, void *old, size_t count, size_t each) {
     size_t size = product(count, each);
     RESIZE(old, size, NEXT(reallocarray) ? NEXT(reallocarray)(old, count, each) : NEXT(realloc)(old, size));
 }
-
-INLINE bool logs_pools(void) { return thread_ready() && !has_option(OPTION_NO_POOLS); }
-
-static void log_pool_free(const void *block) {
-    if (block && thread_ready_to_release() && !has_option(OPTION_NO_POOLS)) log_plain(RECORD_POOL_FREE, block, 0);
-}
-
-// For a pool function that may call another with the same block.
-static void pool_before_release(void *block) {
-    if (block != self.inner_pool_free) log_pool_free(block);
-    self.inner_pool_free = block;
-}
-
-// See nativehook.h.
-EXPORT void nativehook_pool_alloc_v1(const char *tag, const void *block, size_t size) {
-    if (block && logs_pools()) log_with_stack(RECORD_POOL_ALLOC, block, size, tag);
-}
-
-EXPORT void nativehook_pool_free_v1(const void *block) { log_pool_free(block); }

@@ -1,4 +1,4 @@
-// mmap, munmap and mremap. The calls that libc makes to itself do not come through here.
+// mmap, munmap, mremap, sbrk and System V segments. The calls that libc makes to itself do not come through here.
 #include <fcntl.h>
 
 #include "client.h"
@@ -76,6 +76,7 @@ INLINE void mapping_call_end(uintptr_t outer) {
 }
 
 INLINE void log_mapping(void *start, size_t length, int flags, int file) {
+    count_bytes(length);
     if (flags & MAP_ANONYMOUS) log_with_stack(RECORD_MMAP, start, length, NULL);
     else log_file_mapping(start, length, file);
 }
@@ -137,4 +138,36 @@ HOOK(void *, mremap, void *old, size_t old_length, size_t length, int flags, voi
     if (logs_mappings()) log_remapping(start, length, announced);
     mapping_call_end(outer);
     return start;
+}
+
+// libc's own allocator does not come through here. What anyone else takes from the break counts as a mapping.
+HOOK(void *, sbrk, intptr_t increment) {
+    char *old_break = NEXT(sbrk)(increment);
+    if (!increment || old_break == MAP_FAILED || !thread_ready()) return old_break;
+    if (has_option(OPTION_NO_MAPPINGS)) STORE(session.header->has_hidden_break, 1);
+    else if (increment > 0) log_with_stack(RECORD_MMAP, old_break, increment, NULL);
+    else if (announce_release(old_break + increment, -increment)) log_unmapping(false);
+    return old_break;
+}
+
+// The daemon looks the size up, while we wait with the segment still attached.
+HOOK(void *, shmat, int id, const void *hint, int flags) {
+    uintptr_t outer = mapping_call_begin();
+    void *start = NEXT(shmat)(id, hint, flags);
+    if (start != MAP_FAILED && logs_mappings()) {
+        log_with_stack(RECORD_MMAP, start, WHOLE_MAPPING, NULL);
+        wait_for_daemon();
+    }
+    mapping_call_end(outer);
+    return start;
+}
+
+HOOK(int, shmdt, void *start) {
+    uintptr_t outer = mapping_call_begin();
+    bool announced = thread_ready_to_release() && !has_option(OPTION_NO_MAPPINGS);
+    if (announced) log_plain(RECORD_RELEASE_BEGIN, start, WHOLE_MAPPING);
+    int result = NEXT(shmdt)(start);
+    if (announced && thread_ready_to_release()) log_unmapping(result != 0);
+    mapping_call_end(outer);
+    return result;
 }

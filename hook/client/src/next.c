@@ -7,16 +7,18 @@
     X(malloc) X(calloc) X(realloc) X(reallocarray) X(free) X(free_sized) X(free_aligned_sized) \
     X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) \
     /* mappings.c */ \
-    X(mmap) X(mmap64) X(munmap) X(mremap) \
+    X(mmap) X(mmap64) X(munmap) X(mremap) X(sbrk) X(shmat) X(shmdt) \
     /* jumps.c */ \
     X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk) \
     /* programs.c */ \
     X(execve) X(execvpe) X(execv) X(execvp) X(fexecve) X(execl) X(execlp) X(execle) \
     X(posix_spawn) X(posix_spawnp) X(system) X(popen) \
     /* exit.c */ \
-    X(_exit) X(_Exit) \
+    X(_exit) X(_Exit) X(daemon) \
+    /* children.c */ \
+    X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) \
     /* watch.c */ \
-    X(prctl) X(pthread_setname_np) X(syscall) X(mprotect) X(madvise) X(sbrk) \
+    X(prctl) X(pthread_setname_np) X(syscall) X(mprotect) X(madvise) \
     X(mlockall) X(pthread_create) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64)
 
 #define DECLARE_SLOT(name) void *name;

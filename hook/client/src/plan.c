@@ -84,12 +84,14 @@ static enum plan_failure prepare_patches(const struct plan *plan, bool follows_s
 }
 
 static void patch_function(const struct order *order, struct detour *detour) {
-    uint64_t stub = (uintptr_t)stub_of(detour);
+    bool is_go_exit = order->shape.role == ROLE_GO_EXIT;
+    uint64_t stub = (uintptr_t)(is_go_exit ? go_exit_stub : stub_of(detour));
     protect_code(order->trampoline, sizeof order->code, PROT_WRITE);
     write_code(order->trampoline, order->code, sizeof order->code);
     write_code(order->trampoline + TRAMPOLINE_STUB, (const uint8_t *)&stub, sizeof stub);
     protect_code(area_of(order), TRAMPOLINE_AREA, 0);
     detour->real = (void *)(uintptr_t)(order->trampoline + TRAMPOLINE_REAL);
+    if (is_go_exit) go_exit_real = detour->real;
     if (order->shape.is_unknown_code) keeps_vectors = true;
 
     if (!protect_code(order->patch_at, JUMP_BYTES, PROT_WRITE)) return;
@@ -116,6 +118,10 @@ static enum plan_failure follow_orders(const struct plan *plan, bool follows_sen
     enum plan_failure failure = prepare_patches(plan, follows_sent_maps);
     bool is_forked_child = PEEK(process.state) == UNCONNECTED && session.generation > 1 && !setup.injected;
     EACH_ORDER(order, plan) {
+        if (order->shape.role == ROLE_VISIT_HEAP) {
+            visit_heap = (void *)(uintptr_t)order->function;
+            continue;
+        }
         if (order->trampoline && (failure || !needs_patch(order))) continue;
         struct detour *detour = known_detour(order);
         // A child must not touch the loader's lock, which it may have inherited taken.

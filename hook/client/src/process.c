@@ -36,12 +36,21 @@ static void process_unlock(uint64_t blocked) {
     signals_restore(blocked);
 }
 
+// A name in the abstract namespace outlasts chroot. From another network namespace, only the file of that name can be reached.
+static bool connect_to_daemon(int socket) {
+    if (SYSCALL(SYS_connect, socket, &setup.daemon, setup.daemon_length) == 0) return true;
+    static struct sockaddr_un file; // under process_lock
+    file.sun_family = AF_UNIX;
+    for (size_t i = 1; i < sizeof file.sun_path; i++) POKE(file.sun_path[i - 1], setup.daemon.sun_path[i]);
+    return file.sun_path[0] == '/' && SYSCALL(SYS_connect, socket, &file, sizeof file) == 0;
+}
+
 // Says hello and returns the shared file, or a negative number. It also takes the board.
 static int receive_shared_file(int socket, uint32_t *bytes) {
     long patience[2] = {5, 0};
     SYSCALL(SYS_setsockopt, socket, SOL_SOCKET, RECEIVE_TIMEOUT, patience, sizeof patience);
     SYSCALL(SYS_setsockopt, socket, SOL_SOCKET, SEND_TIMEOUT, patience, sizeof patience);
-    if (SYSCALL(SYS_connect, socket, &setup.daemon, setup.daemon_length) != 0) return -1;
+    if (!connect_to_daemon(socket)) return -1;
 
     struct ucred daemon = {0, 0, 0};
     socklen_t length = sizeof daemon;
@@ -95,11 +104,11 @@ static bool session_map(int file, uint32_t bytes, void *address) {
     session.rule_tables[0] = (const struct rule *)rules;
     session.rule_tables[1] = (const struct rule *)(rules + session.settings.rules_bytes / 2);
 
-    session.header->has_older_blocks = session.generation > 0 ? BLOCKS_FROM_BEFORE : 0; // those of the parent, or of an earlier attach
     session.generation++;
     session.limit = 0;
     session.stalled_at = 0;
     session.held_ms = 0;
+    session.marks = 0;
     session.learned = 0;
     session.orphaned = false;
     session.gave_way = false;

@@ -72,6 +72,7 @@ static struct notice *describe_program(enum notice_kind kind, const char *path, 
 
 // Returns whether there is an announcement, which has to be taken back if the exec returns.
 static bool announce_exec(const char *path, char *const *arguments, char *const *environment) {
+    leaving(true);
     struct notice *notice = describe_program(NOTICE_EXEC, path, arguments, environment);
     if (notice) notice_post_own(notice);
     return notice;
@@ -79,6 +80,7 @@ static bool announce_exec(const char *path, char *const *arguments, char *const 
 
 static int exec_returned(bool was_announced, int result) {
     if (was_announced) announce(NOTICE_EXEC_FAILED);
+    staying();
     return result;
 }
 

@@ -31,7 +31,7 @@ INLINE struct reservation record_begin(const struct entry *entry, uint32_t kept,
     uint32_t fixed_words = has_option(OPTION_TIMES) ? 5 : 4;
     uint32_t frame_words = words_for_frames(kept, fresh);
     uint32_t words = fixed_words + frame_words + words_for_text(text_bytes) + extra_words;
-    bool must_wait = entry->kind == RECORD_MAPS_PART || entry->kind == RECORD_MAPS_END;
+    bool must_wait = entry->kind == RECORD_MAPS_PART || (entry->kind & ~FLAG_CUT) == RECORD_MAPS_END;
     struct reservation record = ring_reserve(words, must_wait);
     if (UNLIKELY(!record.words)) return record;
 

@@ -215,3 +215,21 @@ INLINE void ring_commit(struct reservation record, uint32_t tid, uint32_t kind) 
     BEFORE_SIGNALS();
     self.writing = record.was_writing;
 }
+
+// Large blocks fill memory long before their records fill the ring. Should that get the daemon
+// killed along with us, it has to have seen them. So it is also woken by the bytes.
+#define BYTES_FOR_A_WAKE ((size_t)8 << 20)
+#define SHORTEST_WAKE_PERIOD_MS 4
+
+RARE void wake_for_bytes(void) {
+    self.unreported_bytes = 0;
+    uint64_t now = clock_ns(MONOTONIC);
+    if (now - self.woke_for_bytes_ns < SHORTEST_WAKE_PERIOD_MS * MILLISECOND) return;
+    self.woke_for_bytes_ns = now;
+    wake_daemon();
+}
+
+INLINE void count_bytes(size_t size) {
+    self.unreported_bytes += size;
+    if (UNLIKELY(self.unreported_bytes >= BYTES_FOR_A_WAKE)) wake_for_bytes();
+}

@@ -15,7 +15,7 @@ static char **first_environment(void) {
     return (char **)(argc + 1 + *argc + 1);
 }
 
-// The daemon listens in the abstract namespace, which outlasts chdir and chroot.
+// See connect_to_daemon.
 static void set_daemon_name(const char *name) {
     size_t length = text_length(name, sizeof setup.daemon.sun_path - 1);
     setup.daemon.sun_family = AF_UNIX;

@@ -73,13 +73,6 @@ HOOK(int, madvise, void *start, size_t length, int advice) {
     return NEXT(madvise)(start, length, advice);
 }
 
-// libc's own allocator does not come through here. What anyone else takes from the break
-// lies among its free chunks, so a leak check can then no longer pass those over.
-HOOK(void *, sbrk, intptr_t increment) {
-    if (increment > 0 && thread_ready()) __atomic_or_fetch(&session.header->has_older_blocks, BLOCKS_IN_BREAK, __ATOMIC_SEQ_CST);
-    return NEXT(sbrk)(increment);
-}
-
 static void notice_limit(void) {
     STORE(has_set_limit, true);
     if (PEEK(process.state) == RECORDING) careful_calls_choose();

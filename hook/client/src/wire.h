@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WIRE_VERSION 4
+#define WIRE_VERSION 5
 
 // The shared file holds, in this order:
 //
@@ -31,7 +31,7 @@ enum option {
     OPTION_WAIT_AT_EXIT = 1 << 8,
     OPTION_CONFINED = 1 << 9, // the process has a seccomp filter that the daemon has not
     OPTION_LIMITED = 1 << 10, // its address space is limited
-    OPTION_CENSUS = 1 << 11,  // it waits at its exit until the daemon has read that
+    OPTION_CENSUS = 1 << 11,  // it waits at its end until the daemon has read that
 };
 
 struct settings {
@@ -48,11 +48,6 @@ struct settings {
     uint32_t board_offset; // 0 except in an attach, which has no socket to pass the board through
 };
 
-enum older_blocks {
-    BLOCKS_FROM_BEFORE = 1, // a fork or an attach
-    BLOCKS_IN_BREAK = 2,    // perhaps, in memory that was taken with sbrk
-};
-
 enum waiter { FOR_ROOM = 1, FOR_ANSWER = 2 };
 
 // Positions count words and wrap at 2^32. Each group has a cache line to itself.
@@ -64,7 +59,7 @@ struct header {
     _Alignas(128) uint64_t lost;
     uint32_t wait_rounds; // rises while a writer waits, to show that the process runs
     uint32_t abandoned_before; // a thread jumped out of a record below this position
-    uint32_t has_older_blocks; // the process has memory that holds blocks which were never logged; see enum older_blocks
+    uint32_t has_hidden_break; // the program has called sbrk, and mappings are not logged
     uint32_t abandoned_records; // how many times a thread jumped out of a record
     uint32_t gave_way; // the client has stopped, since the program needed its address space
 
@@ -74,6 +69,7 @@ struct header {
     uint32_t asleep; // a writer clears it to wake the daemon
     uint32_t running;
     uint32_t holding; // a leak check wants a moment when no thread is inside a realloc
+    uint32_t resumes; // rises when a thread that waits for a leak check is to go on
 
     // Any change to `rules` also makes each thread forget its previous stack.
     _Alignas(128) uint64_t rules;
@@ -113,7 +109,7 @@ enum record_kind {
     RECORD_MMAP,
     RECORD_MMAP_FILE, // the text is the file's name, or a slash and a descriptor that the daemon is to look up
     RECORD_POOL_ALLOC,
-    RECORD_POOL_FREE,
+    RECORD_POOL_FREE, // the text is its pool's tag, if known; with FLAG_COMPLETES another pool's release made the call
     RECORD_RELEASE_BEGIN,
     RECORD_RELEASE_DONE,
     RECORD_RELEASE_FAILED,
@@ -121,13 +117,15 @@ enum record_kind {
     RECORD_THREAD_NAME,
     RECORD_NAME_MAPPING,
     RECORD_MAPS_PART, // addr is its offset in the text
-    RECORD_MAPS_END, // addr is the epoch, size the length of the text
+    RECORD_MAPS_END, // addr is the epoch, size the length of the text; with FLAG_CUT that is only its start
     RECORD_WANT_RULE, // with addr 0, only the perf map is to be read
-    RECORD_EXITING,
+    RECORD_EXITING, // addr is its saved registers, if it waits for a leak check; size is 1 + its status, or 0
     RECORD_REMEMBER, // the thread's previous stack gets the number addr
     RECORD_RULE, // a struct rule follows
     RECORD_INNER_FREE, // made by a function that releases another address, so the block may never have been logged
     RECORD_MARK, // the text is its name
+    RECORD_LEAVING, // it makes a call that ends it unless it fails; addr as above, and size is 1 for an exec
+    RECORD_STAYING, // that call has failed
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,
@@ -151,6 +149,9 @@ enum record_kind {
 // stack, and the thread's previous stack stays as it is.
 #define KEPT_KNOWN 0xffff
 #define KNOWN_STACKS 128
+// As a size: that of the mapping which begins at the address. No mapping has this length by chance.
+#define WHOLE_MAPPING UINT32_MAX
+
 #define FIRST_WORD(position, tid, kind) \
     ((uint64_t)((position) | 0x80000000u) << 32 | (uint32_t)(tid) << 8 | (uint32_t)(kind))
 
@@ -174,6 +175,9 @@ enum role {
     ROLE_RESIZE_OR_RELEASE, // releases the block when it fails
     ROLE_RESIZE_IN_PLACE,   // returns the size that the block then has
     ROLE_RELEASE,
+    ROLE_DESTROY_HEAP,      // releases every block of a mimalloc heap
+    ROLE_VISIT_HEAP,        // lists them; it is only called
+    ROLE_GO_EXIT,           // see goexit.c
     ROLE_POOL_ALLOCATE,
     ROLE_POOL_RELEASE,
     ROLES
@@ -183,7 +187,7 @@ enum role {
 struct shape {
     uint8_t role, block, size, count, alignment;
     uint8_t extra; // how many bytes more than `size` are welcome
-    uint8_t is_unknown_code, padding;
+    uint8_t is_unknown_code, counts_words; // the latter: `size` is not in bytes
 };
 
 #define NAME_BYTES 64

@@ -27,10 +27,13 @@ type book struct {
 
 	// derived is set when the trace gives no totals, or none for the window. They are then
 	// summed from the rows, and the peak is the highest sum at the end of an interval.
-	derived bool
-	window  window
-	stage   stage
-	moment  profile.Moment
+	derived   bool
+	isClipped bool // only the intervals in the window count
+	survivors survivors
+	tops      [profile.Ledgers]top
+	window    window
+	stage     stage
+	moment    profile.Moment
 }
 
 // stage is where an interval lies relative to the window.
@@ -102,9 +105,9 @@ func (b *book) begin(now time.Duration) {
 	b.moment = profile.Moment{Time: now, Changes: b.moment.Changes[:0]}
 	b.stage = inside
 	b.end = max(b.end, now)
-	if b.derived && b.window.from > 0 && now <= b.window.from {
+	if b.isClipped && b.window.from > 0 && now <= b.window.from {
 		b.stage = before
-	} else if b.derived && b.window.to > 0 && now > b.window.to {
+	} else if b.isClipped && b.window.to > 0 && now > b.window.to {
 		b.stage = after
 	}
 }
@@ -112,6 +115,9 @@ func (b *book) begin(now time.Duration) {
 // setLedger takes a ledger's totals from the trace, ahead of the interval's rows.
 func (b *book) setLedger(ledger profile.Ledger, totals row, highest int64) {
 	if b.derived {
+		b.tops[ledger].follow(b, ledger, totals, highest)
+	}
+	if b.derived || b.stage != inside {
 		return
 	}
 	before := b.Totals[ledger]
@@ -135,6 +141,7 @@ func (b *book) setSite(index uint32, next row) {
 		b.Totals[a.ledger].Subtract(old.flow())
 	}
 	b.addToSpike(a, old)
+	b.tops[a.ledger].add(index, next, old, a.row)
 	b.changeLive(a.site, a.liveBytes-old.liveBytes)
 }
 
@@ -223,6 +230,7 @@ func (b *book) close() {
 			b.Threads = append(b.Threads, profile.Thread{TID: t.tid, Name: t.name, Counters: counters})
 		}
 	}
+	b.Survivors = b.survivors.now()
 	b.countSurvivors()
 	b.profile.ChargeResident(b.Process)
 }

@@ -13,12 +13,14 @@ func (f *ownFile) addCensuses(process *ownProcess, m *pb.Interval) error {
 	if process.stage == inside {
 		process.HighestRSS = max(process.HighestRSS, size(m.RssBytes))
 	}
-	if !process.derived {
-		process.HighestRSS = max(process.HighestRSS, size(m.HighestRssBytes))
+	if highest := size(m.HighestRssBytes); process.stage == inside && highest > process.highestBefore { // so it was reached in the window
+		process.HighestRSS = max(process.HighestRSS, highest)
+	} else if process.stage == before {
+		process.highestBefore = highest
 	}
 	for _, message := range m.Censuses {
 		census := censusOf(message)
-		if process.derived && !process.window.holds(census.Time) {
+		if process.isClipped && !process.window.holds(census.Time) {
 			continue
 		}
 		if err := f.readShares(process, message.Sites, census); err != nil {

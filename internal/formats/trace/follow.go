@@ -116,11 +116,14 @@ func (f *Follower) present() *profile.Profile {
 		counted.countProcesses()
 	}
 	own.listMissing()
+	own.reaped = f.own.reaped
+	own.applyReaped()
 	for _, open := range r.books {
 		b := *open
 		b.reader, b.Process = &r, r.profile.Processes[b.index]
 		b.close()
 	}
+	r.profile.CountUnchecked()
 	r.profile.MeasureGrowth()
 	return r.profile
 }

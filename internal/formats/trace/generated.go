@@ -19,6 +19,8 @@ func (f *ownFile) amendFrames(extension []byte) (err error) {
 			err = f.markFrames(m.Bytes)
 		case field.ExtensionLateNames:
 			err = decode(m.Bytes, f.addLateName)
+		case field.ExtensionReaped:
+			err = decode(m.Bytes, f.addReaped)
 		}
 	}
 	return err

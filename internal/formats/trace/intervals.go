@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/formats/pb/field"
@@ -108,6 +109,13 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	process.commit(residentAtEnd(m))
 	f.latest = max(f.latest, process.moment.Time)
 	process.Ended = m.Last
+	if m.Ending != nil {
+		process.Ending = endingOf(m.Ending)
+	}
+	if m.Coverage != nil && process.stage != after {
+		process.Coverage = coverage.FromMessage(m.Coverage)
+	}
+	process.Coverage = process.Coverage.WithLostEvents(process.Health.LostEvents)
 	if m.Last {
 		f.departed++
 	}
@@ -121,24 +129,6 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	}
 	if m.Reachability != nil && !f.windowed() {
 		return f.addReachability(process, m.Reachability)
-	}
-	return nil
-}
-
-func (f *ownFile) addReachability(process *ownProcess, m *pb.Reachability) error {
-	if n := len(m.Site); len(m.LostBytes) != n || len(m.IndirectlyLostBytes) != n || len(m.ReachableBytes) != n {
-		return fmt.Errorf("reachability: %w", errUnequalLists)
-	}
-	process.LeakChecked = true
-	process.reachability = map[uint32]profile.Counters{}
-	for i, site := range m.Site {
-		account, err := f.account(process, uint64(site))
-		if err != nil {
-			return err
-		}
-		process.reachability[account] = profile.Counters{
-			LostBytes: int64(m.LostBytes[i]), IndirectlyLostBytes: int64(m.IndirectlyLostBytes[i]), ReachableBytes: int64(m.ReachableBytes[i]),
-		}
 	}
 	return nil
 }

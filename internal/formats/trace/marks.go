@@ -19,6 +19,7 @@ func idOf(p *profile.Process) processID { return processID{p.Recording, p.PID, p
 type window struct {
 	from, to  time.Duration
 	firstMark uint32 // the number of the mark at from; 0 if there is none
+	lacksMark bool   // it was running at one of the two moments, and has no mark there
 }
 
 func (r *reader) windowOf(process *profile.Process) window {
@@ -49,21 +50,39 @@ func (r *reader) findMarks(paths []string) error {
 	r.profile.FromMark, r.profile.ToMark = r.FromMark, r.ToMark
 	r.windows = map[processID]window{}
 	for _, process := range whole.Processes {
-		w := window{from: r.From, to: r.To}
-		if mark := process.MarkNamed(r.FromMark); mark != nil {
-			w.from, w.firstMark = mark.Time, mark.Number
-		}
-		if mark := process.MarkNamed(r.ToMark); mark != nil {
-			w.to = mark.Time
-		}
-		if w.to == 0 {
-			w.to = r.timeOfPreview(process)
-		}
-		r.windows[idOf(process)] = w
+		r.windows[idOf(process)] = r.windowByMarks(process)
 	}
 	r.profile.Notef("between marks, leaked bytes are the blocks that were allocated in the window and were live at its end; " +
-		"the peak, the timeline and the threads' figures count each net rise")
+		"the timeline and the threads' figures count each net rise")
 	return nil
+}
+
+// windowByMarks takes a process's own marks where it has them, and else the tree's moments.
+func (r *reader) windowByMarks(process *profile.Process) window {
+	w := window{from: r.From, to: r.To}
+	first, last := process.MarkNamed(r.FromMark), process.MarkNamed(r.ToMark)
+	switch {
+	case first != nil:
+		w.from, w.firstMark = first.Time, first.Number
+	case r.FromMark != "" && process.Started >= r.From: // all of its life comes after the mark
+		w.from = 0
+	}
+	switch {
+	case last != nil && last.Time > w.from:
+		w.to = last.Time
+	case r.ToMark != "" && first != nil && (last != nil || w.to <= w.from): // it never got to the second mark, so its end stands for that
+		w.to = 0
+	}
+	if w.to == 0 {
+		w.to = r.timeOfPreview(process)
+	}
+	end := process.Started
+	if n := len(process.Timeline); n > 0 {
+		end = process.Timeline[n-1].Time
+	}
+	w.lacksMark = r.FromMark != "" && first == nil && w.from > 0 && end > w.from ||
+		r.ToMark != "" && last == nil && w.to == r.To && process.Started < r.To && end > r.To
+	return w
 }
 
 // timeOfPreview is where an open window ends, or 0. Only the preview says what has survived since a mark;
@@ -99,90 +118,28 @@ func timeOfMark(p *profile.Profile, name string, otherwise time.Duration) (time.
 
 // addMark takes an interval's mark and survivors.
 func (f *ownFile) addMark(process *ownProcess, m *pb.Interval) error {
-	if process.stage != inside {
+	if process.stage == after {
 		return nil
 	}
-	survivors, err := f.readSurvivors(process, m.Survivors)
-	if err != nil {
+	if err := f.addSurvivors(process, m.Survivors); err != nil {
 		return err
 	}
-	process.Survivors = survivors
 	name := m.Mark.GetName()
-	if len(name) == 0 {
+	if len(name) == 0 || process.stage != inside {
 		return nil
 	}
 	if len(process.Marks) == maxMarks || len(name) > longestMarkName {
 		return fmt.Errorf("a process has more than %d marks, or a name of more than %d bytes", maxMarks, longestMarkName)
 	}
-	mark := profile.Mark{Name: string(name), Number: m.Mark.Number, Time: process.moment.Time}
-	mark.Survivors = append(mark.Survivors, survivors...)
+	mark := profile.Mark{Name: string(name), Number: m.Mark.Number, Borrowed: m.Mark.Borrowed, Time: process.moment.Time}
+	// A trace has only the changes, and the whole lists grow with the square of the marks.
+	const mostKept = 1 << 20
+	f.keptSurvivors += len(process.survivors.rows)
+	if f.keptSurvivors <= mostKept {
+		mark.Survivors = process.survivors.now()
+	} else {
+		f.profile.Lacks.Survivors = true
+	}
 	process.Marks = append(process.Marks, mark)
 	return f.allowance.spend(1, recordCost+len(name))
-}
-
-// readSurvivors returns nil only for no message.
-func (f *ownFile) readSurvivors(process *ownProcess, m *pb.Survivors) ([]profile.Survivor, error) {
-	if m == nil {
-		return nil, nil
-	}
-	if n := len(m.Site); len(m.AfterMark) != n || len(m.Allocations) != n || len(m.Bytes) != n {
-		return nil, fmt.Errorf("survivors: %w", errUnequalLists)
-	}
-	if err := f.allowance.spend(len(m.Site), survivorCost); err != nil {
-		return nil, err
-	}
-	survivors := make([]profile.Survivor, len(m.Site))
-	for i, site := range m.Site {
-		account, err := f.account(process, uint64(site))
-		if err != nil {
-			return nil, err
-		}
-		survivors[i] = profile.Survivor{
-			Site: process.accounts[account].site, AfterMark: m.AfterMark[i], Allocations: int64(m.Allocations[i]), Bytes: int64(m.Bytes[i]),
-		}
-	}
-	return survivors, nil
-}
-
-// countSurvivors replaces each site's net rise by what was really allocated in the window and is still live.
-func (b *book) countSurvivors() {
-	beganInside := len(b.bases) == 0
-	reachedWindow := len(b.Timeline) > 0
-	if !b.derived || !b.byMarks() || beganInside || !reachedWindow {
-		return
-	}
-	if b.window.firstMark == 0 || b.Survivors == nil {
-		b.profile.Notef("process %d (%s) lacks a mark at one end of the window, so there it is rounded to whole intervals, "+
-			"and leaked bytes are each stack's net rise", b.PID, b.Name)
-		return
-	}
-	addLeak := func(site *profile.Site, allocations, bytes int64) {
-		leak := profile.Counters{LeakedAllocations: allocations, LeakedBytes: bytes}
-		site.Add(leak)
-		b.Totals[site.Type.Ledger()].Add(leak)
-	}
-	for _, a := range b.accounts {
-		site := &b.profile.Sites[a.site]
-		addLeak(site, -site.LeakedAllocations, -site.LeakedBytes)
-	}
-	for _, survivor := range b.Survivors {
-		if survivor.AfterMark >= b.window.firstMark {
-			addLeak(&b.profile.Sites[survivor.Site], survivor.Allocations, survivor.Bytes)
-		}
-	}
-	for ledger := range profile.Ledgers {
-		if b.Totals[ledger].LeakedBytes > b.Totals[ledger].PeakBytes {
-			b.movePeakToEnd(ledger)
-		}
-	}
-}
-
-func (b *book) movePeakToEnd(ledger profile.Ledger) {
-	move := func(c *profile.Counters) { c.PeakAllocations, c.PeakBytes = c.LeakedAllocations, c.LeakedBytes }
-	move(&b.Totals[ledger])
-	for _, a := range b.accounts {
-		if a.ledger == ledger {
-			move(&b.profile.Sites[a.site].Counters)
-		}
-	}
 }

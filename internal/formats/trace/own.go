@@ -2,11 +2,13 @@ package trace
 
 import (
 	"fmt"
+	"maps"
 	"math/bits"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/formats/pb/field"
@@ -20,6 +22,7 @@ type ownReader struct {
 	processes  map[processID]*ownProcess
 	series     map[series]seriesRead
 	elsewhere  []elsewhere
+	reaped     map[processID]*pb.Reaped
 	inOwnFiles map[processKey]int // how many processes of a pid came in files other than their recording's first
 }
 
@@ -38,8 +41,9 @@ type processKey struct {
 
 type ownProcess struct {
 	*book
-	part  uint32 // of the latest file that described it
-	title usualTitle
+	part          uint32 // of the latest file that described it
+	title         usualTitle
+	highestBefore int64 // the highest resident size before the window
 	previewing
 }
 
@@ -65,7 +69,7 @@ type ownNode struct{ node, depth uint32 }
 type ownSite struct{ process, account uint32 }
 
 func newOwnReader(r *reader) *ownReader {
-	return &ownReader{reader: r, processes: map[processID]*ownProcess{}, series: map[series]seriesRead{}, inOwnFiles: map[processKey]int{}}
+	return &ownReader{reader: r, processes: map[processID]*ownProcess{}, series: map[series]seriesRead{}, inOwnFiles: map[processKey]int{}, reaped: map[processID]*pb.Reaped{}}
 }
 
 func (r *ownReader) open(source *file) *ownFile {
@@ -106,6 +110,7 @@ func (r *ownReader) replay(source *file, stock *stockReader) error {
 	}
 	r.profile.Unrecorded = append(r.profile.Unrecorded, whole.profile.Unrecorded...)
 	r.elsewhere = append(r.elsewhere, whole.elsewhere...)
+	maps.Copy(r.reaped, whole.reaped)
 	for key, count := range whole.inOwnFiles {
 		r.inOwnFiles[key] += count
 	}
@@ -238,7 +243,10 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 		if err != nil {
 			return err
 		}
-		b.derived = f.windowed()
+		b.isClipped = f.windowed()
+		b.derived = b.isClipped && (b.window.from > 0 || !f.byMarks()) // up to a mark, the trace's own totals hold
+		b.Coverage = coverage.OfProcess(f.config, m)                   // unless an interval gives it
+		b.Ending.How = "unknown"
 		process = &ownProcess{book: b}
 	}
 	if f.processes[m.Id] == nil {

@@ -64,6 +64,8 @@ func (f *stockFile) startReplay(process *stockProcess) {
 				process.Title = whole.Title
 				process.Started = whole.Started
 				process.Ended = whole.Ended
+				process.Ending = whole.Ending
+				process.Coverage = whole.Coverage
 			}
 		}
 		for _, site := range f.whole.profile.Sites {

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/profile"
@@ -153,6 +154,8 @@ func (f *stockFile) process(pid int32) (*stockProcess, *stackResolver, error) {
 	process, resolver := f.stream.processes[pid], f.resolvers[pid]
 	if process == nil {
 		described := &profile.Process{PID: pid, Client: profile.StockDaemon, Recording: uint64(f.stream.start), Health: profile.Health{DropsUncounted: !f.config.GetBlocked()}}
+		described.Coverage = coverage.OfProcess(f.config, &pb.Process{DropsUncounted: described.Health.DropsUncounted})
+		described.Ending.How = "unknown"
 		if !f.perPID {
 			described.Name = f.config.GetProcessName()
 		}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/profile"
 )
@@ -38,16 +39,17 @@ func (o Options) byMarks() bool  { return o.FromMark != "" || o.ToMark != "" }
 
 type reader struct {
 	Options
-	profile     *profile.Profile
-	allowance   *allowance
-	books       []*book              // one for each process of the profile
-	live        []int64              // for each site of the profile
-	windows     map[processID]window // of the processes that have FromMark or ToMark
-	timekeeper  profile.Timekeeper
-	end         time.Duration // the latest time seen, inside the window or not
-	rotated     bool          // some file is not the first of its recording
-	replayed    int           // how many processes
-	done, total int64
+	profile       *profile.Profile
+	allowance     *allowance
+	books         []*book              // one for each process of the profile
+	live          []int64              // for each site of the profile
+	windows       map[processID]window // of the processes that have FromMark or ToMark
+	timekeeper    profile.Timekeeper
+	end           time.Duration // the latest time seen, inside the window or not
+	rotated       bool          // some file is not the first of its recording
+	keptSurvivors int           // for the marks
+	replayed      int           // how many processes
+	done, total   int64
 }
 
 // Read reads the files as one profile. The rotated parts of a recording continue each
@@ -86,12 +88,15 @@ func Read(paths []string, options Options) (*profile.Profile, error) {
 		r.noteCutFiles(files)
 	}
 	own.listMissing()
+	own.applyReaped()
+	r.noteSeveralRecordings(files)
 	if r.From > 0 && r.From >= r.end {
 		return nil, fmt.Errorf("%w starts at %v, but the recording ends at %v", ErrWindow, r.From, r.end.Round(time.Microsecond))
 	}
 	for _, b := range r.books {
 		b.close()
 	}
+	r.profile.CountUnchecked()
 	r.profile.MeasureGrowth()
 	return r.profile, nil
 }
@@ -150,6 +155,22 @@ func (r *reader) noteCutFiles(files []*file) {
 	r.profile.Notef("%s is cut or still being written; it was read up to its last whole record, and blocks live at that point count as leaked", subject)
 }
 
+// noteSeveralRecordings is for a pattern that also takes in what an earlier run to the same name has left.
+func (r *reader) noteSeveralRecordings(files []*file) {
+	first := map[uint64]string{} // of each recording, by its start
+	var paths []string
+	for i, f := range files {
+		start := cmp.Or(f.recording.GetStartNs(), uint64(i))
+		if first[start] == "" {
+			first[start] = f.path
+			paths = append(paths, f.path)
+		}
+	}
+	if len(paths) > 1 && !r.Running {
+		r.profile.Notef("the files are from %d recordings, which are added up: %s is from another than %s", len(paths), paths[1], paths[0])
+	}
+}
+
 // describe notes what a file's settings mean for the numbers.
 func (r *reader) describe(f *file) {
 	p := r.profile
@@ -158,11 +179,8 @@ func (r *reader) describe(f *file) {
 		p.Notef("all figures are estimates, scaled up from one sample for every %d bytes allocated", interval)
 		p.Lacks.Temporaries = "sampling hides which blocks were temporary; record with sample_interval = 0"
 	}
-	if size := f.config.GetFilterSize(); size > 0 {
-		p.Notef("heap blocks under %d bytes were not recorded (filter_size)", size)
-	}
-	if f.config.GetMallocDisable() {
-		p.Notef("the heap was not recorded (malloc_disable)")
+	for _, reason := range coverage.OfConfig(f.config).Reasons(coverage.SomeBlocks) {
+		p.Notef("%s", reason)
 	}
 }
 

@@ -42,6 +42,27 @@ func (s StatusFile) Numbers(key string) []int {
 	return numbers
 }
 
+// Bytes returns a size that the file gives in kB, or 0.
+func (s StatusFile) Bytes(key string) uint64 { return uint64(append(s.Numbers(key), 0)[0]) << 10 }
+
+// Stat returns the fields of a process's stat file. Their indexes are the numbers in proc_pid_stat(5); the first three are empty.
+func Stat(pid int) []string {
+	text, _ := os.ReadFile(Path(pid, "stat"))
+	afterName := text[bytes.LastIndexByte(text, ')')+1:]
+	return append(make([]string, 3), strings.Fields(string(afterName))...)
+}
+
+// ZombieStatus returns what waiting for a process would give, if it has ended and nobody has waited yet.
+func ZombieStatus(pid int) (status uint32, isZombie bool) {
+	const state, exitCode = 3, 52
+	fields := Stat(pid)
+	if len(fields) <= exitCode || fields[state] != "Z" {
+		return 0, false
+	}
+	number, err := strconv.ParseUint(fields[exitCode], 10, 32)
+	return uint32(number), err == nil
+}
+
 // Status returns the words of one line of the status file, or nil.
 func Status(pid int, key string) []string { return ReadStatus(pid).Words(key) }
 

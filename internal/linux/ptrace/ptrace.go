@@ -196,7 +196,7 @@ func (t *Thread) wait(deadline time.Time) (int32, error) {
 
 // ReapChild waits until any child has ended. Unlike wait4, it does not take the stops
 // of a child that is being traced.
-func ReapChild() (pid int, status unix.WaitStatus, err error) {
+func ReapChild(usage *unix.Rusage) (pid int, status unix.WaitStatus, err error) {
 	const exited, dumped = 1, 3 // CLD_EXITED to CLD_DUMPED
 	for {
 		info, err := waitid(unix.P_ALL, 0, unix.WEXITED|unix.WNOWAIT)
@@ -207,7 +207,7 @@ func ReapChild() (pid int, status unix.WaitStatus, err error) {
 		case info.code < exited || info.code > dumped:
 			time.Sleep(time.Millisecond)
 		default:
-			pid, _ = unix.Wait4(int(info.pid), &status, unix.WNOHANG, nil)
+			pid, _ = unix.Wait4(int(info.pid), &status, unix.WNOHANG, usage)
 			if pid > 0 {
 				return pid, status, nil
 			}

@@ -23,13 +23,14 @@ const (
 	Lost           State = iota // from nowhere, or only from blocks that it leads to itself
 	IndirectlyLost              // only from lost blocks
 	Reachable
+	Unchecked // only from memory that may be the allocator's free memory, or a block that is not known
 )
 
 // A Block is a live heap block.
 type Block struct {
 	Addr, Size uint64
 	Owner      uint32 // for the caller
-	State      State
+	State      State  // one that is Reachable beforehand stays so, and holds nothing
 }
 
 func (b *Block) end() uint64 { return b.Addr + max(b.Size, 1) }
@@ -46,9 +47,7 @@ type Process struct {
 	PID      int // or the id of any of its threads
 	WordSize int
 	Threads  []Thread
-	// Incomplete says that some live blocks are not known. The allocator's memory outside
-	// the known ones then counts as roots, free chunks too, so that no leak is invented.
-	Incomplete bool
+	Allocators
 	// IsAllocator picks the file whose globals point at the allocator's chunks.
 	IsAllocator func(path string) bool
 	// OpenMapped opens the file of a shared mapping.
@@ -58,22 +57,32 @@ type Process struct {
 // Untagged clears the top byte of an address, where arm64's allocators keep a tag.
 func Untagged(address uint64) uint64 { return address & (1<<56 - 1) }
 
-// Classify sorts the blocks by address and sets their State. It returns the names of the
-// shared mappings that were too large to read beyond their resident pages.
-func Classify(process Process, blocks []Block) (partlyRead []string, err error) {
+// A Result is what Classify finds besides the states.
+type Result struct {
+	// Held lists each indirectly lost block once, after the block that holds it.
+	Held []Holding
+	// PartlyRead names the shared mappings that were too large to read beyond their resident pages.
+	PartlyRead []string
+}
+
+// A Holding gives two blocks by their indexes.
+type Holding struct{ Holder, Block uint32 }
+
+// Classify sorts the blocks by address and sets their State.
+func Classify(process Process, blocks []Block) (Result, error) {
 	for i := range blocks {
 		blocks[i].Addr = Untagged(blocks[i].Addr)
 	}
 	slices.SortFunc(blocks, func(a, b Block) int { return cmp.Compare(a.Addr, b.Addr) })
 	if len(blocks) == 0 {
-		return nil, nil
+		return Result{}, nil
 	}
 	s := &scan{Process: process, graph: newGraph(blocks)}
 	if err := s.run(); err != nil {
-		return nil, fmt.Errorf("reading its memory: %w", err)
+		return Result{}, fmt.Errorf("reading its memory: %w", err)
 	}
-	s.classify(s.roots())
-	return s.partlyRead, nil
+	s.classify(s.roots(), blocksOf(s.doubtful))
+	return Result{Held: s.holdings(), PartlyRead: s.partlyRead}, nil
 }
 
 // A graph holds the pointers between blocks, which are numbered in order of address.
@@ -126,19 +135,20 @@ func (g *graph) closeBefore(block int) {
 
 // classify marks what the roots lead to. Each block that is left then claims all that it
 // leads to, so that a list or a cycle has one lost block.
-func (g *graph) classify(roots []uint32) {
+func (g *graph) classify(roots, doubtful []uint32) {
 	g.closeBefore(len(g.blocks))
-	g.mark(roots, Reachable, -1)
+	g.spread(roots, Reachable, -1)
+	g.spread(doubtful, Unchecked, -1)
 	var pending []uint32
 	for i := range g.blocks {
 		if g.blocks[i].State == Lost {
-			pending = g.mark(append(pending, g.targets[g.first[i]:g.first[i+1]]...), IndirectlyLost, i)
+			pending = g.spread(append(pending, g.targets[g.first[i]:g.first[i+1]]...), IndirectlyLost, i)
 		}
 	}
 }
 
-// mark gives a state to every block but one that is still Lost and follows from pending, which it empties.
-func (g *graph) mark(pending []uint32, state State, except int) []uint32 {
+// spread gives a state to every block but one that is still Lost and follows from pending, which it empties.
+func (g *graph) spread(pending []uint32, state State, except int) []uint32 {
 	for len(pending) > 0 {
 		i := int(pending[len(pending)-1])
 		pending = pending[:len(pending)-1]
@@ -148,4 +158,26 @@ func (g *graph) mark(pending []uint32, state State, except int) []uint32 {
 		}
 	}
 	return pending
+}
+
+// holdings gives each indirectly lost block to the first that is found to point at it, from the lost ones outwards.
+func (g *graph) holdings() (held []Holding) {
+	isHeld := make([]bool, len(g.blocks))
+	claim := func(holder uint32) {
+		for _, target := range g.targets[g.first[holder]:g.first[holder+1]] {
+			if g.blocks[target].State == IndirectlyLost && !isHeld[target] {
+				isHeld[target] = true
+				held = append(held, Holding{holder, target})
+			}
+		}
+	}
+	for i := range g.blocks {
+		if g.blocks[i].State == Lost {
+			claim(uint32(i))
+		}
+	}
+	for i := 0; i < len(held); i++ {
+		claim(held[i].Block)
+	}
+	return held
 }

@@ -28,7 +28,7 @@ func TestClassify(t *testing.T) {
 		for _, link := range tc.links {
 			g.link(link[0], uint32(link[1]))
 		}
-		g.classify(tc.roots)
+		g.classify(tc.roots, nil)
 		if got := []State{g.blocks[0].State, g.blocks[1].State, g.blocks[2].State}; !slices.Equal(got, tc.want) {
 			t.Errorf("%s: got %v, want %v", name, got, tc.want)
 		}

@@ -1,13 +1,8 @@
 package reach
 
 import (
-	"cmp"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
-
-	"nativehook/internal/linux/procfs"
 )
 
 // markMagic is MARK_MAGIC in the client's wire.h.
@@ -21,14 +16,36 @@ type mark struct {
 	pthread, threadPointer uint64
 }
 
-type span struct{ start, end uint64 }
-
-func (s span) holds(address uint64) bool { return s.start <= address && address < s.end }
-
-func (s *scan) roots() (roots []uint32) {
-	for _, p := range s.outside {
-		roots = append(roots, p.block)
+func blocksOf(pointers []pointer) (blocks []uint32) {
+	for _, p := range pointers {
+		blocks = append(blocks, p.block)
 	}
+	return blocks
+}
+
+// sortOutside drops the pointers that lie in memory which the program cannot be using, and sets apart those where that is in doubt.
+func (s *scan) sortOutside() {
+	unused, inDoubt := s.allocatorMemory()
+	unused = append(unused, s.deadStacks()...)
+	for _, m := range s.marks {
+		unused = append(unused, span{m.at, m.at + m.bytes})
+	}
+	unusedSet, doubtfulSet := newSpanSet(unused), newSpanSet(inDoubt)
+	all := s.outside
+	s.outside = s.outside[:0]
+	for _, p := range all {
+		switch {
+		case unusedSet.holds(p.at):
+		case doubtfulSet.holds(p.at):
+			s.doubtful = append(s.doubtful, p)
+		default:
+			s.outside = append(s.outside, p)
+		}
+	}
+}
+
+func (s *scan) roots() []uint32 {
+	roots := blocksOf(s.outside)
 	for _, t := range s.Threads {
 		// A thread may run on a stack that is itself a block.
 		for _, value := range append([]uint64{t.StackInUse, t.Pointer}, t.Registers...) {
@@ -38,28 +55,6 @@ func (s *scan) roots() (roots []uint32) {
 		}
 	}
 	return roots
-}
-
-// withoutUnused drops the pointers that lie in memory which the program cannot be using.
-func (s *scan) withoutUnused(pointers []pointer) []pointer {
-	unused := s.deadStacks()
-	for _, m := range s.marks {
-		unused = append(unused, span{m.at, m.at + m.bytes})
-	}
-	if !s.Incomplete {
-		unused = append(unused, s.arenas()...)
-	}
-	slices.SortFunc(unused, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	kept := pointers[:0]
-	for _, p := range pointers {
-		for len(unused) > 0 && unused[0].end <= p.at {
-			unused = unused[1:]
-		}
-		if len(unused) == 0 || !unused[0].holds(p.at) {
-			kept = append(kept, p)
-		}
-	}
-	return kept
 }
 
 // deadStacks returns what lies below each stack pointer, and the stacks of ended threads
@@ -125,54 +120,4 @@ func (s *scan) threadLocalsAbove(m mark) span {
 		}
 	}
 	return locals
-}
-
-// arenas returns the memory that glibc cuts its chunks from: the program break, and the heaps of its other arenas.
-func (s *scan) arenas() []span {
-	arenas := slices.Clone(s.heaps)
-	for _, r := range s.regions {
-		if r.Path == "[heap]" { // which can include the end of the program's bss
-			arenas = append(arenas, span{max(r.Start, s.firstBreak()), r.End})
-		}
-	}
-	return arenas
-}
-
-// findHeaps looks for the header of an arena's heap at each aligned address of a written run.
-// Reading anywhere else would give the process a page table for each address that is tried.
-func (s *scan) findHeaps(r *region, run span) {
-	if !r.IsAnonymous() || !r.Writable {
-		return
-	}
-	heapBytes := uint64(64 << 20)
-	if s.WordSize == 4 {
-		heapBytes = 1 << 20
-	}
-	for at := (run.start + heapBytes - 1) &^ (heapBytes - 1); at < run.end; at += heapBytes {
-		arena := s.wordAt(at, 0)
-		previous := s.wordAt(at, 1)
-		size := s.wordAt(at, 2)
-		usable := s.wordAt(at, 3)
-		if arena%heapBytes-1 < 128 && previous%heapBytes == 0 && size-1 < usable && usable <= min(heapBytes, r.End-at) {
-			s.heaps = append(s.heaps, span{at, at + usable})
-		}
-	}
-}
-
-func (s *scan) firstBreak() uint64 {
-	const field = 47 - 3 // start_brk, counting from the field after the name
-	text, _ := os.ReadFile(procfs.Path(s.PID, "stat"))
-	fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
-	if len(fields) <= field {
-		return 0
-	}
-	address, _ := strconv.ParseUint(fields[field], 10, 64)
-	return address
-}
-
-// isNextChunk reports whether an address is that of glibc's header for the chunk after a
-// block. Its first word is the block's last, so the allocator's lists point into blocks.
-func (s *scan) isNextChunk(address uint64, b *Block) bool {
-	word := uint64(s.WordSize)
-	return address > b.Addr && (address-b.Addr)%(2*word) == 0 && address+word >= b.end()
 }

@@ -21,14 +21,15 @@ type pointer struct {
 type scan struct {
 	Process
 	graph
-	memory  *os.File
-	pages   *pages.Table
-	regions []region
-	window  []byte
-	next    int // the first block that ends above what has been read
-	outside []pointer
-	marks   []mark
-	heaps   []span // of glibc's arenas
+	memory   *os.File
+	pages    *pages.Table
+	regions  []region
+	window   []byte
+	next     int // the first block that ends above what has been read
+	outside  []pointer
+	doubtful []pointer // see Unchecked
+	marks    []mark
+	heaps    []span // of glibc's arenas
 
 	fromDisk, faultedIn uint64 // bytes; see shared.go
 	partlyRead          []string
@@ -58,7 +59,7 @@ func (s *scan) run() (err error) {
 			return err
 		}
 	}
-	s.outside = s.withoutUnused(s.outside)
+	s.sortOutside()
 	if _, err := s.memory.ReadAt(s.window[:1], int64(s.regions[0].Start)); errors.Is(err, io.EOF) {
 		return pages.ErrGone
 	}
@@ -116,7 +117,7 @@ func (s *scan) wordAt(address uint64, index int) uint64 {
 func (s *scan) inspect(r *region, address uint64, bytes []byte) {
 	size := uint64(s.WordSize)
 	magic := uint64(markMagic) & (1<<(8*s.WordSize) - 1)
-	mayLinkChunks := s.Incomplete || r.HasFile() && s.IsAllocator(r.Path)
+	mayLinkChunks := s.UnknownBlocks || r.HasFile() && s.IsAllocator(r.Path)
 	for ; len(bytes) >= s.WordSize; bytes, address = bytes[size:], address+size {
 		value := s.word(bytes)
 		if value^address == magic {

@@ -41,8 +41,8 @@ func WithScriptFrames(environment []string) []string {
 	return environment
 }
 
-// UserWantsMaps reports whether our own environment asks for perf maps, which are then the user's to keep.
-func UserWantsMaps() bool {
+// userWantsMaps reports whether our own environment asks for perf maps, which are then the user's to keep.
+func userWantsMaps() bool {
 	for _, s := range settings {
 		if strings.Contains(os.Getenv(s.variable), s.asksForMap) {
 			return true
@@ -94,10 +94,42 @@ func (r Runtime) Advice(askedForFrames, hasMap bool) string {
 	return fmt.Sprintf("to see %s functions in the stacks, start the program with `record --script-frames`", r.Name)
 }
 
-// Leftovers returns the files that a process may have made for us: its perf map, and
+// Files are those that a runtime can be asked to write.
+type Files struct{ Map, Log bool }
+
+var (
+	asksForMap = regexp.MustCompile(`^--perf[-_]basic[-_]prof|\+DumpPerfMapAtExit$|^(-X)?perf$`)
+	asksForLog = regexp.MustCompile(`^--(prof|ll[-_]prof|log|trace[-_](ic|maps))`)
+)
+
+// AskedFor returns the files that the user, and not we, asked a process for. environment is the text of its environ file.
+func AskedFor(command [][]byte, environment []byte) (asked Files) {
+	asked.Map = userWantsMaps()
+	var options []string
+	for _, word := range command {
+		options = append(options, string(word))
+	}
+	for variable := range strings.SplitSeq(string(environment), "\x00") {
+		for _, s := range settings {
+			if value, isOurs := strings.CutPrefix(variable, s.variable+"="); isOurs {
+				options = append(options, strings.Fields(strings.Replace(value, s.value, "", 1))...)
+			}
+		}
+	}
+	asked.Map = asked.Map || slices.ContainsFunc(options, asksForMap.MatchString)
+	asked.Log = slices.ContainsFunc(options, asksForLog.MatchString)
+	return asked
+}
+
+// Leftovers returns the files that a process may have made only for us: its perf map, and
 // the logs that V8 then opens in the working directory. pid is as the process knows it.
-func Leftovers(pid int, workingDir string) []string {
-	files := []string{perfmap.Path(pid)}
+func Leftovers(pid int, workingDir string, asked Files) (files []string) {
+	if !asked.Map {
+		files = append(files, perfmap.Path(pid))
+	}
+	if asked.Log {
+		return files
+	}
 	isLog := regexp.MustCompile(fmt.Sprintf(`^isolate-0x[0-9a-f]+-%d-v8\.log$`, pid))
 	entries, _ := os.ReadDir(workingDir)
 	for _, entry := range entries {

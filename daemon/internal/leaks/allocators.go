@@ -1,0 +1,51 @@
+package leaks
+
+import (
+	"nativehook/daemon/internal/census"
+	"nativehook/daemon/internal/feature"
+	"nativehook/internal/allocators"
+	"nativehook/internal/coverage"
+	"nativehook/internal/linux/pages"
+	"nativehook/internal/linux/reach"
+	"nativehook/stats"
+)
+
+// Allocators are what other features have learned of a process's allocators.
+type Allocators struct {
+	Planner *allocators.Planner
+	Mappers *census.Mappers
+}
+
+func (a Allocators) describe(parts feature.Parts) reach.Allocators {
+	covered := parts.Subject.Coverage()
+	described := reach.Allocators{
+		UnknownBlocks:   covered.HasUnknownBlocks(),
+		UnknownMappings: covered.HasUnknownBlocks() || covered.Has(coverage.SomeMappings),
+		HasOther:        a.Planner.HasOtherThanLibc(),
+		IsMusl:          a.Planner.Names() == "musl",
+		Variables:       a.Planner.Variables(),
+	}
+	for b := range parts.Heap.LiveMappings() {
+		if b.Type == stats.Mmap {
+			span := pages.Span{Start: b.Addr, End: b.Addr + b.Size}
+			described.Mappings = append(described.Mappings, reach.Mapping{Span: span, IsAllocators: a.Mappers.IsAllocators(b.Site)})
+		}
+	}
+	return described
+}
+
+// liveBlocks gives the blocks that an allocator has made for itself their state beforehand: they are no leaks.
+func (a Allocators) liveBlocks(heap *stats.Heap) (blocks []reach.Block) {
+	states := make([]reach.State, heap.SiteCount()+1)
+	for site := 1; a.Planner.HasOtherThanLibc() && site < len(states); site++ {
+		if caller := a.Mappers.Caller(stats.SiteID(site)); caller != nil && a.Planner.IsAllocatorCode(caller) {
+			states[site] = reach.Reachable
+		}
+	}
+	for b := range heap.Live() {
+		if b.Type == stats.Malloc {
+			blocks = append(blocks, reach.Block{Addr: reach.Untagged(b.Addr), Size: b.Size, Owner: uint32(b.Site), State: states[b.Site]})
+		}
+	}
+	return blocks
+}
