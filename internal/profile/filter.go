@@ -45,6 +45,10 @@ func (process *Process) renumberSites(sites []uint32) {
 	}
 	process.Resident = process.Resident.renumbered(sites)
 	process.ResidentAtPeak = process.ResidentAtPeak.renumbered(sites)
+	process.Censuses = slices.Clone(process.Censuses)
+	for i, census := range process.Censuses {
+		process.Censuses[i] = census.renumbered(sites)
+	}
 	process.LostTree = renumbered(process.LostTree, func(n *LostNode) *uint32 { return &n.Site }, sites)
 	ofSurvivor := func(s *Survivor) *uint32 { return &s.Site }
 	process.Survivors = renumbered(process.Survivors, ofSurvivor, sites)

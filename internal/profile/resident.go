@@ -48,9 +48,10 @@ type Share struct {
 
 // Residence is what is known of a process's resident memory.
 type Residence struct {
-	Resident, ResidentAtPeak *Census // the last and the largest; both nil without any
-	HighestRSS               int64   // also between censuses
-	HighestRSSAtMost         int64   // if the coverage has a gap in HighestRSS; 0 if no bound is known
+	Resident, ResidentAtPeak *Census   // the last and the largest; both nil without any
+	HighestRSS               int64     // also between censuses
+	HighestRSSAtMost         int64     // if the coverage has a gap in HighestRSS; 0 if no bound is known
+	Censuses                 []*Census // some from all over its time, in order, with only their largest shares
 	pss                      []pssAt
 }
 
@@ -71,6 +72,7 @@ func (r *Residence) AddCensus(c *Census) {
 	at, known := slices.BinarySearchFunc(r.pss, c.Time, func(p pssAt, t time.Duration) int { return cmp.Compare(p.time, t) })
 	if !known {
 		r.pss = slices.Insert(r.pss, at, pssAt{c.Time, c.PSS})
+		r.Censuses = withCensus(r.Censuses, c)
 	}
 }
 

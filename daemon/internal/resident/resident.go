@@ -138,7 +138,7 @@ func (c *Censuses) take(occasion string) bool {
 }
 
 func (c *Censuses) keep(taken *pb.Census) {
-	c.latest = taken
+	c.latest, c.schedule.latestRSS = taken, taken.TotalBytes
 	if c.largest == nil || taken.TotalBytes > c.largest.TotalBytes {
 		c.largest = taken
 		c.schedule.largestRSS = taken.TotalBytes

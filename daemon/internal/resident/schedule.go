@@ -9,6 +9,7 @@ const (
 
 	pollPeriod      = 50 * time.Millisecond
 	smallestNewHigh = 1 << 20
+	smallestMove    = 8 << 20
 	shortestRefresh = time.Second
 )
 
@@ -17,6 +18,7 @@ type schedule struct {
 	polledAt      time.Time
 	polledRSS     uint64
 	largestRSS    uint64 // of the censuses so far
+	latestRSS     uint64 // of the latest one
 	spent         time.Duration
 	spentOnLatest time.Duration
 }
@@ -34,6 +36,8 @@ func (s *schedule) due(before uint64, age, sinceLatest time.Duration) string {
 	// The one that matters is at the top, so a slow one on the way up must not use up its time.
 	case isNewHigh && hasLevelled && s.spent-s.spentOnLatest <= budget:
 		return "high"
+	case s.hasSettledElsewhere(before) && s.spent-s.spentOnLatest <= budget:
+		return "interval"
 	case s.spent > budget:
 		return ""
 	case isNewHigh && s.polledRSS > largest+largest/2: // while it grows fast, a census is soon outdated
@@ -42,6 +46,12 @@ func (s *schedule) due(before uint64, age, sinceLatest time.Duration) string {
 		return "interval"
 	}
 	return ""
+}
+
+// hasSettledElsewhere reports a resident size that is steady, and so far from the latest census that this would mislead.
+func (s *schedule) hasSettledElsewhere(before uint64) bool {
+	distance := func(a, b uint64) uint64 { return max(a, b) - min(a, b) }
+	return s.latestRSS != 0 && distance(s.polledRSS, before) <= before/100 && distance(s.polledRSS, s.latestRSS) > max(smallestMove, s.latestRSS/4)
 }
 
 func (s *schedule) charge(took time.Duration) {

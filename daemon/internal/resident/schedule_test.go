@@ -30,3 +30,21 @@ func TestWhenACensusIsDue(t *testing.T) {
 		}
 	}
 }
+
+func TestACensusFollowsAFarMove(t *testing.T) {
+	const mib = 1 << 20
+	for name, tc := range map[string]struct {
+		before, now uint64
+		want        string
+	}{
+		"after a fall":        {20 * mib, 20 * mib, "interval"},
+		"during a fall":       {40 * mib, 20 * mib, ""},
+		"after a small one":   {90 * mib, 90 * mib, ""},
+		"after a second rise": {180 * mib, 180 * mib, "interval"},
+	} {
+		s := schedule{polledRSS: tc.now, largestRSS: 200 * mib, latestRSS: 100 * mib}
+		if got := s.due(tc.before, time.Hour, time.Second); got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+}
