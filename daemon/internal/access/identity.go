@@ -17,6 +17,7 @@ import (
 
 	"nativehook/hook"
 	"nativehook/internal/linux/procfs"
+	"nativehook/internal/openharmony/device"
 )
 
 // An Identity is whose rights a file is opened with. The zero value is root.
@@ -67,7 +68,7 @@ func peerGroups(socket uintptr) []int {
 // canChangeUser is false unless we are root, and under a device's policy even then.
 var canChangeUser = sync.OnceValue(func() bool {
 	nobody := Identity{UID: 65534, GID: 65534}
-	return os.Geteuid() == 0 && nobody.Do(func() error { return nil }) == nil
+	return os.Geteuid() == 0 && !device.InDaemonDomain() && nobody.Do(func() error { return nil }) == nil
 })
 
 // needsOwnChecks reports that the kernel would judge a call by our rights, which are not the identity's.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync/atomic"
 	"time"
@@ -55,11 +56,9 @@ func (l *Link) ReceiveRing(size uint32) (*Ring, error) {
 }
 
 func (r *Ring) open(memory *os.File, size uint32) error {
-	info, err := memory.Stat()
-	if err != nil {
-		return err
-	}
-	isShort := info.Mode().IsRegular() && info.Size() < int64(size) // ashmem is a device, and has no size
+	// A device's policy refuses stat of a memfd. Ashmem may refuse the seek, but a mapping beyond its end fails by itself.
+	length, err := memory.Seek(0, io.SeekEnd)
+	isShort := err == nil && length < int64(size)
 	if size < 4096 || isShort {
 		return errors.New("its memory is too small")
 	}

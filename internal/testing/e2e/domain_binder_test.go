@@ -258,6 +258,7 @@ func TestAbilityFromStartToIdleEnd(t *testing.T) {
 	streamed, _ := io.ReadAll(ours)
 	reportOn(t, d.write(t, scratchDir+"streamed", string(streamed))).expectScenario(t, exactBlocks)
 
+	mustSucceed(t, app.Process.Kill())
 	waitUntil(t, "the ability has had init end it", func() bool {
 		return d.parameter("hiviewdfx.hiprofiler.native_memoryd.start") == "0" && d.init.process("sa") == nil
 	})

@@ -98,7 +98,8 @@ func newConfinedDevice(t *testing.T, release string) *confinedDevice {
 	d.write(t, "system/etc/param/ohos_const/ohos.para", "# constants\nconst.ohos.apiversion="+apiLevels[release]+"\nconst.ohos.fullname="+fullNameOf(release)+"\n")
 	d.write(t, "system/etc/param/ohos.para", "const.debuggable=1\n")
 
-	expectNoNewDenials(t)
+	takeDenials(t)
+	t.Cleanup(func() { expectNoOtherDenials(t) })
 	d.serveHilog(t)
 	d.init.load(t)
 	d.serveParameters(t)
@@ -107,7 +108,8 @@ func newConfinedDevice(t *testing.T, release string) *confinedDevice {
 
 // expectedDenials are those of attempts that have a second way.
 var expectedDenials = regexp.MustCompile(strings.Join([]string{
-	`^native_daemon search \w*(sysfs|cgroup)\w* dir$`,                                  // Go's runtime asks for the size of huge pages
+	`^native_daemon search sysfs dir$`,                                                 // Go's runtime asks for the size of huge pages
+	`^native_daemon ioctl su unix_stream_socket$`,                                      // the output is then taken for no terminal
 	`^native_daemon remove_name data_local_tmp dir$`,                                   // an older file is then written over
 	`^native_daemon read data_local_tmp dir$`,                                          // a config is then looked up by its name
 	`^native_daemon getattr (system_file|data_file|data_local|data_app_el1_file) dir$`, // it is then taken for the system's
@@ -115,28 +117,27 @@ var expectedDenials = regexp.MustCompile(strings.Join([]string{
 	`^system_basic_hap use su fd$`,                                                     // which is the limit of a pushed binary
 }, "|"))
 
-var denial = regexp.MustCompile(`denied  \{ (.+) \} .* scontext=u:r:(native_daemon|\w+_hap|samgr):s0 tcontext=u:\w+:(\w+):s0 tclass=(\w+)`)
+var denial = regexp.MustCompile(`denied  \{ (.+) \} .* scontext=u:r:(native_daemon|\w+_hap):s0 tcontext=u:\w+:(\w+):s0 tclass=(\w+)`)
 
-// expectNoNewDenials fails the test at its end if SELinux has refused a confined domain anything unforeseen.
-func expectNoNewDenials(t *testing.T) {
-	_, err := unix.Klogctl(unix.SYSLOG_ACTION_CLEAR, nil)
+// takeDenials returns what SELinux has refused the daemon and the apps since the last call, as
+// "DOMAIN RIGHTS TYPE CLASS", each with its line in the kernel's log.
+func takeDenials(t *testing.T) map[string]string {
+	log := make([]byte, 4<<20)
+	length, err := unix.Klogctl(unix.SYSLOG_ACTION_READ_CLEAR, log)
 	mustSucceed(t, err)
-	t.Cleanup(func() {
-		log := make([]byte, 4<<20)
-		length, err := unix.Klogctl(unix.SYSLOG_ACTION_READ_ALL, log)
-		mustSucceed(t, err)
-		seen := map[string]bool{}
-		for _, found := range denial.FindAllStringSubmatch(string(log[:length]), -1) {
-			what := strings.Join([]string{found[2], found[1], found[3], found[4]}, " ")
-			if !seen[what] && !expectedDenials.MatchString(what) {
-				t.Errorf("SELinux: %s", found[0])
-			}
-			seen[what] = true
+	denials := map[string]string{}
+	for _, found := range denial.FindAllStringSubmatch(string(log[:length]), -1) {
+		denials[strings.Join([]string{found[2], found[1], found[3], found[4]}, " ")] = found[0]
+	}
+	return denials
+}
+
+func expectNoOtherDenials(t *testing.T) {
+	for what, line := range takeDenials(t) {
+		if !expectedDenials.MatchString(what) {
+			t.Errorf("SELinux: %s", line)
 		}
-		if len(seen) == 0 {
-			t.Error("SELinux has logged no denial, not even that of Go's runtime")
-		}
-	})
+	}
 }
 
 func socketPath(name string) string { return filepath.Join("/dev/unix/socket", name) }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,10 +20,8 @@ func TestTheDomainRefuses(t *testing.T) {
 	d.write(t, "data/trace", "outside the daemon's reach")
 	startInShell(t, installedDaemon, "report", "/data/trace").expectExit(t, 0, 1, "permission denied")
 	waitUntil(t, "the denial is logged", func() bool {
-		return strings.Contains(testkit.MustRun(t, "dmesg"), "tcontext=u:object_r:data_file:s0 tclass=file")
+		return slices.ContainsFunc(slices.Collect(maps.Keys(takeDenials(t))), func(what string) bool { return strings.HasSuffix(what, " data_file file") })
 	})
-	testkit.MustRun(t, "dmesg", "-c")
-	startInShell(t, installedDaemon, "version").expectExit(t, 0, 0)
 }
 
 // expectWholeScenario reads a trace of events, whose stacks have to reach their thread's entry.

@@ -202,7 +202,11 @@ func recordAsBare(t *testing.T, options []string, argv ...string) (*heapReport, 
 // waitUntil polls for a condition, for far longer than it should take.
 func waitUntil(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(10 * time.Millisecond) {
+	period := 10 * time.Millisecond
+	if testkit.OnVirtualDevice() { // where each look is slow
+		period = 100 * time.Millisecond
+	}
+	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(period) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
