@@ -185,12 +185,11 @@ func (f *File) destination() (*os.File, error) {
 
 // takeName returns an empty, locked file at our path.
 func (f *File) takeName(user uint32) (*os.File, error) {
-	older, err := f.lockOlder()
-	if err != nil {
+	older, err := f.openAndLock(0)
+	isLink := errors.Is(err, unix.ELOOP) // a device's policy refuses lstat of a link
+	if err != nil && !isLink && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	info, err := os.Lstat(f.path)
-	isLink := err == nil && info.Mode().Type() == fs.ModeSymlink
 	if older == nil && !isLink {
 		return f.openAndLock(os.O_CREATE | os.O_EXCL)
 	}

@@ -111,6 +111,7 @@ var expectedDenials = regexp.MustCompile(strings.Join([]string{
 	`^native_daemon search sysfs dir$`,                                                 // Go's runtime asks for the size of huge pages
 	`^native_daemon ioctl su unix_stream_socket$`,                                      // the output is then taken for no terminal
 	`^native_daemon remove_name data_local_tmp dir$`,                                   // an older file is then written over
+	`^native_daemon getattr data_local_tmp lnk_file$`,                                  // opening it then tells that it is a link
 	`^native_daemon read data_local_tmp dir$`,                                          // a config is then looked up by its name
 	`^native_daemon getattr (system_file|data_file|data_local|data_app_el1_file) dir$`, // it is then taken for the system's
 	`^native_daemon (dac_read_search|dac_override) native_daemon capability$`,          // the census then does without pagemap
