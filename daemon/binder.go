@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"errors"
+	"path/filepath"
 
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
@@ -34,6 +35,9 @@ func systemCaller(uid uint32) access.Identity {
 // Start implements ability.Recorder.
 func (r abilityRecorder) Start(caller uint32, job ability.Job) (ability.Session, error) {
 	o := &order{owner: systemCaller(caller), options: Options{file: job.File}}
+	if filepath.Dir(job.Config.Output) == device.ScratchDir { // where the stock ability writes with its own rights
+		o.options.owner = new(systemCaller(0))
+	}
 	if job.NoTrace {
 		o.options.sink = nowhere{}
 	}

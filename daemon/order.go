@@ -22,7 +22,7 @@ import (
 type order struct {
 	id      int
 	owner   access.Identity
-	options Options // start fills in all but a caller's own file, sink and report, and the statistics' path
+	options Options // start fills in what the front end has not
 	pids    []int
 	name    string
 	awaited string // the name, while no such process runs
@@ -63,7 +63,7 @@ func (s *Service) start(o *order, request Request, config *configs.Config) error
 	o.options.Expand = request.Expand
 	o.options.Version = s.options.Version
 	o.options.Warn = func(message string) { s.warnOf(o, message) }
-	o.options.owner = &o.owner
+	o.options.owner = cmp.Or(o.options.owner, &o.owner)
 
 	stopped, stop := context.WithCancel(context.Background())
 	o.stop = stop

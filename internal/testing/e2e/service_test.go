@@ -34,7 +34,7 @@ func (d *stockDevice) command(t *testing.T, program string, args ...string) *exe
 }
 
 func (d *stockDevice) serve(t *testing.T, args ...string) *service {
-	s := d.newService(t, append([]string{"sa", "--hook-socket", d.socket}, args...)...)
+	s := d.newService(t, append([]string{"sa", "--binder=", "--hook-socket", d.socket}, args...)...)
 	s.start(t)
 	return s
 }
