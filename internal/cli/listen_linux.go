@@ -63,6 +63,13 @@ func (l *listening) serve(recordings live.Recordings) {
 	notef("live at %s", l.server.URL)
 }
 
+// end gives the open pages the final figures, once the files are whole.
+func (l *listening) end() {
+	if l.server != nil {
+		l.server.End()
+	}
+}
+
 // liveParameters are the options of report that name no file.
 var liveParameters = []string{
 	"by", "group", "format", "top", "depth", "pid", "memory", "from", "to", "focus", "ignore", "wrappers", "full-names",
@@ -73,42 +80,50 @@ type liveReporter struct {
 	recordings live.Recordings
 	files      *profile.Files
 	follower   trace.Follower
+	lastPaths  []string
 }
 
 // report is a live.Reporter. It never shows source text, since it would go to whoever has the token.
-func (l *liveReporter) report(ctx context.Context, parameters url.Values, adjust func(*profile.Profile)) (*report.Report, error) {
+func (l *liveReporter) report(ctx context.Context, parameters url.Values, view live.View) (*report.Report, []string, error) {
 	o, err := parseParameters(parameters)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
+		return nil, nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
 	}
 	o.files = l.files
-	question := live.Question{PID: o.pid, Survivors: o.from.mark != "" && o.to.mark == ""}
+	question := live.Question{PID: o.pid, Survivors: view.Survivors || o.from.mark != "" && o.to.mark == ""}
 	paths, previews, err := l.recordings.Look(ctx, question)
-	if err != nil {
-		return nil, err
+	if view.Final && errors.Is(err, live.ErrNoProcess) && l.lastPaths != nil {
+		paths, err = l.lastPaths, nil
 	}
+	if err != nil {
+		return nil, nil, err
+	}
+	l.lastPaths = paths
 	load := func(paths []string) (*profile.Profile, error) {
-		if o.from == (moment{}) && o.to == (moment{}) {
-			return l.follower.Read(paths, previews)
+		if o.from != (moment{}) || o.to != (moment{}) {
+			return o.readTraces(paths, trace.Options{Running: !view.Final, Previews: previews})
 		}
-		return o.readTraces(paths, trace.Options{Running: true, Previews: previews})
+		if view.Final {
+			return l.follower.ReadFinished(paths)
+		}
+		return l.follower.Read(paths, previews)
 	}
 	p, err := o.prepare(paths, load, o.pid, nil)
 	if errors.As(err, new(usageError)) || errors.Is(err, trace.ErrWindow) {
-		return nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
+		return nil, nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if adjust != nil {
-		adjust(p)
+	if view.InUse && !view.Final {
+		p.ReleaseEnded()
 	}
 	o.Title = filepath.Base(paths[0])
 	r, err := report.New(p, o.Options)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
+		return nil, nil, fmt.Errorf("%w: %w", live.ErrRefused, err)
 	}
-	return r, nil
+	return r, paths, nil
 }
 
 func parseParameters(parameters url.Values) (*reading, error) {

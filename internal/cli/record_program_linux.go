@@ -143,4 +143,5 @@ func (r *programRun) finish() {
 	r.err = errors.Join(r.launch.Close(), r.session.Finish())
 	r.hideStatus()
 	r.options.summarize(r.session, r.format)
+	r.options.listening.end()
 }

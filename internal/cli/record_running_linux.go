@@ -130,6 +130,7 @@ func (o *recordOptions) follow(options daemon.Options, server *daemon.HookSocket
 	}
 	err = recording.Finish()
 	hideStatus()
+	defer o.listening.end()
 
 	if err != nil && sumOf(session.Summaries()).Events == 0 {
 		return err // which says why there is nothing to sum up

@@ -72,6 +72,7 @@ func serve(options daemon.ServiceOptions, listening *listening, dirs []string, e
 		return err
 	}
 	listening.serve(service.Watch())
+	defer listening.end()
 	reload := func() error {
 		if len(dirs) == 0 {
 			return nil

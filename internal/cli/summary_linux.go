@@ -12,7 +12,9 @@ import (
 	"golang.org/x/term"
 
 	"nativehook/daemon"
+	"nativehook/internal/formats/trace"
 	"nativehook/internal/linux/signals"
+	"nativehook/internal/profile"
 	"nativehook/internal/text/bytesize"
 	"nativehook/internal/text/words"
 )
@@ -37,6 +39,23 @@ func sumOf(processes []daemon.Summary) (sum daemon.Summary) {
 func (o *recordOptions) summarize(session *daemon.Session, format string) {
 	warnOfUnrecorded(session.Unrecorded())
 	o.summarizeFiles(session.Summaries(), session.Paths(), format)
+	if o.leakCheck && !o.quiet {
+		sayWhatWasLost(session.Paths())
+	}
+}
+
+// sayWhatWasLost reads the figure from the files, so that it is the one that report gives.
+func sayWhatWasLost(paths []string) {
+	p, err := trace.Read(paths, trace.Options{})
+	if err != nil || !p.LeakChecked() { // a pipe or a text file cannot be read, and a check that did not run has said so
+		return
+	}
+	heap := p.Totals(profile.Heap)
+	figure := fmt.Sprintf("%s lost in %s", bytesize.Format(uint64(heap.LostBytes+heap.IndirectlyLostBytes)), words.Plain(heap.LostBlocks+heap.IndirectlyLostBlocks, "block"))
+	if heap.UncheckedBytes > 0 {
+		figure += ", and " + bytesize.Format(uint64(heap.UncheckedBytes)) + " could not be checked"
+	}
+	notef("leak check: %s", figure)
 }
 
 func warnOfUnrecorded(processes []string) {
@@ -79,6 +98,7 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 	if advice := sizeAdvice(paths, format); advice != "" {
 		notef("%s", advice)
 	}
+	paths = slices.Clone(paths)
 	for i, path := range paths {
 		paths[i] = shellWord(path)
 	}

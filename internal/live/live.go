@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"nativehook/internal/formats/pb"
-	"nativehook/internal/profile"
 	"nativehook/internal/report"
 )
 
@@ -43,6 +42,12 @@ type Recordings interface {
 	Mark(ctx context.Context, pid int, name string) ([]string, error)
 }
 
-// A Reporter makes a report on the present, given options of the report command as parameters.
-// adjust, unless nil, may change the profile first. It is called by one goroutine at a time.
-type Reporter func(ctx context.Context, parameters url.Values, adjust func(*profile.Profile)) (*report.Report, error)
+// A View says what a report is of.
+type View struct {
+	InUse     bool // leave out what processes held that have ended
+	Survivors bool // as in a Question
+	Final     bool // the files are whole, and are those of the last look if no process is left
+}
+
+// A Reporter makes a report, given options of the report command as parameters. It is called by one goroutine at a time.
+type Reporter func(ctx context.Context, parameters url.Values, view View) (r *report.Report, paths []string, err error)

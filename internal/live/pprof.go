@@ -11,7 +11,6 @@ import (
 
 	pprof "github.com/google/pprof/profile"
 
-	"nativehook/internal/profile"
 	"nativehook/internal/report"
 )
 
@@ -55,7 +54,7 @@ func (s *Server) pprofAsText(ctx context.Context, parameters url.Values, seconds
 }
 
 func (s *Server) heapProfile(ctx context.Context, parameters url.Values) (result *pprof.Profile, err error) {
-	err = s.withReport(ctx, parameters, (*profile.Profile).ReleaseEnded, func(r *report.Report) error {
+	err = s.withReport(ctx, parameters, View{InUse: true}, func(r *report.Report, _ []string) error {
 		result, err = r.Pprof()
 		return err
 	})

@@ -17,6 +17,7 @@ import (
 	"nativehook/internal/profile"
 	"nativehook/internal/report"
 	"nativehook/internal/report/page"
+	"nativehook/internal/text/printable"
 )
 
 // A route writes an answer, and returns its format.
@@ -26,6 +27,7 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", s.handler(s.page))
 	mux.Handle("GET /page.json", s.handler(s.pageData))
+	mux.HandleFunc("GET /end.json", s.awaitEnd)
 	mux.Handle("GET /top.json", s.handler(s.overview))
 	mux.Handle("GET /report", s.handler(s.report))
 	mux.Handle("GET /debug/pprof/heap", s.handler(s.pprof("inuse_space")))
@@ -93,7 +95,7 @@ func (b *limitedBuffer) Write(data []byte) (int, error) {
 	return b.bytes.Write(data)
 }
 
-func (s *Server) withReport(ctx context.Context, parameters url.Values, adjust func(*profile.Profile), use func(*report.Report) error) error {
+func (s *Server) withReport(ctx context.Context, parameters url.Values, view View, use func(r *report.Report, paths []string) error) error {
 	leave, err := enter(ctx, s.reporting)
 	if err != nil {
 		return err
@@ -101,28 +103,40 @@ func (s *Server) withReport(ctx context.Context, parameters url.Values, adjust f
 	defer leave()
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	r, err := s.reporter(ctx, parameters, adjust)
+	view.Final = view.Final || s.ending.isReached()
+	r, paths, err := s.reporter(ctx, parameters, view)
 	if err != nil {
 		return err
 	}
-	return use(r)
+	return use(r, paths)
 }
 
 func (s *Server) report(ctx context.Context, parameters url.Values, answer io.Writer) (format report.Format, err error) {
-	err = s.withReport(ctx, parameters, nil, func(r *report.Report) error {
+	err = s.withReport(ctx, parameters, View{}, func(r *report.Report, _ []string) error {
 		format = r.Format()
 		return r.Write(answer)
 	})
 	return format, err
 }
 
+// withPageData gives what is in use now, or after the end what the files say.
 func (s *Server) withPageData(ctx context.Context, parameters url.Values, use func(*page.Data) error) error {
+	view := View{InUse: true, Survivors: parameters.Has("survivors")}
+	parameters.Del("survivors")
 	parameters.Set("format", "html")
-	return s.withReport(ctx, parameters, nil, func(r *report.Report) error {
+	give := func(r *report.Report, paths []string) error {
 		data := r.PageData()
-		data.Live = true
+		data.Live = r.Running || !s.ending.isReached()
+		if !r.Running {
+			data.Ending = printable.Line(fmt.Sprintf("The recording has ended: %s. It is in %s", r.Ending(), strings.Join(paths, " ")))
+		}
 		return use(data)
-	})
+	}
+	err := s.withReport(ctx, parameters, view, give)
+	if errors.Is(err, ErrNoProcess) { // a service goes on after its sessions
+		return s.withReport(ctx, parameters, View{Final: true}, give)
+	}
+	return err
 }
 
 func (s *Server) page(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error) {
@@ -144,11 +158,11 @@ func writeEmptyPage(answer io.Writer) error {
 }
 
 func (s *Server) pageData(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error) {
-	return report.JSON, s.withPageData(ctx, parameters, func(data *page.Data) error { return json.NewEncoder(answer).Encode(data) })
+	return report.JSON, s.writePageData(ctx, answer, parameters)
 }
 
 func (s *Server) overview(ctx context.Context, parameters url.Values, answer io.Writer) (report.Format, error) {
-	return report.JSON, s.withReport(ctx, parameters, (*profile.Profile).ReleaseEnded, func(r *report.Report) error {
+	return report.JSON, s.withReport(ctx, parameters, View{InUse: true}, func(r *report.Report, _ []string) error {
 		return json.NewEncoder(answer).Encode(r.Overview())
 	})
 }

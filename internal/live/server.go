@@ -40,6 +40,7 @@ type Server struct {
 	recordings Recordings
 	reporter   Reporter
 
+	ending      ending
 	connections atomic.Int32
 	held        chan struct{} // a place for each answer in memory
 	reporting   chan struct{} // one place, since reports share their symbol files
@@ -53,7 +54,7 @@ func Listen(address string) (*Server, error) {
 	}
 	s := &Server{
 		URL: base, token: os.Getenv(TokenVariable), listener: listener,
-		held: make(chan struct{}, maxHeldAnswers), reporting: make(chan struct{}, 1),
+		held: make(chan struct{}, maxHeldAnswers), reporting: make(chan struct{}, 1), ending: ending{reached: make(chan struct{})},
 	}
 	if s.token == "" {
 		s.token = rand.Text()

@@ -13,6 +13,7 @@ import (
 // lines they go through. Where an alignment cannot tell that, a frame stands for its whole function.
 func (p *Profile) Subtract(base *Profile) {
 	for _, side := range []*Profile{p, base} {
+		side.ChargeLost()
 		for ledger := range Ledgers {
 			side.ChargePeak(side.Peak(ledger), ledger)
 		}

@@ -18,6 +18,8 @@ type Counters struct {
 	LostBytes, IndirectlyLostBytes, ReachableBytes    int64
 	UncheckedBytes                                    int64 // that no leak check could judge
 	LostBlocks, IndirectlyLostBlocks, ReachableBlocks int64
+
+	DroppedBytes int64 // see Profile.ChargeLost
 }
 
 // GrowthWasFreed reports whether most of what was gained had been given back by the end, as a
@@ -46,6 +48,7 @@ func (c *Counters) addTimes(sign int64, other Counters) {
 	c.LostBytes += sign * other.LostBytes
 	c.IndirectlyLostBytes += sign * other.IndirectlyLostBytes
 	c.ReachableBytes += sign * other.ReachableBytes
+	c.DroppedBytes += sign * other.DroppedBytes
 	c.UncheckedBytes += sign * other.UncheckedBytes
 	c.LostBlocks += sign * other.LostBlocks
 	c.IndirectlyLostBlocks += sign * other.IndirectlyLostBlocks

@@ -32,15 +32,12 @@ func (p *Profile) KeepProcesses(keep func(*Process) bool) {
 
 // renumberSites makes new lists, since a Copy shares the old ones.
 func (process *Process) renumberSites(sites []uint32) {
-	ofChange := func(c *Change) *uint32 { return &c.Site }
 	process.Timeline = slices.Clone(process.Timeline)
 	for i := range process.Timeline {
 		moment := &process.Timeline[i]
 		moment.Changes = renumbered(moment.Changes, ofChange, sites)
 		for ledger, spike := range moment.Spikes {
-			if spike != nil {
-				moment.Spikes[ledger] = &Spike{Height: spike.Height, Exact: spike.Exact, Sites: renumbered(spike.Sites, ofChange, sites)}
-			}
+			moment.Spikes[ledger] = spike.renumbered(sites)
 		}
 	}
 	process.Resident = process.Resident.renumbered(sites)
@@ -56,6 +53,15 @@ func (process *Process) renumberSites(sites []uint32) {
 	for i := range process.Marks {
 		process.Marks[i].Survivors = renumbered(process.Marks[i].Survivors, ofSurvivor, sites)
 	}
+}
+
+func ofChange(c *Change) *uint32 { return &c.Site }
+
+func (s *Spike) renumbered(sites []uint32) *Spike {
+	if s == nil {
+		return nil
+	}
+	return &Spike{Height: s.Height, Exact: s.Exact, Sites: renumbered(s.Sites, ofChange, sites)}
 }
 
 func renumbered[T any](list []T, siteOf func(*T) *uint32, sites []uint32) []T {
@@ -78,12 +84,19 @@ func (p *Profile) Matches(pattern *regexp.Regexp) []bool {
 	return Inherit(p, func(caller bool, frame uint32) bool { return caller || frames[frame] })
 }
 
-// ReleaseEnded stops counting as leaked what the processes that have ended held, for a view of what is in use now.
+// ReleaseEnded takes away what the processes that have ended held, for a view of what is in use now.
 func (p *Profile) ReleaseEnded() {
+	p.CompleteSurvivors()
 	for i := range p.Sites {
-		site := &p.Sites[i]
-		if p.Processes[site.Process].Ended {
-			p.discount(site, Counters{LeakedAllocations: site.LeakedAllocations, LeakedBytes: site.LeakedBytes})
+		if site := &p.Sites[i]; p.Processes[site.Process].Ended {
+			p.discount(site, Counters{
+				LeakedAllocations: site.LeakedAllocations, LeakedBytes: site.LeakedBytes, ResidentBytes: site.ResidentBytes, PinnedBytes: site.PinnedBytes,
+			})
+		}
+	}
+	for _, process := range p.Processes {
+		if process.Ended {
+			process.Residence = Residence{HighestRSS: process.HighestRSS, HighestRSSAtMost: process.HighestRSSAtMost}
 		}
 	}
 }

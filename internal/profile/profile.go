@@ -37,14 +37,15 @@ type Profile struct {
 	FromMark, ToMark string        // the marks that bound the window, if any do
 	Lacks            Lacks
 
-	modules  map[Module]uint32
-	frames   map[Frame]uint32
-	links    []links                // for each node
-	nodes    map[Node]uint32        // those that their caller's list has no room for
-	sites    map[SiteKey]uint32     // those that are not their node's first
-	merged   map[string]*mergedNote // by their text, less the process
-	symbols  symbols
-	ownPeaks []held // by site, as at its own process's peak; nil until ChargePeak changes any
+	modules              map[Module]uint32
+	frames               map[Frame]uint32
+	links                []links                // for each node
+	nodes                map[Node]uint32        // those that their caller's list has no room for
+	sites                map[SiteKey]uint32     // those that are not their node's first
+	merged               map[string]*mergedNote // by their text, less the process
+	survivorsAreComplete bool
+	symbols              symbols
+	ownPeaks             []held // by site, as at its own process's peak; nil until ChargePeak changes any
 }
 
 // Lacks says why a recording cannot answer a question, and which option would; "" means that it can.
@@ -146,6 +147,7 @@ type Process struct {
 	Recording              uint64        // processes that have the same count their times from one start
 	Started                time.Duration // it held nothing that was recorded before this time
 	Ended                  bool          // it, or its recording, ended at its last moment
+	StandsFor              int           // how many ended processes were folded into this one, which then has no pid; 0 for a real one
 	Ending                 Ending
 	Health                 Health
 	Coverage               coverage.Coverage

@@ -125,18 +125,54 @@ func (s *suppressor) matchesStack(node uint32) bool {
 func (p *Profile) Suppress(suppressions []Suppression) {
 	s := suppressor{p, suppressions, make([]bool, len(suppressions)), map[string]bool{}, map[uint32]bool{}}
 	var total Counters
+	isSuppressed := make([]bool, len(p.Sites))
 	for i := range p.Sites {
 		site := &p.Sites[i]
 		if leak := site.leak(); leak != (Counters{}) && s.matchesStack(site.Node) {
 			p.discount(site, leak)
 			total.Add(leak)
+			isSuppressed[i] = true
 		}
+	}
+	for _, process := range p.Processes {
+		total.Add(p.suppressHeld(process, isSuppressed))
+		process.dropSurvivors(isSuppressed)
 	}
 	p.Notef("suppressed %s in %s", words.Plain(total.LeakedBytes, "leaked byte"), words.Plain(total.LeakedAllocations, "block"))
 	for i, suppression := range suppressions {
 		if !s.used[i] && !slices.Contains(p.UnusedSuppressions, suppression) {
 			p.UnusedSuppressions = append(p.UnusedSuppressions, suppression)
 		}
+	}
+}
+
+// suppressHeld covers the lost blocks that a suppressed one holds, which LeakSanitizer takes for a root. It returns their sum.
+func (p *Profile) suppressHeld(process *Process, isSuppressed []bool) (total Counters) {
+	process.LostTree = slices.Clone(process.LostTree)
+	isCovered := make([]bool, len(process.LostTree))
+	for i := range process.LostTree {
+		node := &process.LostTree[i]
+		isCovered[i] = isSuppressed[node.Site] || node.Parent != 0 && isCovered[node.Parent-1]
+		if isCovered[i] && !isSuppressed[node.Site] {
+			held := Counters{LeakedAllocations: node.Blocks, LeakedBytes: node.Bytes, IndirectlyLostBlocks: node.Blocks, IndirectlyLostBytes: node.Bytes}
+			held.GrowthBytes = min(node.Bytes, p.Sites[node.Site].GrowthBytes)
+			p.discount(&p.Sites[node.Site], held)
+			total.Add(held)
+		}
+		if isCovered[i] {
+			node.Blocks, node.Bytes = 0, 0
+		}
+	}
+	return total
+}
+
+func (process *Process) dropSurvivors(isSuppressed []bool) {
+	without := func(survivors []Survivor) []Survivor {
+		return slices.DeleteFunc(slices.Clone(survivors), func(s Survivor) bool { return isSuppressed[s.Site] })
+	}
+	process.Survivors, process.Marks = without(process.Survivors), slices.Clone(process.Marks)
+	for i := range process.Marks {
+		process.Marks[i].Survivors = without(process.Marks[i].Survivors)
 	}
 }
 

@@ -23,7 +23,10 @@ func (p *Profile) Grid(most int) Grid {
 	if len(times) <= most {
 		return times
 	}
-	first, last := times[0], times[len(times)-1]
+	return evenGrid(times[0], times[len(times)-1], most)
+}
+
+func evenGrid(first, last time.Duration, most int) Grid {
 	width := (last - first) / time.Duration(most-1)
 	even := make(Grid, most)
 	for i := range even {

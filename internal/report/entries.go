@@ -158,7 +158,7 @@ func (s *stackReader) entries(sites []uint32) (entries []*entry) {
 		e.sum.Add(site.Counters)
 		if member := (membership{e, site.Process}); len(s.Processes) > 1 && !members[member] {
 			members[member] = true
-			e.processes++
+			e.processes += max(s.Processes[site.Process].StandsFor, 1)
 		}
 		if span := s.Processes[site.Process].GrowthSpan; span > 0 {
 			e.growthRate += float64(site.GrowthBytes) / span.Seconds()

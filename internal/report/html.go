@@ -15,17 +15,18 @@ import (
 // pageBuilder fills in the data of the HTML page.
 type pageBuilder struct {
 	*Report
-	data     *page.Data
-	measures []measure // those that the profile can give
-	grid     profile.Grid
-	tree     *callTree // its frames are the page's places
-	places   map[placeKey]uint32
-	names    map[string]uint32 // of functions
-	tags     map[string]uint32
-	marks    map[string]int // the page's, by name
+	data      *page.Data
+	measures  []measure // those that the profile can give
+	grid      profile.Grid
+	tree      *callTree // its frames are the page's places
+	places    map[placeKey]uint32
+	functions map[placeKey]uint32 // by name and file, or module
+	tags      map[string]uint32
+	bars      []*profile.Census // by the number of their ResidentBar
+	marks     map[string]int    // the page's, by name
 }
 
-// placeKey is what makes two places differ. As in text, functions that share a shown name are one.
+// placeKey is what makes two places differ. As in text, overloads that share a shown name are one.
 type placeKey struct {
 	name, module, file string
 	line               int
@@ -41,13 +42,13 @@ func newPageBuilder(r *Report) *pageBuilder {
 	const mostColumns = 512
 	data := &page.Data{
 		Title: printable.Line(r.options.Title), Subject: printable.Line(r.subject()), Notes: []string{}, Unrecorded: []string{},
-		Estimated: r.Estimated, Compared: r.Compared, Sampled: r.Sampled,
+		Estimated: r.Estimated, Compared: r.Compared, Sampled: r.Sampled, Scripts: r.blame.origins.hasScripts,
 		Functions: []string{""}, Places: make([]page.Place, 1), Tags: []string{""},
 		Start: r.From.Seconds(), Times: []float64{}, Processes: []page.Process{},
 	}
 	b := &pageBuilder{
 		Report: r, data: data, grid: r.Grid(mostColumns),
-		places: map[placeKey]uint32{}, names: map[string]uint32{}, tags: map[string]uint32{"": 0},
+		places: map[placeKey]uint32{}, functions: map[placeKey]uint32{}, tags: map[string]uint32{"": 0},
 	}
 	b.tree = r.newCallTree(b.placesAt)
 	return b
@@ -60,6 +61,7 @@ func (b *pageBuilder) build() *page.Data {
 	}
 	b.addMeasures()
 	b.addProcesses()
+	b.addCensuses()
 	b.addMarks()
 	b.addView(b.memory)
 	for _, memory := range []string{"heap", "mappings", "anonymous", "file", "traced"} {
@@ -111,16 +113,20 @@ func familyOf(process *profile.Process) string {
 }
 
 func (b *pageBuilder) addProcesses() {
-	namesakes := map[string]int{}
+	namesakes, runs := map[string]int{}, map[int32]int{}
 	for _, process := range b.Processes {
 		name := printable.Line(describe(process))
 		namesakes[name]++
 		if namesakes[name] > 1 { // it ran the same program again
 			name = fmt.Sprintf("%s #%d", name, namesakes[name])
 		}
+		key := fmt.Sprint("pid ", process.PID)
+		if runs[process.PID]++; runs[process.PID] > 1 { // an exec starts another process under the same pid
+			key = fmt.Sprintf("%s #%d", key, runs[process.PID])
+		}
 		shown := page.Process{
-			PID: process.PID, Name: name, Family: familyOf(process), Threads: []page.Thread{},
-			Histogram: append([]int64{}, process.Histogram...), RSS: b.residentSpan(process), Censuses: b.pageCensuses(process),
+			Key: key, Started: process.Started.Seconds(), Name: name, Family: familyOf(process), Threads: []page.Thread{},
+			Histogram: append([]int64{}, process.Histogram...), RSS: b.residentSpan(process), Censuses: []page.ResidentBar{},
 		}
 		for _, thread := range process.Threads {
 			values := make([]int64, len(b.measures))
@@ -158,7 +164,7 @@ func (b *pageBuilder) place(c call) uint32 {
 		return id
 	}
 	place := page.Place{
-		Function: number(b.names, &b.data.Functions, key.name), Module: printable.Line(key.module),
+		Function: b.function(key), Module: printable.Line(key.module),
 		File: printable.Line(key.file), Line: key.line, Origin: uint8(key.origin),
 	}
 	if c.Function != key.name {
@@ -167,6 +173,16 @@ func (b *pageBuilder) place(c call) uint32 {
 	b.places[key] = uint32(len(b.data.Places))
 	b.data.Places = append(b.data.Places, place)
 	return b.places[key]
+}
+
+// function tells apart functions of one name by their files, as text does.
+func (b *pageBuilder) function(place placeKey) uint32 {
+	key := placeKey{name: place.name, file: cmp.Or(place.file, place.module)}
+	if _, known := b.functions[key]; !known {
+		b.functions[key] = uint32(len(b.data.Functions))
+		b.data.Functions = append(b.data.Functions, printable.Line(key.name))
+	}
+	return b.functions[key]
 }
 
 // number returns the index of a text in a list, and adds it if it is new.

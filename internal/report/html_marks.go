@@ -8,6 +8,7 @@ import (
 
 func (b *pageBuilder) addMarks() {
 	b.marks, b.data.Marks = map[string]int{}, []page.Mark{}
+	b.CompleteSurvivors()
 	for i, mark := range b.Marks() {
 		b.marks[mark.Name] = i
 		b.data.Marks = append(b.data.Marks, page.Mark{Name: printable.Line(mark.Name), Seconds: mark.Time.Seconds()})
@@ -20,8 +21,8 @@ func (b *pageBuilder) addMarks() {
 			shown := &b.data.Marks[b.marks[mark.Name]]
 			shown.Processes = append(shown.Processes, uint32(index))
 		}
-		if process.Ended && process.Survivors != nil {
-			b.data.Processes[index].Ended = process.Timeline[len(process.Timeline)-1].Time.Seconds()
+		if process.Survivors != nil {
+			b.data.Processes[index].Ended = process.LastTime().Seconds()
 		}
 	}
 }
@@ -32,8 +33,12 @@ func (v *viewBuilder) addSurvivors() {
 	for i := range lists {
 		lists[i] = []int64{}
 	}
+	marks := v.Marks()
 	for _, process := range v.Processes {
 		byNumber := map[uint32]int{}
+		if before := profile.MarksBy(marks, process.Started); before > 0 {
+			byNumber[0] = before - 1
+		}
 		add := func(list int, survivors []profile.Survivor) {
 			for _, s := range survivors {
 				after, isShown := byNumber[s.AfterMark]
@@ -53,9 +58,7 @@ func (v *viewBuilder) addSurvivors() {
 			add(v.marks[mark.Name], mark.Survivors)
 			byNumber[mark.Number] = v.marks[mark.Name]
 		}
-		if process.Ended {
-			add(len(v.marks), process.Survivors)
-		}
+		add(len(v.marks), process.Survivors)
 	}
 	v.view.Survivors = lists
 	if numbers > mostNumbers || v.Lacks.Survivors {

@@ -46,6 +46,31 @@ func build() *profile.Profile {
 	return p
 }
 
+// eventful holds 900 bytes from its second interval into its third, and has three censuses.
+func eventful() *profile.Profile {
+	p := profile.New()
+	process := &profile.Process{PID: 7, Name: "app", Ended: true}
+	for i, live := range []int64{100, 1000, 100, 100} {
+		process.Timeline = append(process.Timeline, profile.Moment{
+			Time: time.Duration(i+1) * time.Second, Live: [profile.Ledgers]int64{live}, Highest: [profile.Ledgers]int64{live},
+			Changes: []profile.Change{{Site: 0, Live: 100}, {Site: 1, Live: live - 100}},
+		})
+	}
+	p.AddProcess(process)
+	addStack(p, profile.SiteKey{}, leak(1, 100), "serve", "main")
+	addStack(p, profile.SiteKey{}, profile.Counters{Allocations: 1, AllocatedBytes: 900, PeakBytes: 900}, "export", "main")
+	for seconds, share := range map[time.Duration]profile.Share{1: {Site: 0, Resident: 2 << 20}, 2: {Site: 1, Resident: 50 << 20}, 4: {Site: 0, Resident: 1 << 20}} {
+		census := &profile.Census{Time: seconds * time.Second, Total: share.Resident, LiveHeap: share.Resident, Shares: []profile.Share{share}}
+		census.Bytes[profile.LiveBlocks] = share.Resident
+		if seconds == 4 {
+			census.Occasion = "exit"
+		}
+		process.AddCensus(census)
+	}
+	p.ChargeResident(process)
+	return p
+}
+
 const (
 	flameBoxes = "#flame button"
 	firstRow   = "#table tbody tr:first-child"
@@ -196,6 +221,85 @@ var pageTests = map[string]func(*testing.T, *browser.Tab){
 		tab.Click(flameBoxes, "fell")
 		if text := tab.Text("body"); strings.Contains(text, "NaN") || strings.Contains(text, "%") {
 			t.Errorf("a comparison has shares: %s", text)
+		}
+	},
+
+	"a spike across an interval's edge": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, eventful(), Options{}))
+		tab.Drag(tab.Find("#chart", "", 0.3), tab.Find("#chart", "", 0.95))
+		tab.Expect("#answer-title", "Spike: 900 B")
+		tab.Expect(firstRow, "export app 900 B")
+		for _, across := range []float64{0.45, 0.65} {
+			tab.Drag(tab.Find("#chart", "", across), tab.Find("#chart", "", across))
+			tab.Expect("#answer li:first-child", "900 B 100.0% export")
+		}
+	},
+
+	"the census of a time": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, eventful(), Options{}))
+		tab.Click("#resident .classes [data-class=heap_bytes]", "")
+		tab.Expect("#answer-title", "Resident: 50.0 MiB")
+		tab.Expect("#answer li:first-child", "export")
+		tab.Drag(tab.Find("#chart", "", 0.15), tab.Find("#chart", "", 0.2))
+		tab.Expect("#resident", "Resident size: 2.0 MiB after 1s")
+		tab.Click("#measures button", "Resident")
+		tab.Expect("#answer li", "2.0 MiB 100.0% serve")
+		if text := tab.Text("#resident"); strings.Contains(text, "exit") {
+			t.Errorf("a range shows %s", text)
+		}
+	},
+
+	"search": func(t *testing.T, tab *browser.Tab) {
+		for text, want := range map[string]string{
+			"basic_string": "std::basic_string::append", "main app": "main app", "main app · 100 B": "main app", "fill  (app+0x10)": "fill app",
+		} {
+			tab.Open(pageURL(t, profileOf("std::basic_string::append fill main", "other start"), Options{}))
+			tab.Type("/" + text)
+			tab.Expect("#matched", "100 B matches")
+			tab.Expect(flameBoxes, want)
+			tab.Expect(firstRow, want)
+		}
+		tab.Open(pageURL(t, profileOf("std::sort main", "sort_rows main"), Options{}))
+		tab.Type("/sort")
+		tab.Click("#show-matches", "")
+		tab.Expect(flameBoxes, "std::sort")
+	},
+
+	"two boxes with one label": func(t *testing.T, tab *browser.Tab) {
+		for _, frames := range []string{"", "#frames=functions"} {
+			for across, callee := range map[float64]string{0.25: "save", 0.75: "load"} {
+				p := profileOf("load@script:a.js init@script:/a/index.js:1:1", "save@script:a.js init@script:/b/index.js:1:1")
+				tab.Open(pageURL(t, p, Options{}) + frames)
+				box := tab.Find("#flame button", "all", across)
+				box.Y += 20
+				tab.Drag(box, box)
+				tab.Expect(flameBoxes, "all 200 B | init index.js:1 · 100 B | "+callee)
+				tab.Expect("#neighbours", "Calls 100 B "+callee)
+			}
+		}
+	},
+
+	"Shift and left, and a reload in the dark": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, eventful(), Options{}))
+		tab.TabTo("#chart")
+		tab.Press("End", "Shift+ArrowLeft", "Shift+ArrowLeft")
+		tab.Expect("#range", "1 s to 4 s")
+		tab.Click("#theme", "")
+		dark := tab.Eval("getComputedStyle(document.body).color")
+		tab.Open(tab.Eval("location.href"))
+		if got := tab.Eval("getComputedStyle(document.body).color"); got != dark {
+			t.Errorf("the text is %s, and was %s", got, dark)
+		}
+	},
+
+	"a table keeps its files and lines": func(t *testing.T, tab *browser.Tab) {
+		tab.Open(pageURL(t, profileOf(strings.Repeat("long_name_", 20)+"@script:/app/request_handler_factory.js:1234:1"), Options{}))
+		tab.Expect(firstRow, "request_handler_factory.js:1234")
+		right := func(selector string) string {
+			return "document.querySelector('" + selector + "').getBoundingClientRect().right"
+		}
+		if tab.Eval(right("#table .where")+" <= "+right("#table td")) != "true" {
+			t.Error("the line is outside its cell")
 		}
 	},
 

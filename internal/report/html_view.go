@@ -49,6 +49,7 @@ func (b *pageBuilder) addView(memory string) {
 	}
 	b.addSources(shown)
 	v.addPeaks()
+	v.addShares()
 	v.addSurvivors()
 	v.addColumns()
 	b.data.Views = append(b.data.Views, v.view)

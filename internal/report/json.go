@@ -211,6 +211,9 @@ func (j jsonWriter) withProcess(o object, p *profile.Process) object {
 		o = o.value("ended", p.Ending)
 	}
 	o = o.value("coverage", append(coverage.Coverage{}, p.Coverage...))
+	if p.StandsFor > 0 {
+		o = o.number("stands_for", int64(p.StandsFor))
+	}
 	o = j.withTotals(o, p.Totals, p.Health, p.LeakChecked || p.Totals[profile.Heap].UncheckedBytes != 0)
 	o = withResidence(o, p)
 	return o.value("health", p.Health).value("size_histogram", append([]int64{}, p.Histogram...)).value("timeline", jsonTimeline(p.Timeline))

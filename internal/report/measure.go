@@ -32,6 +32,32 @@ var (
 	sampleMeasures = []measure{bySamples, byPeriod}
 )
 
+// byDropped is byLost with each block charged to the dropped one that holds it, which is where the fault is.
+// A filter goes by each block's own stack, and so does byLost.
+var byDropped = measure{byLost.name, byLost.title, "dropped with no pointer left, and what those blocks hold", "", func(c *profile.Counters) int64 { return c.DroppedBytes }}
+
+// measuresOf returns those of a kind of profile.
+func measuresOf(p *profile.Profile, options Options) []measure {
+	if p.Sampled {
+		return sampleMeasures
+	}
+	measures := slices.Clone(heapMeasures)
+	for i, m := range measures {
+		switch {
+		case m.name == byLeaked.name:
+			measures[i] = leakedInView(p)
+		case m.name == byLost.name && !options.filtered():
+			measures[i] = byDropped
+		}
+	}
+	return measures
+}
+
+// inView returns the report's form of a measure.
+func (r *Report) inView(m measure) measure {
+	return r.measures[slices.IndexFunc(r.measures, func(other measure) bool { return other.name == m.name })]
+}
+
 // leakedInView is byLeaked in the words that suit a profile. Only a leak check can tell that what was not freed has leaked.
 func leakedInView(p *profile.Profile) measure {
 	m := byLeaked

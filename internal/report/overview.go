@@ -44,6 +44,11 @@ func (r *Report) Overview() *Overview {
 	for _, missed := range r.Unrecorded {
 		o.Warnings = append(o.Warnings, "not recorded: "+describeUnrecorded(missed)+": "+missed.Reason)
 	}
+	for _, process := range r.Processes {
+		if process.Ending.Signal != "" && len(o.Warnings) < mostListed {
+			o.Warnings = append(o.Warnings, describe(process)+" "+process.Ending.Trouble())
+		}
+	}
 	groups, listed := r.grouper.groupsByOwnFrames(), map[*group]bool{}
 	for _, m := range []measure{byLeaked, byBytes, byCount} {
 		for _, g := range top(groups, stacksForEachOrder, func(g *group) *profile.Counters { return &g.Counters }, m) {

@@ -14,6 +14,9 @@ const longestCommand = 80
 
 // describe names one process.
 func describe(process *profile.Process) string {
+	if process.StandsFor > 0 {
+		return fmt.Sprintf("%s (%s that have ended)", process.Name, words.Count(int64(process.StandsFor), "process"))
+	}
 	if len(process.Command) > 1 && process.Title == "" { // its arguments were asked for
 		return fmt.Sprintf("%s %s (pid %d)", process.Name, layout.Elide(strings.Join(process.Command[1:], " "), longestCommand), process.PID)
 	}
@@ -67,9 +70,17 @@ func (r *Report) families(sites []uint32, ledger profile.Ledger, key func(*profi
 	}
 	for _, f := range families {
 		f.Counters = r.total(f.sites, ledger)
-		f.members = len(f.processes)
+		f.members = r.countProcesses(f.processes)
 	}
 	return families
+}
+
+// countProcesses also counts those that were folded into one.
+func (r *Report) countProcesses(indexes []uint32) (count int) {
+	for _, index := range indexes {
+		count += max(r.Processes[index].StandsFor, 1)
+	}
+	return count
 }
 
 // describeFamily names a family and says how large it is.
@@ -77,7 +88,7 @@ func (r *Report) describeFamily(f *family) string {
 	if len(f.processes) == 1 {
 		return describe(r.Processes[f.processes[0]])
 	}
-	return fmt.Sprintf("%s (%s)", f.name, words.Count(int64(len(f.processes)), "process"))
+	return fmt.Sprintf("%s (%s)", f.name, words.Count(int64(f.members), "process"))
 }
 
 // peakOf returns the most that some sites held at one time, each as at its own process's peak.

@@ -119,7 +119,10 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 	if !options.Arguments {
 		p.HideArguments()
 	}
-	r := &Report{Profile: p, options: options, measures: heapMeasures, memory: options.Memory}
+	if !p.Compared {
+		p.ChargeLost()
+	}
+	r := &Report{Profile: p, options: options, measures: measuresOf(p, options), memory: options.Memory}
 	r.blame = newBlame(p, options)
 	r.sources = &sources{Profile: p, wanted: options.ShowSource, files: map[string][]string{}, lacking: map[string][]string{}}
 	r.figures = figures{estimated: p.Estimated, compared: p.Compared}
@@ -127,13 +130,6 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 	for ledger := range profile.Ledgers {
 		r.totals[ledger] = p.Totals(ledger)
 		p.ChargePeak(p.Peak(ledger), ledger)
-	}
-	if p.Sampled {
-		r.measures = sampleMeasures
-	}
-	if !p.Sampled {
-		r.measures = slices.Clone(r.measures)
-		r.measures[0] = leakedInView(p)
 	}
 	i := slices.IndexFunc(r.measures, func(m measure) bool { return options.By == "" || m.name == options.By })
 	switch {

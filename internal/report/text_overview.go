@@ -25,8 +25,13 @@ const (
 	trifleBytes, trifleShareOfPeak = 128 << 10, 20
 )
 
+// byReachable is what is left of byLeaked when the lost blocks have a heading of their own.
+var byReachable = measure{byLeaked.name, "Not lost", "not freed, but still reachable or not checked", "", func(c *profile.Counters) int64 {
+	return c.LeakedBytes - byLost.value(c)
+}}
+
 func (t textWriter) overview(sites []uint32) {
-	measures := slices.DeleteFunc([]measure{byLost, t.measures[0], byPeak, byGrowth}, func(m measure) bool { return t.lacks(m) != "" })
+	measures := slices.DeleteFunc([]measure{t.inView(byLost), t.inView(byLeaked), byPeak, byGrowth}, func(m measure) bool { return t.lacks(m) != "" })
 	peak := t.chargePeak(sites, t.ledger())
 	sites = t.keep(sites, func(site *profile.Site) bool {
 		return slices.ContainsFunc(measures, func(m measure) bool { return m.value(&site.Counters) != 0 })
@@ -47,8 +52,11 @@ func (t textWriter) overview(sites []uint32) {
 		if wasFreed {
 			s.by.meaning = "and freed by the end (--by growth)"
 		}
+		if m.name == byLeaked.name && t.lacks(byLost) == "" && !t.Compared { // the lost part has been said
+			s.by, total = byReachable, byReachable.value(&sum)
+		}
 		o.sectionHeading(s, total, peak)
-		isTrifle := isHealthy && m.name != byPeak.name && total < trifleBytes && total < peak.Bytes/trifleShareOfPeak
+		isTrifle := (isHealthy || s.by.title == byReachable.title) && m.name != byPeak.name && total < trifleBytes && total < peak.Bytes/trifleShareOfPeak
 		if !isTrifle && !wasFreed || t.options.Top > 0 {
 			o.list(s, entries, total)
 		}

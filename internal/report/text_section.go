@@ -61,7 +61,11 @@ func peakMeaning(peak profile.Peak) string {
 func (t sectionPrinter) entry(s section, e *entry, total int64) int {
 	*t.numbered++
 	t.linef(plain, "%3d. %s", *t.numbered, strings.Join(t.headline(s, e, total), ", "))
-	for _, row := range (stackPrinter{t.textWriter}).rows(t.reader, e, s.by) {
+	rows := stackPrinter{t.textWriter}.rows(t.reader, e, s.by)
+	if s.by.meaning == byDropped.meaning {
+		rows = append(rows, t.heldRows(e)...)
+	}
+	for _, row := range rows {
 		t.row(row...)
 	}
 	return *t.numbered
@@ -123,6 +127,12 @@ func (t sectionPrinter) counterDetails(m measure, e *entry) []string {
 		return []string{t.figures.counted(c.Samples, "sample")}
 	case t.Sampled:
 		return nil
+	case m.meaning == byDropped.meaning:
+		return t.droppedDetails(c)
+	case m.meaning == byReachable.meaning:
+		return []string{t.figures.counted(c.LeakedAllocations-c.LostBlocks-c.IndirectlyLostBlocks, "block")}
+	case m.name == byLost.name && c.LostBlocks+c.IndirectlyLostBlocks != 0:
+		return append([]string{t.figures.counted(c.LostBlocks+c.IndirectlyLostBlocks, "block")}, t.reachability(c, false)...)
 	case m.name == byLeaked.name || m.name == byLost.name:
 		blocks := t.figures.counted(c.LeakedAllocations, "block")
 		if !t.Compared {

@@ -21,7 +21,11 @@ func (r *Report) subject() string {
 	case len(r.Processes) == 1:
 		parts = append(parts, describe(r.Processes[0]))
 	default:
-		parts = append(parts, fmt.Sprintf("%d processes", len(r.Processes)))
+		count := 0
+		for _, process := range r.Processes {
+			count += max(process.StandsFor, 1)
+		}
+		parts = append(parts, fmt.Sprintf("%d processes", count))
 	}
 	if d := r.Duration(); r.From > 0 || r.ToMark != "" {
 		parts = append(parts, "from "+describeMoment(r.FromMark, r.From)+" to "+describeMoment(r.ToMark, max(d, r.From)))
@@ -29,6 +33,21 @@ func (r *Report) subject() string {
 		parts = append(parts, duration(d))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// Ending says how a recording ended, by its first process.
+func (r *Report) Ending() string {
+	if len(r.Processes) == 0 {
+		return "it saw no process"
+	}
+	first := r.Processes[0]
+	for _, process := range r.Processes {
+		if process.PID == first.PID { // the last program that it ran
+			first = process
+		}
+	}
+	outcomes := map[string]string{"exit": "exited", "stop": "ran on when the recorder was stopped"}
+	return describe(first) + " " + cmp.Or(first.Ending.Trouble(), outcomes[first.Ending.How], "is no longer recorded")
 }
 
 func describeMoment(mark string, at time.Duration) string {

@@ -118,8 +118,8 @@ func (t textWriter) blameFor(b *budgetResult) {
 		}
 		return
 	}
-	rising := t.rising(b.sites, b.by)
-	t.section(section{by: b.by, memory: b.Memory, sites: rising, stacks: blamedStacks, depth: rankedDepth, namesProcesses: true})
+	by := t.inView(b.by)
+	t.section(section{by: by, memory: b.Memory, sites: t.rising(b.sites, by), stacks: blamedStacks, depth: rankedDepth, namesProcesses: true})
 }
 
 func (w verdictWriter) writeText(out *bufio.Writer, v *verdict) error {

@@ -15,7 +15,8 @@ import (
 type book struct {
 	*reader
 	*profile.Process
-	index    uint32
+	index    uint32 // of its process, which folding others can change
+	serial   uint32
 	accounts []account
 	threads  map[uint32]*threadAccount
 	order    []*threadAccount
@@ -30,6 +31,7 @@ type book struct {
 	derived   bool
 	isClipped bool // only the intervals in the window count
 	survivors survivors
+	guesses   [profile.Ledgers]guess // at the interval's spikes
 	tops      [profile.Ledgers]top
 	window    window
 	stage     stage
@@ -74,6 +76,8 @@ func (r *reader) newBook(process *profile.Process) (*book, error) {
 		return nil, fmt.Errorf("more than %d processes", maxProcesses)
 	}
 	b := &book{reader: r, Process: process, index: r.profile.AddProcess(process), threads: map[uint32]*threadAccount{}, bases: map[int64]row{}}
+	b.serial = r.booksOpened
+	r.booksOpened++
 	b.window = r.windowOf(process)
 	r.books = append(r.books, b)
 	return b, nil

@@ -52,6 +52,16 @@ func (f *Follower) Read(paths []string, previews []*pb.Preview) (*profile.Profil
 	return Read(paths, Options{Running: true, Previews: previews})
 }
 
+// ReadFinished is Read for files that have been closed.
+func (f *Follower) ReadFinished(paths []string) (*profile.Profile, error) {
+	p, err := f.Read(paths, nil)
+	if err != nil {
+		return nil, err
+	}
+	p.Running = false
+	return p, nil
+}
+
 // findFiles learns how long each file is now. It starts afresh if one has gone or was replaced.
 func (f *Follower) findFiles(paths []string) (canFollow bool, err error) {
 	for _, known := range f.files {
@@ -125,5 +135,6 @@ func (f *Follower) present() *profile.Profile {
 	}
 	r.profile.CountUnchecked()
 	r.profile.MeasureGrowth()
+	foldForAnswer(r.profile)
 	return r.profile
 }

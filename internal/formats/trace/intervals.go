@@ -16,7 +16,7 @@ import (
 
 // account returns the account of a site that belongs to the process.
 func (f *ownFile) account(process *ownProcess, site uint64) (uint32, error) {
-	if site == 0 || site >= uint64(len(f.sites)) || f.sites[site].process != process.index {
+	if site == 0 || site >= uint64(len(f.sites)) || f.sites[site].book != process.serial {
 		return 0, fmt.Errorf("site %d is not one of process %d", site, process.PID)
 	}
 	return f.sites[site].account, nil
@@ -118,6 +118,7 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	process.Coverage = process.Coverage.WithLostEvents(process.Health.LostEvents)
 	if m.Last {
 		f.departed++
+		f.unfolded++
 	}
 	process.Allocator = cmp.Or(string(m.Allocator), process.Allocator)
 	process.Title = process.title.vote(string(m.Title), process.moment.Time-process.Started)

@@ -137,6 +137,9 @@ func (f *ownFile) addMark(process *ownProcess, m *pb.Interval) error {
 	f.keptSurvivors += len(process.survivors.rows)
 	if f.keptSurvivors <= mostKept {
 		mark.Survivors = process.survivors.now()
+		earlier := process.beforeItsMarks(mark.Survivors)
+		mark.Survivors = append(mark.Survivors, earlier...)
+		f.keptSurvivors += len(earlier)
 	} else {
 		f.profile.Lacks.Survivors = true
 	}

@@ -60,13 +60,14 @@ type ownFile struct {
 	finished  bool
 	announces bool // it names processes that are in other files
 	columns   columns
+	unfolded  int           // how many processes have ended since foldEnded
 	departed  uint32        // how many processes ended in it, or are listed as unrecorded
 	latest    time.Duration // of its intervals so far
 }
 
 type ownNode struct{ node, depth uint32 }
 
-type ownSite struct{ process, account uint32 }
+type ownSite struct{ book, account uint32 } // the book's serial number
 
 func newOwnReader(r *reader) *ownReader {
 	return &ownReader{reader: r, processes: map[processID]*ownProcess{}, series: map[series]seriesRead{}, inOwnFiles: map[processKey]int{}, reaped: map[processID]*pb.Reaped{}}
@@ -169,6 +170,7 @@ func (f *ownFile) readBatch(batch []byte) error {
 			return err
 		}
 	}
+	f.foldEnded()
 	return outer.Err
 }
 
@@ -368,7 +370,7 @@ func (f *ownFile) addSites(message []byte) error {
 		}
 		key := profile.SiteKey{Node: f.nodes[node].node, End: unwind.End(min(c[ends][i], 255)), Expanded: c[expanded][i] != 0}
 		key.Type, key.Tag = memoryType(c[types][i], string(tag.Bytes))
-		f.sites = append(f.sites, ownSite{process.index, process.open(key)})
+		f.sites = append(f.sites, ownSite{process.serial, process.open(key)})
 	}
 	return nil
 }

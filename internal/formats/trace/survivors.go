@@ -112,3 +112,27 @@ func (b *book) countSurvivors() {
 		b.settlePeak(ledger)
 	}
 }
+
+// beforeItsMarks returns the live blocks that are not among a process's survivors. They matter where it began
+// after another's mark, which the recording's first process cannot have.
+func (b *book) beforeItsMarks(survivors []profile.Survivor) (earlier []profile.Survivor) {
+	if b.serial == 0 || b.derived {
+		return nil
+	}
+	rest := map[uint32]profile.Survivor{}
+	add := func(site uint32, blocks, bytes int64) {
+		rest[site] = profile.Survivor{Site: site, Allocations: rest[site].Allocations + blocks, Bytes: rest[site].Bytes + bytes}
+	}
+	for _, a := range b.accounts {
+		add(a.site, a.liveAllocations, a.liveBytes)
+	}
+	for _, s := range survivors {
+		add(s.Site, -s.Allocations, -s.Bytes)
+	}
+	for _, site := range slices.Sorted(maps.Keys(rest)) {
+		if rest[site].Allocations > 0 {
+			earlier = append(earlier, rest[site])
+		}
+	}
+	return earlier
+}

@@ -41,7 +41,8 @@ type reader struct {
 	Options
 	profile       *profile.Profile
 	allowance     *allowance
-	books         []*book              // one for each process of the profile
+	books         []*book // one for each process of the profile that has not been folded
+	booksOpened   uint32
 	live          []int64              // for each site of the profile
 	windows       map[processID]window // of the processes that have FromMark or ToMark
 	timekeeper    profile.Timekeeper

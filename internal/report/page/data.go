@@ -9,7 +9,9 @@ type Data struct {
 	Estimated  bool     `json:"estimated"`
 	Compared   bool     `json:"compared"`
 	Sampled    bool     `json:"sampled"`
-	Live       bool     `json:"live"` // the recording goes on, and the page's server has newer data
+	Scripts    bool     `json:"scripts"` // some frames are a script's
+	Live       bool     `json:"live"`    // the page's server may have newer data
+	Ending     string   `json:"ending"`  // of a recording that was watched: how it ended, and where it is
 
 	Measures []Measure `json:"measures"`
 	Measure  string    `json:"measure"` // the one to show first
@@ -59,23 +61,28 @@ type Place struct {
 
 // A Process is one address space.
 type Process struct {
-	PID       int32         `json:"pid"`
+	Key       string        `json:"key"`    // unique, and unchanged when its title changes
 	Name      string        `json:"name"`   // unique
 	Family    string        `json:"family"` // its program and title
 	Threads   []Thread      `json:"threads"`
 	Histogram []int64       `json:"histogram"` // heap allocations by the bit length of their size
 	RSS       Span          `json:"rss"`
 	Censuses  []ResidentBar `json:"censuses"`
-	// Ended is the time at which it ended, if its survivors then are known, and otherwise 0.
+	Started   float64       `json:"started"`
+	// Ended is the time of its last moment, if its survivors then are known, and otherwise 0.
 	Ended float64 `json:"ended"`
 }
 
 // A ResidentBar shows one census of a process's resident memory.
 type ResidentBar struct {
+	Number   int      `json:"number"` // among those of all processes
+	Seconds  float64  `json:"seconds"`
 	When     string   `json:"when"`
 	Total    int64    `json:"total"`
 	Classes  []Class  `json:"classes"`
 	Findings []string `json:"findings"`
+	Usual    bool     `json:"usual"` // it is shown for the whole recording
+	Latest   bool     `json:"latest"`
 	Leads    bool     `json:"leads"` // it is far from the heap, so it belongs at the top
 }
 
@@ -116,6 +123,8 @@ type View struct {
 	// Survivors has a list for each mark, and one for the processes' ends. It is empty if they would be too many. Each
 	// four numbers are a stack, the last mark before some blocks were allocated, their count and their bytes.
 	Survivors [][]int64 `json:"survivors"`
+	// Shares has a list for each ResidentBar. Each three numbers are a stack, its resident bytes and its pinned bytes.
+	Shares [][]int64 `json:"shares"`
 }
 
 // A Peak is the most that some processes held at one time.

@@ -27,8 +27,21 @@ func (b *Tab) Find(selector, text string, across float64) (p Point) {
 // Drag presses the mouse's button at one point and releases it at another.
 func (b *Tab) Drag(from, to Point) {
 	b.t.Helper()
+	b.drag(from, to, 1)
+}
+
+// DoubleClick is Click twice in quick succession.
+func (b *Tab) DoubleClick(selector, text string) {
+	b.t.Helper()
+	p := b.Find(selector, text, 0.5)
+	b.drag(p, p, 1)
+	b.drag(p, p, 2)
+}
+
+func (b *Tab) drag(from, to Point, click int) {
+	b.t.Helper()
 	send := func(kind string, p Point, buttons int) {
-		b.Call("Input.dispatchMouseEvent", Params{"type": kind, "x": p.X, "y": p.Y, "button": "left", "buttons": buttons, "clickCount": 1}, nil)
+		b.Call("Input.dispatchMouseEvent", Params{"type": kind, "x": p.X, "y": p.Y, "button": "left", "buttons": buttons, "clickCount": click}, nil)
 	}
 	send("mousePressed", from, 1)
 	send("mouseMoved", to, 1)

@@ -54,3 +54,23 @@ int main() { images(); sounds(); }
 		t.Errorf("got %+v", groups)
 	}
 }
+
+func TestLostBlocksAreChargedToTheDroppedOne(t *testing.T) {
+	t.Parallel()
+	r := newRecorder(t, []string{"--leak-check"}, buildProgram(t, "document.c", "-g"))
+	if said := testkit.Capture(t, r.Cmd).Stderr; !strings.HasSuffix(said, "leak check: 9.9 KiB lost in 21 blocks\n") {
+		t.Errorf("record says\n%s", said)
+	}
+	want := `  1\. 9.9 KiB \(100.0%\), 1 block dropped \(80 B\), holding 9.8 KiB\n +open_document .*(?s:.*)` +
+		`holds 9.8 KiB in 10 blocks from add_text .*\n +holds 80 B in 10 blocks from add_page .*\n(\n|$)`
+	for _, command := range [][]string{{"report"}, {"report", "--by", "lost"}, {"check", "--max-lost", "0"}} {
+		text := testkit.Run(t, testkit.Binary(t), append(command, r.trace)...).Stdout
+		if !regexp.MustCompile(want).MatchString(text) {
+			t.Errorf("%v gives\n%s", command, text)
+		}
+	}
+	expectRun(t, 1, "10,000 bytes", "check", r.trace, "--max-lost", "0", "--focus", "add_text")
+	dir := t.TempDir()
+	expectRun(t, 0, "suppressed 10160 leaked bytes", "check", r.trace, "--max-lost", "0", "--suppressions", putFile(t, dir, "root.supp", "leak:open_document"))
+	expectRun(t, 1, "(80 bytes) is over", "check", r.trace, "--max-lost", "0", "--suppressions", putFile(t, dir, "page.supp", "leak:^add_page"))
+}

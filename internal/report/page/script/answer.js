@@ -1,5 +1,5 @@
 // The lines that weigh most, each with its source and with the callers of its heaviest stack.
-import {data, describePlace, functionOf, labelOf, largest, sum, whereIs} from './data.js';
+import {data, describePlace, functionKey, functionOf, labelOf, largest, sum, whereIs} from './data.js';
 import {button, byId, element, quiet} from './dom.js';
 import {formatShare, formatValue} from './format.js';
 import {go} from './state.js';
@@ -27,7 +27,7 @@ export function drawAnswer(choice) {
 function answerEntry(choice, place, value) {
   const {series, ownPlaces} = choice;
   const name = button(`answer ${labelOf(place)}`, () => {
-    go({function: functionOf(place), table: ''});
+    go({function: functionKey(place), table: ''});
     byId('neighbours').scrollIntoView({block: 'nearest'});
   }, element('b', {}, functionOf(place)), ' ', element('span', {className: 'where'}, whereIs(place)));
   name.title = describePlace(place);

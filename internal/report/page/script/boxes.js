@@ -51,7 +51,16 @@ export class Boxes {
         box.stacks.push(parent.stacks[i]);
       }
     });
-    for (const box of boxes.values()) box.label = this.byFunction ? functionOf(box.place) : labelOf(box.place);
+    /** @type {Map<string, number>} */
+    const uses = new Map();
+    for (const box of boxes.values()) {
+      box.label = this.byFunction ? functionOf(box.place) : labelOf(box.place);
+      uses.set(box.label, (uses.get(box.label) ?? 0) + 1);
+    }
+    for (const box of boxes.values()) {
+      const {file, module, origin} = data.places[box.place];
+      if (uses.get(box.label) !== 1) box.label += ['', file, module, this.byFunction ? '' : origin].join('\t'); // a zoom finds it by its label
+    }
     return [...boxes.values()].sort((a, b) => b.weight - a.weight);
   }
 

@@ -13,12 +13,27 @@ export function replaceData(newer) {
 export const functionOf = (place) => data.functions[data.places[place].function];
 
 /**
+ * Returns the State's function for a place. It tells functions of one name apart by their files.
+ * @param {number} place
+ */
+export const functionKey = (place) => `${functionOf(place)}\t${data.places[place].file ?? data.places[place].module ?? ''}`;
+
+/**
+ * Returns the function that a State names, or -1.
+ * @param {string} key
+ */
+export function functionNamed(key) {
+  const place = key ? data.places.findIndex((_, place) => place > 0 && (functionKey(place) === key || functionOf(place) === key)) : -1;
+  return data.places[place]?.function ?? -1;
+}
+
+/**
  * Returns "file:line", or the module where no line is known.
  * @param {number} place
  */
 export function whereIs(place) {
   const {file, line, module} = data.places[place];
-  if (file) return `${file.slice(file.lastIndexOf('/') + 1)}:${line}`;
+  if (file) return file.slice(file.lastIndexOf('/') + 1) + (line ? `:${line}` : '');
   const isUnnamed = functionOf(place).startsWith(`${module}+0x`);
   return isUnnamed ? '' : module ?? '';
 }
@@ -32,7 +47,7 @@ export const labelOf = (place) => `${functionOf(place)}  ${whereIs(place)}`.trim
  */
 export function describePlace(place) {
   const {wholeName, file, line, module, source} = data.places[place];
-  return [wholeName ?? functionOf(place), file && `${file}:${line}`, source, module].filter(Boolean).join('\n');
+  return [wholeName ?? functionOf(place), line ? `${file}:${line}` : file, source, module].filter(Boolean).join('\n');
 }
 
 /**

@@ -1,6 +1,6 @@
 // The flame graph: a button for each box that is wide enough to see.
 import {Boxes, zoomOf} from './boxes.js';
-import {data, describePlace, functionOf, whereIs} from './data.js';
+import {data, describePlace, functionKey, functionOf, whereIs} from './data.js';
 import {byId, element, fillPicker, input, showTip} from './dom.js';
 import {formatShare, formatValue} from './format.js';
 import {go} from './state.js';
@@ -67,21 +67,11 @@ function drawFlameControls(choice, root) {
   fillPicker('frames', [['', 'Lines'], ['functions', 'Functions']], state.frames === 'functions' ? 'functions' : '');
   input('library').checked = !choice.hidesLibrary;
   if (input('search').value !== state.search) input('search').value = state.search;
-  const matched = matchedValue(choice);
-  byId('matched').textContent = choice.matches ? `${formatValue(matched, series.unit)} matches ${formatShare(matched, root.value)}` : '';
+  const {matched} = choice;
+  byId('matched').textContent = matched ? `${formatValue(matched.all, series.unit)} matches ${formatShare(matched.all, root.value)}` : '';
+  byId('show-matches').hidden = !matched || !(state.zoom || choice.hidesLibrary && matched.inOwnFrames !== matched.all);
   const cut = drawn.length >= mostBoxes ? '; zoom in for the deeper frames' : '';
   byId('flame-meaning').textContent = (data.compared ? 'red rose, blue fell; a width counts both' : series.title.toLowerCase()) + cut;
-}
-
-/**
- * Sums the stacks that have a match, even in a library frame that is hidden.
- * @param {Choice} choice
- */
-function matchedValue({matches, series, view}) {
-  if (!matches) return 0;
-  const inside = new Uint8Array(data.callers.length);
-  for (let node = 1; node < inside.length; node++) inside[node] = matches[data.nodePlaces[node]] ? 1 : inside[data.callers[node]];
-  return series.values.reduce((total, value, stack) => inside[view.nodes[stack]] ? total + value : total, 0);
 }
 
 /**
@@ -133,7 +123,7 @@ export function setUpFlame() {
   const describeTarget = (event) => indexOf(event) < 0 ? '' : describeBox(drawn[indexOf(event)].box);
   area.onclick = (event) => {
     const box = drawn[indexOf(event)]?.box;
-    if (box) go({zoom: zoomOf(box), function: box.parent ? functionOf(box.place) : ''});
+    if (box) go({zoom: zoomOf(box), function: box.parent ? functionKey(box.place) : ''});
   };
   area.onmousemove = (event) => showTip(event, describeTarget(event));
   area.onmouseleave = (event) => showTip(event, '');
@@ -151,6 +141,7 @@ export function setUpFlame() {
     next.made.focus();
   };
   input('search').oninput = () => go({search: input('search').value}, 'typing');
+  byId('show-matches').onclick = () => go({library: 'show', zoom: ''});
   input('direction').onchange = () => go({direction: input('direction').value, zoom: ''});
   input('frames').onchange = () => go({frames: input('frames').value, zoom: ''});
   input('library').onchange = () => go({library: input('library').checked ? 'show' : 'hide', zoom: ''});

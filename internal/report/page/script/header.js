@@ -9,12 +9,12 @@ const mostListedProcesses = 2000;
 export function setUpHeader() {
   for (const key of /** @type {const} */ (['memory', 'process'])) {
     const picker = /** @type {HTMLSelectElement} */ (byId(key));
-    picker.onchange = () => go({[key]: picker.value, zoom: ''});
+    picker.onchange = () => go({[key]: picker.value, zoom: '', census: ''});
   }
   byId('theme').onclick = () => {
-    const {style} = document.documentElement;
-    const isDark = style.colorScheme ? style.colorScheme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
-    style.colorScheme = isDark ? 'light' : 'dark';
+    const {colorScheme} = document.documentElement.style;
+    const isDark = colorScheme ? colorScheme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+    go({theme: isDark ? 'light' : 'dark'}, 'theme');
   };
   /** @type {HTMLDetailsElement} */ (byId('notes')).open = data.notes.length <= 3;
 }
@@ -22,10 +22,11 @@ export function setUpHeader() {
 /** @param {Choice} choice */
 export function drawHeader(choice) {
   document.title = `${data.title} · nativehook`;
+  document.documentElement.style.colorScheme = ['light', 'dark'].includes(choice.state.theme) ? choice.state.theme : '';
   byId('title').textContent = data.title;
   byId('subject').textContent = data.subject;
   fillPicker('memory', data.views.map(({name}) => [name, name]), choice.view.name);
-  fillPicker('process', processOptions(choice), choice.state.process);
+  fillPicker('process', processOptions(choice), data.processes.find(({name}) => name === choice.state.process)?.key ?? choice.state.process);
   byId('unrecorded').replaceChildren(...data.unrecorded.map((text) => element('li', {}, `Not recorded: ${text}`)));
   byId('notes').hidden = !data.notes.length;
   byId('note-count').textContent = data.notes.length === 1 ? '1 note' : `${data.notes.length} notes`;
@@ -44,7 +45,7 @@ function processOptions({chosen, state}) {
     if (size > 1) options.push([family, `${family} (${size} processes)`]);
   }
   const listed = data.processes.filter((_, process) => process < mostListedProcesses || state.process && chosen[process]);
-  return [...options, ...listed.map(({name}) => [name, name])];
+  return [...options, ...listed.map(({key, name}) => [key, name])];
 }
 
 /**

@@ -2,70 +2,121 @@
 import {data, replaceData} from './data.js';
 import {byId, input} from './dom.js';
 import {chooseMarks} from './marks.js';
+import {currentState} from './state.js';
 
-const leastPause = 1000; // milliseconds
+// In milliseconds.
+const leastPause = 1000;
+const stallNotice = 3000;
 
 /** Redrawing waits while a button is down, since a click on an element that has been replaced is lost. */
 let isPointerDown = false;
-/** The number of the latest request for data; an answer to an earlier one is stale. */
-let latestRequest = 0;
+/** The numbers of the latest request for data and of the one that is shown. An answer to an earlier one is stale. */
+let [latestRequest, shownRequest] = [0, 0];
+/** How long the last two answers took. */
+let answerTimes = [0, 0];
+let isMarking = false;
+/** Why there are no new figures, or "". */
+let trouble = '';
+let redrawPage = () => {};
+
+const hasSelection = () => Boolean(getSelection()?.toString());
+
+function showStatus() {
+  const following = hasSelection() ? 'paused while text is selected' : '● live';
+  byId('live-status').textContent = data.ending || trouble || (input('follow').checked ? following : 'paused');
+  byId('live-controls').hidden = !data.live;
+}
 
 /**
  * @param {string} route
+ * @param {Record<string, string>} parameters Added to the page's own, which have the token.
  * @param {RequestInit} [options]
  */
-async function ask(route, options) {
-  const response = await fetch(route, options).catch(() => { throw new Error('the recording has ended, or cannot be reached'); });
+async function ask(route, parameters, options) {
+  const query = new URLSearchParams([...new URLSearchParams(location.search), ...Object.entries(parameters)]);
+  const response = await fetch(`${route}?${query}`, options).catch(() => { throw new Error('the recorder cannot be reached; these figures are not current'); });
   if (!response.ok) throw new Error(await response.text());
   return response;
 }
 
-/** @param {() => void} redraw */
-async function refresh(redraw) {
-  const request = ++latestRequest;
-  const newer = await (await ask(`page.json${location.search}`)).json();
-  if (isPointerDown || request !== latestRequest) return;
+/** @param {Data} newer */
+function show(newer) {
   replaceData(newer);
-  redraw();
+  redrawPage();
 }
 
-/** @param {unknown} problem null if all is well. */
-function showStatus(problem) {
-  byId('live-status').textContent = problem instanceof Error ? problem.message : input('follow').checked ? '● live' : 'paused';
+/** @param {boolean} isAsked The reader waits for it, so nothing holds it back. */
+async function refresh(isAsked) {
+  const request = ++latestRequest;
+  const {since, until} = currentState();
+  const stalled = setTimeout(() => {
+    trouble = 'waiting for the recorder; these figures are not current';
+    showStatus();
+  }, Math.max(stallNotice, 2 * Math.min(...answerTimes)));
+  try {
+    const newer = await (await ask('page.json', since && !until ? {survivors: '1'} : {})).json();
+    trouble = '';
+    if (data.live && request > shownRequest && (isAsked || !isPointerDown && !hasSelection())) {
+      shownRequest = request;
+      show(newer);
+    }
+  } catch (problem) {
+    trouble = /** @type {Error} */ (problem).message;
+  }
+  clearTimeout(stalled);
+  showStatus();
 }
 
-/** @param {() => void} redraw */
-async function follow(redraw) {
-  const began = performance.now();
-  if (input('follow').checked && !document.hidden) await refresh(redraw).then(() => showStatus(null), showStatus);
-  // A large recording is asked less often, so that most of the recorder's time is its own.
-  setTimeout(follow, Math.max(leastPause, 4 * (performance.now() - began)), redraw);
+async function follow() {
+  if (!data.live) return;
+  if (input('follow').checked && !document.hidden) {
+    const began = performance.now();
+    await refresh(false);
+    answerTimes = [answerTimes[1], performance.now() - began];
+  }
+  // A large recording is asked less often, so that most of the recorder's time is its own. One slow answer was only a stall.
+  setTimeout(follow, Math.max(leastPause, 4 * Math.min(...answerTimes)));
 }
 
-/**
- * Sets a mark, and shows what stayed since the one before.
- * @param {() => void} redraw
- */
-async function setMark(redraw) {
-  const parameters = new URLSearchParams(location.search);
-  parameters.set('name', input('mark-name').value);
-  await ask(`mark?${parameters}`, {method: 'POST'});
-  input('mark-name').value = '';
-  await refresh(redraw);
-  const [earlier, latest] = data.marks.slice(-2);
-  if (latest) chooseMarks(earlier.name, latest.name);
+/** Keeps a request open, which the recorder answers with the file's final figures before it exits. */
+async function awaitEnd() {
+  try {
+    show(await (await ask('end.json', {})).json());
+    showStatus();
+  } catch {
+    if (data.live) setTimeout(awaitEnd, leastPause); // a poll says what is wrong
+  }
+}
+
+/** Sets a mark, and shows what stayed since the one before it, or if it is the first, what stays from now on. */
+async function setMark() {
+  if (isMarking) return;
+  isMarking = true;
+  try {
+    const given = (await (await ask('mark', {name: input('mark-name').value}, {method: 'POST'})).text()).split('\n');
+    byId('mark-error').textContent = input('mark-name').value = '';
+    await refresh(true);
+    const index = data.marks.findIndex(({name}) => given.includes(name));
+    if (index > 0) chooseMarks(data.marks[index - 1].name, data.marks[index].name);
+    if (index === 0) chooseMarks(data.marks[0].name, '');
+  } catch (problem) {
+    byId('mark-error').textContent = `No mark was set: ${/** @type {Error} */ (problem).message}`;
+  }
+  isMarking = false;
 }
 
 /** @param {() => void} redraw */
 export function setUpLive(redraw) {
-  byId('live').hidden = !data.live;
+  byId('live').hidden = !data.live && !data.ending;
+  showStatus();
   if (!data.live) return;
+  redrawPage = redraw;
   addEventListener('pointerdown', (event) => { isPointerDown = !(event.target instanceof HTMLSelectElement); });
   for (const type of ['pointerup', 'pointercancel', 'contextmenu']) addEventListener(type, () => { isPointerDown = false; });
-  const mark = () => setMark(redraw).then(() => showStatus(null), showStatus);
-  byId('mark').onclick = mark;
-  input('mark-name').onkeydown = (event) => event.key === 'Enter' ? mark() : undefined;
-  input('follow').onchange = () => showStatus(null);
-  showStatus(null);
-  setTimeout(follow, leastPause, redraw);
+  document.addEventListener('selectionchange', showStatus);
+  byId('mark').onclick = (event) => event.detail < 2 ? setMark() : undefined; // a double click sets one mark
+  input('mark-name').onkeydown = (event) => event.key === 'Enter' && !event.repeat ? setMark() : undefined;
+  input('follow').onchange = showStatus;
+  awaitEnd();
+  setTimeout(follow, leastPause);
 }

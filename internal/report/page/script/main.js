@@ -7,7 +7,7 @@ import {drawHeader, setUpHeader} from './header.js';
 import {setUpLive} from './live.js';
 import {drawMarks, setUpMarks} from './marks.js';
 import {drawNeighbours} from './neighbours.js';
-import {drawResident, setUpResident} from './resident.js';
+import {drawResident} from './resident.js';
 import {currentState} from './state.js';
 import {drawTable, setUpTable} from './table.js';
 import {drawTimeline, setUpTimeline} from './timeline.js';
@@ -25,7 +25,6 @@ setUpMarks();
 setUpLive(drawPage);
 setUpFlame();
 setUpTable();
-setUpResident();
 addEventListener('popstate', drawPage);
 addEventListener('resize', drawPage);
 addEventListener('keydown', (event) => {

@@ -3,7 +3,7 @@ import {data} from './data.js';
 import {byId, fillPicker, input} from './dom.js';
 import {go} from './state.js';
 
-const endIsKnown = () => data.processes.some(({ended}) => ended);
+const endIsKnown = () => data.live || data.processes.some(({ended}) => ended);
 
 /**
  * @param {State} state
@@ -13,7 +13,7 @@ const endIsKnown = () => data.processes.some(({ended}) => ended);
 export function marksOf({since, until}, view) {
   const first = data.marks.findIndex(({name}) => name === since);
   const named = data.marks.findIndex(({name}) => name === until);
-  const latest = endIsKnown() && !data.live ? data.marks.length : data.marks.length - 1;
+  const latest = endIsKnown() ? data.marks.length : data.marks.length - 1;
   const last = named > first ? named : latest;
   return first >= 0 && first < last && view.survivors.length ? {first, last} : null;
 }
@@ -24,8 +24,10 @@ export function marksOf({since, until}, view) {
  */
 export const timeOfMark = (mark) => data.marks[mark]?.seconds ?? data.times[data.times.length - 1];
 
+const nameOfEnd = () => data.live ? 'now' : 'the end';
+
 /** @param {number} mark */
-const nameOfMark = (mark) => data.marks[mark]?.name ?? 'the end';
+const nameOfMark = (mark) => data.marks[mark]?.name ?? nameOfEnd();
 
 /**
  * @param {View} view
@@ -35,8 +37,11 @@ const nameOfMark = (mark) => data.marks[mark]?.name ?? 'the end';
  */
 export function markMeasures(view, chosen, {first, last}) {
   const [hasFirst, hasLast] = [first, last].map((mark) => new Set(data.marks[mark]?.processes));
-  const endedBetween = data.processes.map(({ended}, process) => hasFirst.has(process) && !hasLast.has(process) && ended > 0 && ended <= timeOfMark(last));
-  const hasBoth = data.processes.map((_, process) => hasFirst.has(process) && hasLast.has(process));
+  const [from, to] = [timeOfMark(first), timeOfMark(last)];
+  const knowsStart = data.processes.map(({started}, process) => hasFirst.has(process) || started >= from);
+  const hasBoth = knowsStart.map((isKnown, process) => isKnown && hasLast.has(process));
+  const endedBetween = data.processes.map(({ended}, process) => knowsStart[process] && !hasLast.has(process) && ended > 0 && ended <= to);
+  const ranBetween = data.processes.map(({started, rss}) => started < to && data.times[Math.max(0, rss.first + rss.values.length - 1)] > from);
   const [blocks, bytes] = [0, 1].map(() => new Float64Array(view.nodes.length));
   /** @type {(list: number[], counts: boolean[]) => void} */
   const add = (list, counts) => {
@@ -49,7 +54,7 @@ export function markMeasures(view, chosen, {first, last}) {
   };
   add(view.survivors[last], hasBoth);
   add(view.survivors[data.marks.length], endedBetween);
-  const leftOut = chosen.filter((isChosen, process) => isChosen && !hasBoth[process] && !endedBetween[process]).length;
+  const leftOut = chosen.filter((isChosen, process) => isChosen && ranBetween[process] && !hasBoth[process] && !endedBetween[process]).length;
   const caveat = leftOut ? `; processes that lack these marks are left out (${leftOut})` : '';
   const meaning = `allocated between ${nameOfMark(first)} and ${nameOfMark(last)}, and still live then${caveat}`;
   return [
@@ -61,11 +66,11 @@ export function markMeasures(view, chosen, {first, last}) {
 /** @param {Choice} choice */
 export function drawMarks({marks, view}) {
   const names = data.marks.map(({name}) => [name, name]);
-  const hasEnd = endIsKnown() && !data.live;
+  const hasEnd = endIsKnown();
   const starts = hasEnd ? names : names.slice(0, -1);
   byId('between').hidden = !starts.length || !view.survivors.length;
   fillPicker('since', [['', 'a mark'], ...starts], marks ? nameOfMark(marks.first) : '');
-  const ends = marks ? [...names.slice(marks.first + 1), ...hasEnd ? [['', 'the end']] : []] : [];
+  const ends = marks ? [...names.slice(marks.first + 1), ...hasEnd ? [['', nameOfEnd()]] : []] : [];
   fillPicker('until', ends, data.marks[marks?.last ?? -1]?.name ?? '');
   byId('until').hidden = byId('until-label').hidden = !marks;
 }
@@ -75,7 +80,7 @@ export function drawMarks({marks, view}) {
  * @param {string} until
  */
 export function chooseMarks(since, until) {
-  go({since, until, from: '', to: '', measure: '', sort: ''});
+  go({since, until, from: '', to: '', census: '', measure: '', sort: ''});
 }
 
 export function setUpMarks() {

@@ -1,5 +1,5 @@
 // The chosen function: who calls it, its own lines, and what it calls.
-import {data, describePlace, functionOf, labelOf, largest, whereIs} from './data.js';
+import {data, describePlace, functionKey, functionNamed, functionOf, labelOf, largest, whereIs} from './data.js';
 import {button, byId, element, quiet} from './dom.js';
 import {formatValue} from './format.js';
 import {go} from './state.js';
@@ -10,7 +10,7 @@ const mostNeighbours = 8;
 /** @param {Choice} choice */
 export function drawNeighbours(choice) {
   const {state, series} = choice;
-  const chosen = state.function ? data.functions.indexOf(state.function) : -1;
+  const chosen = functionNamed(state.function);
   if (chosen < 0) {
     byId('neighbours').replaceChildren(element('h2', {}, 'Callers and callees'), quiet('Choose a function in the table or in the graph.'));
     return;
@@ -31,7 +31,7 @@ export function drawNeighbours(choice) {
     count(callees, -1);
   });
   byId('neighbours').replaceChildren(
-    element('h2', {}, state.function), quiet(`${series.title}: ${formatValue(total, series.unit)}, with what it calls`),
+    element('h2', {}, data.functions[chosen]), quiet(`${series.title}: ${formatValue(total, series.unit)}, with what it calls`),
     ...neighbourList('Called from', callers, series.unit), ...neighbourList('Its lines', lines, series.unit), ...neighbourList('Calls', callees, series.unit),
   );
 }
@@ -45,7 +45,7 @@ function neighbourList(title, sums, unit) {
   const places = largest(sums, Infinity);
   if (!places.length) return [];
   const items = places.slice(0, mostNeighbours).map((place) => {
-    const name = button(`${title} ${labelOf(place)}`, () => go({function: functionOf(place)}),
+    const name = button(`${title} ${labelOf(place)}`, () => go({function: functionKey(place)}),
       functionOf(place), ' ', element('span', {className: 'where'}, whereIs(place)));
     const {source} = data.places[place];
     const details = element('div', {title: describePlace(place)}, name, source ? element('code', {}, source) : '');

@@ -32,7 +32,7 @@ export function rangeOf({from, to}) {
  */
 export function chooseRange(range, gesture) {
   const from = range ? String(range.first ? startOf(range.first) : '') : '';
-  go({from, to: range ? String(data.times[range.last]) : '', since: '', until: '', measure: '', sort: ''}, gesture);
+  go({from, to: range ? String(data.times[range.last]) : '', since: '', until: '', census: '', measure: '', sort: ''}, gesture);
 }
 
 /**
@@ -47,25 +47,40 @@ function liveAt(view, column) {
 }
 
 /**
- * Returns the highest spike of the chosen processes in a range.
+ * Returns the column in which the chosen processes held most, spike included.
  * @param {View} view
  * @param {boolean[]} chosen
  * @param {ColumnRange} range
+ */
+function highestColumn(view, chosen, {first, last}) {
+  /** @param {number[]} pairs */
+  const sumOfChosen = (pairs) => {
+    let total = 0;
+    eachPair(pairs, (stack, bytes) => { total += chosen[view.processes[stack]] ? bytes : 0; });
+    return total;
+  };
+  let live = 0;
+  const tops = view.columns.slice(0, last + 1).map(({changes, spike}) => (live += sumOfChosen(changes)) + sumOfChosen(spike));
+  return tops.indexOf(Math.max(...tops.slice(first)), first);
+}
+
+/**
+ * Returns what was held at the top of a range and at neither of its ends. It may have lasted for several columns.
+ * @param {View} view
+ * @param {boolean[]} chosen
+ * @param {ColumnRange} range
+ * @param {Float64Array[]} ends
  * @returns {(Measure & {values: Float64Array})[]} One measure, or none.
  */
-function spikeIn(view, chosen, {first, last}) {
-  const heights = view.columns.slice(first, last + 1).map(({spike}) => {
-    let height = 0;
-    eachPair(spike, (stack, bytes) => { height += chosen[view.processes[stack]] ? bytes : 0; });
-    return height;
-  });
-  if (!sum(heights)) return [];
-  const column = first + heights.indexOf(Math.max(...heights));
-  const values = new Float64Array(view.nodes.length);
-  eachPair(view.columns[column].spike, (stack, bytes) => { values[stack] += bytes; });
+function spikeIn(view, chosen, range, [before, after]) {
+  const column = highestColumn(view, chosen, range);
+  const atTop = liveAt(view, column);
+  eachPair(view.columns[column].spike, (stack, bytes) => { atTop[stack] += bytes; });
+  const values = atTop.map((bytes, stack) => chosen[view.processes[stack]] ? Math.max(0, bytes - Math.max(before[stack], after[stack])) : 0);
+  if (!sum(values)) return [];
   const when = `between ${formatTime(startOf(column))} and ${formatTime(data.times[column])}`;
   const guess = view.columns[column].guessed ? '; estimated from what each stack allocated and freed then' : '';
-  return [{name: 'spike', title: 'Spike', meaning: `held briefly ${when}${guess}`, unit: '', values}];
+  return [{name: 'spike', title: 'Spike', meaning: `held at the top, ${when}, and at neither end of the range${guess}`, unit: '', values}];
 }
 
 /**
@@ -83,7 +98,7 @@ export function rangeMeasures(view, chosen, range) {
   return [
     {name: 'gained', title: 'Gained', meaning: `each stack's rise from ${from} to ${to}`, unit: '', values: rises},
     {name: 'released', title: 'Released', meaning: `each stack's fall from ${from} to ${to}`, unit: '', values: falls},
-    ...spikeIn(view, chosen, range),
+    ...spikeIn(view, chosen, range, [before, after]),
     {name: 'before', title: `Live at ${from}`, meaning: 'when the range began', unit: '', values: before},
     {name: 'after', title: `Live at ${to}`, meaning: 'when the range ended', unit: '', values: after},
   ];

@@ -2,6 +2,8 @@
 import {data} from './data.js';
 import {button, byId, element, quiet, swatch} from './dom.js';
 import {formatBytes, formatShare} from './format.js';
+import {timeOfMark} from './marks.js';
+import {startOf} from './range.js';
 import {go} from './state.js';
 
 /** @type {Record<string, string>} */
@@ -17,17 +19,13 @@ const classGraphs = {
   mapping_bytes: {memory: 'mappings', measure: 'resident'},
 };
 
+const wholeRecording = {from: '', to: '', since: '', until: ''};
+
 /** @param {ResidentBar} census Rises and falls both take room. */
 const censusWeight = ({classes}) => classes.reduce((weight, {bytes}) => weight + Math.abs(bytes), 0);
 
 /** @param {Process} process */
 const largestCensus = ({censuses}) => Math.max(...censuses.map(censusWeight));
-
-/** Puts the panel first if the heap alone would mislead. That is decided once, so a live page does not jump. */
-export function setUpResident() {
-  const process = largestProcess(data.processes);
-  if (process?.censuses.some(({leads}) => leads)) byId('measures').before(byId('resident'));
-}
 
 /** @param {Process[]} processes */
 function largestProcess(processes) {
@@ -35,19 +33,58 @@ function largestProcess(processes) {
   return counted.length ? counted.reduce((best, process) => largestCensus(process) > largestCensus(best) ? process : best) : null;
 }
 
+/**
+ * Returns the census that was clicked, or else that of a range: the largest in it, or the latest before it.
+ * @param {State} state
+ * @param {boolean[]} chosen
+ * @param {ColumnRange|null} range
+ * @param {ColumnRange|null} marks
+ * @returns {ResidentBar|null}
+ */
+export function censusOf(state, chosen, range, marks) {
+  const censuses = largestProcess(data.processes.filter((_, process) => chosen[process]))?.censuses ?? [];
+  const clicked = censuses.find(({seconds}) => String(seconds) === state.census);
+  if (clicked) return clicked;
+  if (marks) return censuses.filter(({seconds}) => seconds <= timeOfMark(marks.last)).at(-1) ?? null;
+  if (!range) return null;
+  const soFar = censuses.filter(({seconds}) => seconds <= data.times[range.last]);
+  const inside = soFar.filter(({seconds}) => seconds > startOf(range.first));
+  return inside.sort((a, b) => b.total - a.total)[0] ?? soFar.at(-1) ?? null;
+}
+
+/**
+ * Returns the stacks' shares of a census.
+ * @param {View} view
+ * @param {ResidentBar} census
+ * @returns {(Measure & {values: Float64Array})[]}
+ */
+export function censusMeasures(view, census) {
+  const shares = view.shares[census.number];
+  return ['resident', 'pinned'].flatMap((name, column) => data.measures.filter((measure) => measure.name === name).map((measure) => {
+    const values = new Float64Array(view.nodes.length);
+    for (let i = 0; i < shares.length; i += 3) values[shares[i]] += shares[i + 1 + column];
+    return {...measure, meaning: `${name} ${census.when}`, values};
+  }));
+}
+
 /** @param {Choice} choice */
-export function drawResident({chosen}) {
+export function drawResident({chosen, census, range, marks}) {
   const processes = data.processes.filter((_, process) => chosen[process]);
   const process = largestProcess(processes);
-  byId('resident').hidden = !process;
+  const panel = byId('resident');
+  panel.hidden = !process;
   if (!process) return;
+  // It comes first once the heap alone would mislead, and stays there, so that a live page does not jump to and fro.
+  if (process.censuses.some(({leads}) => leads) && panel.nextElementSibling !== byId('measures')) byId('measures').before(panel);
   const owner = processes.length > 1 ? `, in ${process.name}, the largest process` : '';
-  byId('resident').replaceChildren(...process.censuses.flatMap((census) => [
+  const shown = process.censuses.filter((other) => other === census || other.usual && !range && !marks);
+  panel.replaceChildren(...shown.flatMap((census) => [
     element('div', {className: 'bar'}, element('h2', {}, `Resident size: ${residentAmount(census.total)}`), quiet(census.when + owner)),
     censusBar(census, largestCensus(process)),
     element('div', {className: 'group'}, ...census.classes.filter(({bytes}) => bytes).map((part) => classKey(part, census))),
     element('ul', {}, ...census.findings.map((sentence) => element('li', {}, sentence))),
   ]));
+  if (!shown.length) panel.append(quiet('No census of the resident memory had been taken by then.'));
 }
 
 /** @param {number} bytes The kernel has counted these, so they are no estimate. */
@@ -60,6 +97,9 @@ const residentAmount = (bytes) => (data.compared && bytes > 0 ? '+' : '') + form
 function censusBar(census, fullWidth) {
   return element('div', {className: 'classes'}, ...census.classes.map(({key, title, bytes}) => {
     const part = element('i', {title: `${title}: ${residentAmount(bytes)}`, className: bytes < 0 ? 'fall' : ''});
+    part.dataset.class = key;
+    part.onclick = graphOpener(key, census);
+    if (part.onclick) part.classList.add('opens');
     part.style.cssText = `width:${100 * Math.abs(bytes) / fullWidth}%;background:${classColours[key]}`;
     return part;
   }));
@@ -72,8 +112,17 @@ function censusBar(census, fullWidth) {
  */
 function classKey({key, title, bytes}, census) {
   const label = [swatch(classColours[key]), `${title} `, element('b', {}, residentAmount(bytes)), ' ', quiet(formatShare(bytes, census.total))];
+  const open = graphOpener(key, census);
+  return open ? button(`${key} ${census.number}`, open, ...label) : element('span', {}, ...label);
+}
+
+/**
+ * Returns what shows the stacks of a class at a census, or null if it has none.
+ * @param {string} key
+ * @param {ResidentBar} census
+ */
+function graphOpener(key, census) {
   const graph = classGraphs[key];
   const hasGraph = graph && data.measures.some(({name}) => name === graph.measure) && data.views.some(({name}) => name === graph.memory);
-  if (!hasGraph) return element('span', {}, ...label);
-  return button(`${key} ${census.when}`, () => go({...graph, from: '', to: '', since: '', until: '', zoom: '', sort: ''}), ...label);
+  return hasGraph ? () => go({...graph, census: census.latest ? '' : String(census.seconds), ...census.latest ? wholeRecording : {}, zoom: '', sort: ''}) : null;
 }

@@ -1,7 +1,8 @@
 // The rows of each table.
-import {data, describePlace, functionOf, whereIs} from './data.js';
+import {data, describePlace, functionKey, functionNamed, functionOf, whereIs} from './data.js';
 import {formatBytes} from './format.js';
 import {go} from './state.js';
+import {askingNodes} from './tree.js';
 
 /**
  * Sums each series by a key of the stacks, and returns the keys that have anything.
@@ -29,12 +30,23 @@ function sumByKey(columns, keyCount, keysOf) {
  * @param {Choice} choice
  * @param {number[]} keys By place.
  */
-function sumByPlace({allSeries, state, tree, leaves, matches}, keys) {
+function sumByPlace(choice, keys) {
+  const {allSeries, tree, leaves, matches} = choice;
+  const isInclusive = includesCallees(choice);
   const sums = sumByKey(allSeries.map(({values}) => values), data.places.length, (stack, count) => {
-    for (let node = leaves[stack]; node; node = state.inclusive ? tree.callers[node] : 0) count(keys[data.nodePlaces[node]]);
+    for (let node = leaves[stack]; node; node = isInclusive ? tree.callers[node] : 0) count(keys[data.nodePlaces[node]]);
   });
   const matched = new Set(matches && keys.filter((_, place) => matches[place]));
   return sums.filter(({key}) => !matches || matched.has(key));
+}
+
+/**
+ * A search for a function that only calls others would otherwise find no row.
+ * @param {Choice} choice
+ */
+export function includesCallees({state, matches, matched, leaves, series}) {
+  if (state.inclusive) return state.inclusive === 'yes';
+  return Boolean(matches && matched?.all && !series.values.some((value, stack) => value && matches[data.nodePlaces[leaves[stack]]]));
 }
 
 /**
@@ -57,10 +69,11 @@ function firstAlike(valueOf) {
  */
 function codeTable(choice, byLine) {
   const keys = byLine ? [...data.places.keys()] : firstAlike((place) => place.function);
+  const chosen = functionNamed(choice.state.function);
   const rows = sumByPlace(choice, keys).map(({key, values}) => {
     const name = functionOf(key);
     const detail = byLine ? whereIs(key) : whereIs(key).replace(/:\d+$/, '');
-    return {name, detail, tip: describePlace(key), values, pressed: name === choice.state.function, choose: () => go({function: name})};
+    return {name, detail, tip: describePlace(key), values, pressed: data.places[key].function === chosen, choose: () => go({function: functionKey(key)})};
   });
   return {columns: choice.allSeries, rows};
 }
@@ -70,7 +83,8 @@ function codeTable(choice, byLine) {
  * @returns {Table}
  */
 function libraryTable(choice) {
-  const sums = sumByPlace(choice, firstAlike((place) => place.module));
+  const ofAskers = choice.hidesLibrary && !data.scripts ? {...choice, ...askingNodes(choice.view)} : choice;
+  const sums = sumByPlace(ofAskers, firstAlike((place) => place.module));
   return {columns: choice.allSeries, rows: sums.map(({key, values}) => ({name: data.places[key].module ?? '[unknown]', values}))};
 }
 
@@ -92,9 +106,9 @@ function processTable({view, range, marks, allSeries, state}) {
   const columns = range || marks ? allSeries.map(({values}) => values) : view.values;
   const sums = sumByKey(columns, data.processes.length, (stack, count) => count(view.processes[stack]));
   const rows = sums.map(({key, values}) => {
-    const {name} = data.processes[key];
-    const pressed = name === state.process;
-    return {name, values, pressed, choose: () => go({process: pressed ? '' : name, zoom: ''})};
+    const process = data.processes[key];
+    const pressed = [process.key, process.name].includes(state.process);
+    return {name: process.name, values, pressed, choose: () => go({process: pressed ? '' : process.key, zoom: '', census: ''})};
   });
   return {columns: range || marks ? allSeries : data.measures, rows};
 }

@@ -1,7 +1,7 @@
 // The sortable table, and the tabs that choose what it lists.
 import {button, byId, element, input} from './dom.js';
 import {formatValue} from './format.js';
-import {tablesFor} from './rows.js';
+import {includesCallees, tablesFor} from './rows.js';
 import {go} from './state.js';
 
 const mostRows = 200;
@@ -14,7 +14,7 @@ export function drawTable(choice) {
   byId('tabs').replaceChildren(...tables.map(({name, title}) =>
     Object.assign(button(`tab ${name}`, () => go({table: name, sort: ''}), title), {ariaPressed: String(name === table.name)})));
   byId('inclusive-label').hidden = !table.ofCode;
-  input('inclusive').checked = Boolean(state.inclusive);
+  input('inclusive').checked = includesCallees(choice);
 
   const {columns, rows, ordered} = withColumnFirst(table.build(), choice.series.name);
   const reversed = state.sort.startsWith('-');
@@ -60,7 +60,7 @@ function withColumnFirst(table, name) {
  * @param {boolean} isFirst Tab stops at the first row only, and the arrows lead to the others.
  */
 function tableRow({name, detail, tip, values, pressed, choose}, columns, bar, isFirst) {
-  const label = button(`row ${name} ${detail}`, () => choose?.(), name, ' ', element('span', {className: 'where'}, detail ?? ''));
+  const label = button(`row ${name} ${detail}`, () => choose?.(), element('span', {className: 'name'}, name), ' ', element('span', {className: 'where'}, detail ?? ''));
   label.tabIndex = isFirst ? 0 : -1;
   const first = element('td', {title: tip ?? name, className: bar < 0 ? 'fall' : ''}, label);
   first.style.setProperty('--bar', `${100 * Math.abs(bar)}%`);
@@ -69,7 +69,7 @@ function tableRow({name, detail, tip, values, pressed, choose}, columns, bar, is
 }
 
 export function setUpTable() {
-  input('inclusive').onchange = () => go({inclusive: input('inclusive').checked ? 'yes' : ''});
+  input('inclusive').onchange = () => go({inclusive: input('inclusive').checked ? 'yes' : 'no'});
   byId('table').onkeydown = (event) => {
     const row = /** @type {HTMLElement} */ (event.target).closest('tbody tr');
     if (!row || event.key !== 'ArrowDown' && event.key !== 'ArrowUp') return;

@@ -140,7 +140,7 @@ function columnUnder(event) {
   const spikeAt = (column) => sum(chart.bands.map(({spike}) => spike[column]));
   let best = under;
   for (let column = first; column <= last; column++) {
-    if (spikeAt(column) > spikeAt(best)) best = column;
+    if (spikeAt(column) && chart.highest[column] > chart.highest[best]) best = column;
   }
   return best;
 }
@@ -163,15 +163,16 @@ function describeColumn(column) {
 function rangeAfterKey({key, shiftKey}) {
   const end = data.times.length - 1;
   const {first, last} = chart.range ?? {first: 0, last: -1};
+  const left = shiftKey ? first : last;
   /** @type {Record<string, number|undefined>} */
   const targets = {
-    ArrowLeft: last - 1, ArrowRight: last + 1, PageUp: last - 10, PageDown: last + 10, Home: 0, End: end,
+    ArrowLeft: left - 1, ArrowRight: last + 1, PageUp: left - 10, PageDown: last + 10, Home: 0, End: end,
     Enter: chart.highest.indexOf(Math.max(...chart.highest)),
   };
   const target = targets[key];
   if (target === undefined) return key === 'Escape' ? null : undefined;
   const column = Math.max(0, Math.min(target, end));
-  return {first: shiftKey ? Math.min(first, column) : column, last: column};
+  return shiftKey && chart.range ? {first: Math.min(first, column), last: Math.max(last, column)} : {first: column, last: column};
 }
 
 export function setUpTimeline() {

@@ -24,6 +24,19 @@ function builtForData() {
   return forms;
 }
 
+/** Returns for each node that of its own frame, or 0. */
+export const ownByNode = () => builtForData().own;
+
+/**
+ * Returns the stacks without their plumbing, so that each ends in the library that asked for the memory, be it the system's.
+ * @param {View} view
+ */
+export function askingNodes(view) {
+  const asking = new Uint32Array(data.callers.length);
+  for (let node = 1; node < asking.length; node++) asking[node] = originAt(node) < plumbing ? node : asking[data.callers[node]];
+  return {leaves: view.nodes.map((node) => asking[node] || node), tree: linkCallees(data.callers.map((caller) => asking[caller]))};
+}
+
 /**
  * Returns for each stack the node of its own frame, or its innermost one if all of it is library code.
  * @param {View} view

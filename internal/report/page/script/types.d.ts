@@ -8,7 +8,9 @@ interface Data {
   estimated: boolean;
   compared: boolean;
   sampled: boolean;
+  scripts: boolean;
   live: boolean;
+  ending: string;
   measures: Measure[];
   measure: string;
   functions: string[];
@@ -26,8 +28,12 @@ interface Data {
 interface Mark { name: string; seconds: number; processes: number[] }
 interface Measure { name: string; title: string; meaning: string; unit: string }
 interface Place { function: number; wholeName?: string; module?: string; file?: string; line?: number; source?: string; origin?: number }
-interface Process { pid: number; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span; censuses: ResidentBar[]; ended: number }
-interface ResidentBar { when: string; total: number; classes: Class[]; findings: string[]; leads: boolean }
+interface Process {
+  key: string; name: string; family: string; threads: Thread[]; histogram: number[]; rss: Span; censuses: ResidentBar[]; started: number; ended: number;
+}
+interface ResidentBar {
+  number: number; seconds: number; when: string; total: number; classes: Class[]; findings: string[]; usual: boolean; latest: boolean; leads: boolean;
+}
 interface Class { key: string; title: string; bytes: number }
 interface Thread { name: string; values: number[] }
 interface Span { first: number; values: number[] }
@@ -42,6 +48,7 @@ interface View {
   columns: Column[];
   highest: Span[];
   survivors: number[][];
+  shares: number[][];
 }
 
 interface Column { changes: number[]; spike: number[]; guessed: boolean; highest: number }
@@ -49,7 +56,7 @@ interface Column { changes: number[]; spike: number[]; guessed: boolean; highest
 /** What the reader has chosen. It holds names and never numbers of the data, so it outlasts newer data. "" is the default. */
 interface State {
   memory: string;
-  /** The name of a process or of a family. */
+  /** The key of a process, or the name of a family. */
   process: string;
   measure: string;
   /** The range, in seconds. */
@@ -74,10 +81,14 @@ interface State {
   table: string;
   /** A column's name, with "-" in front for the reverse of its usual order. */
   sort: string;
-  /** "yes" to count what a function calls. */
+  /** "yes" or "no": whether to count what a function calls. */
   inclusive: string;
   /** The function whose callers and callees are shown. */
   function: string;
+  /** The time of a census, in seconds. */
+  census: string;
+  /** "light" or "dark". */
+  theme: string;
 }
 
 /** A measure with its value for each stack of the view; 0 for a stack that is not chosen. */
@@ -103,6 +114,8 @@ interface Choice {
   range: ColumnRange | null;
   /** The indexes of two marks; the second may be one past the last, for the end. */
   marks: ColumnRange | null;
+  /** The census that the resident measures are of; null for each process's last. */
+  census: ResidentBar | null;
   allSeries: Series[];
   series: Series;
   hidesLibrary: boolean;
@@ -112,6 +125,8 @@ interface Choice {
   ownPlaces: Uint32Array;
   /** By place; null without a search. */
   matches: boolean[] | null;
+  /** The sum of the stacks that match, and of those that do without library frames. */
+  matched: { all: number; inOwnFrames: number } | null;
 }
 
 /** A box of the flame graph. */
