@@ -17,7 +17,8 @@ type alignment struct {
 // A side is one of the two profiles.
 type side struct {
 	*Profile
-	identities []uint32 // by frame; equal in both profiles for frames of one function
+	identities   []uint32 // by frame; equal in both profiles for frames of one function
+	shownCallers []uint32 // by node; see shownStack
 }
 
 type callSetKey struct{ function, callee uint32 } // identities; the callee of an innermost frame is 0
@@ -46,7 +47,8 @@ func newAlignment(newer, base *Profile) *alignment {
 	}
 	identities := New()
 	for i, p := range []*Profile{newer, base} {
-		a.sides[i] = &side{p, perFrame(p, func(frame uint32) uint32 { return identities.Frame(p.identity(frame, newer, base)) })}
+		a.sides[i] = &side{Profile: p, shownCallers: make([]uint32, len(p.Nodes))}
+		a.sides[i].identities = perFrame(p, func(frame uint32) uint32 { return identities.Frame(p.identity(frame, newer, base)) })
 		a.addFlows(i)
 	}
 	return a

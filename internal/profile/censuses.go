@@ -2,6 +2,7 @@ package profile
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 )
 
@@ -12,8 +13,7 @@ const mostCensuses, mostSharesOfEach = 32, 2000
 func withCensus(censuses []*Census, added *Census) []*Census {
 	if len(added.Shares) > mostSharesOfEach {
 		added = new(*added)
-		largestFirst := slices.SortedFunc(slices.Values(added.Shares), func(a, b Share) int { return cmp.Compare(b.Resident+b.Pinned, a.Resident+a.Pinned) })
-		added.Shares = slices.Clone(largestFirst[:mostSharesOfEach])
+		added.Shares = largestShares(added.Shares)
 	}
 	censuses = append(slices.Clone(censuses), added)
 	slices.SortFunc(censuses, func(a, b *Census) int { return cmp.Compare(a.Time, b.Time) })
@@ -27,4 +27,25 @@ func withCensus(censuses []*Census, added *Census) []*Census {
 		}
 	}
 	return slices.Delete(censuses, closest, closest+1)
+}
+
+// largestShares compares only their bit lengths, since sorting a million for each census would be slow.
+func largestShares(shares []Share) (kept []Share) {
+	magnitude := func(s Share) int { return bits.Len64(uint64(s.Resident + s.Pinned)) }
+	var counts [65]int
+	for _, share := range shares {
+		counts[magnitude(share)]++
+	}
+	least, room := len(counts)-1, mostSharesOfEach
+	for ; least > 0 && counts[least] <= room; least-- {
+		room -= counts[least]
+	}
+	for _, share := range shares {
+		if m := magnitude(share); m > least {
+			kept = append(kept, share)
+		} else if m == least && room > 0 {
+			kept, room = append(kept, share), room-1
+		}
+	}
+	return kept
 }

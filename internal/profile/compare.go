@@ -86,7 +86,7 @@ func (p *Profile) sitesLess(base *Profile) (sites []Site) {
 			if !seen {
 				index, indexes[key] = len(sites), len(sites)
 				sites = append(sites, Site{SiteKey: site.SiteKey})
-				sites[index].Process, sites[index].Node = 0, a.shownStack(i, site.Node)
+				sites[index].Process, sites[index].Node = 0, a.shownStack(i, site.Node, 0)
 			}
 			if side.Profile == base {
 				subtractBase(&sites[index].Counters, site.Counters)
@@ -98,22 +98,24 @@ func (p *Profile) sitesLess(base *Profile) (sites []Site) {
 	return sites
 }
 
-// shownStack returns the newer profile's node for a stack of either side.
-func (a *alignment) shownStack(side int, node uint32) uint32 {
-	newer, from := a.sides[0], a.sides[side]
-	var frames []uint32
-	for callee := uint32(0); node != 0; node = from.Nodes[node].Caller {
-		frame := from.Nodes[node].Frame
-		shown := a.match(side, frame, callee).shown
-		if shown == 0 {
-			shown = newer.copyFrame(from.Profile, frame)
-			if whole := newer.Frames[shown]; whole.Function != "" && whole.Kind != Script {
-				shown = newer.Frame(Frame{Module: whole.Module, Kind: WholeFunction, Function: whole.Function})
-			}
-		}
-		frames, callee = append(frames, shown), frame
+// shownStack returns the newer profile's node for a stack of either side, whose innermost frame calls callee.
+func (a *alignment) shownStack(side int, node, callee uint32) uint32 {
+	if node == 0 {
+		return 0
 	}
-	return newer.Stack(frames)
+	newer, from := a.sides[0], a.sides[side]
+	frame, caller := from.Nodes[node].Frame, from.Nodes[node].Caller
+	if from.shownCallers[node] == 0 {
+		from.shownCallers[node] = a.shownStack(side, caller, frame)
+	}
+	shown := a.match(side, frame, callee).shown
+	if shown == 0 {
+		shown = newer.copyFrame(from.Profile, frame)
+		if whole := newer.Frames[shown]; whole.Function != "" && whole.Kind != Script {
+			shown = newer.Frame(Frame{Module: whole.Module, Kind: WholeFunction, Function: whole.Function})
+		}
+	}
+	return newer.Node(from.shownCallers[node], shown)
 }
 
 // subtractBase takes the worst case for a rise: that none of the base's unchecked bytes were lost.

@@ -15,6 +15,12 @@ type Files struct {
 	NoLines bool
 
 	found map[Module]*elf.File
+	roles map[codeAddress]machinecode.Role // a live recording asks again for each answer
+}
+
+type codeAddress struct {
+	file    *elf.File
+	address uint64
 }
 
 func (f *Files) find(module Module) *elf.File {
@@ -68,10 +74,16 @@ func (f *Files) callee(module Module, returnAddress uint64) string {
 }
 
 func (f *Files) role(module Module, address uint64) machinecode.Role {
-	if file := f.find(module); file != nil {
-		return machinecode.RoleOf(file, address)
+	at := codeAddress{f.find(module), address}
+	role, known := f.roles[at]
+	if !known && at.file != nil {
+		if f.roles == nil {
+			f.roles = map[codeAddress]machinecode.Role{}
+		}
+		role = machinecode.RoleOf(at.file, address)
+		f.roles[at] = role
 	}
-	return machinecode.Unknown
+	return role
 }
 
 // linkName returns the name by which programs link to a library, or "". f may be nil.

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +16,8 @@ type blame struct {
 	options     Options
 	origins     *origins
 	calls       [][]call // by frame; see callsAt
+	wrappers    []bool   // by frame; nil until one is needed
+	outside     []origin // by node: the least that a frame of its callers can have
 	owners      []owner  // by node; see ownerOf
 	appearances map[appearance]uint32
 	passedOver  []string // the wrappers that were found inside the stacks that are shown
@@ -30,12 +31,11 @@ type call struct {
 	inlined bool
 	wrapper bool // it was found to pass an allocation on
 
-	runsTests bool // it is a test framework's
+	startsProgram bool // what lies outside it only gets a test or Rust's main going
 	// appearance is equal for calls that text cannot tell apart.
 	appearance uint32
 
-	// These depend on the stack.
-	library        bool // its origin is above the own frame's
+	// This depends on the stack, so only a step has it.
 	byFramePointer bool // its callee has no unwind table, so a caller may be missing between them
 }
 
@@ -73,10 +73,10 @@ func (b *blame) callsAt(frame uint32) []call {
 		c.origin = b.origins.ofCall(c)
 		if b.isGivenWrapper(line) {
 			c.origin = plumbing
-		} else if c.origin != plumbing && b.looksLikeAWrapper(c) {
+		} else if c.origin != plumbing && b.isFoundWrapper(c) {
 			c.origin, c.wrapper = plumbing, true
 		}
-		c.runsTests = c.origin != ownCode && testFrameworks.MatchString(c.Short)
+		c.startsProgram = c.origin != ownCode && (testFrameworks.MatchString(c.Short) || strings.HasPrefix(c.Short, "std::rt::lang_start"))
 		c.appearance = b.appearanceOf(c)
 		b.calls[frame] = append(b.calls[frame], c)
 	}
@@ -106,20 +106,14 @@ func (b *blame) isGivenWrapper(line profile.Line) bool {
 	return wrappers != nil && (wrappers.MatchString(line.Function) || wrappers.MatchString(line.Short))
 }
 
-// wrapperNames are those of an allocation function with a prefix, such as xmalloc, sqlite3MemRealloc and g_strdup.
-var wrapperNames = regexp.MustCompile(`(?:[mMcC]alloc|(?:^|[^p])[rR]ealloc|[mM]em_?[aA]lloc|memalign|[sS]trn?dup|memdup)` +
-	`(?:z|\d+|_?n|_?[aA]rray|_usable\w*|_internal|_unguarded|_or_die|Raw\w*|Zero)?$`)
-
-// looksLikeAWrapper goes by a function's machine code. Its name decides where that is inlined, absent or unclear.
-func (b *blame) looksLikeAWrapper(c call) bool {
-	if b.Sampled || b.Frames[c.frame].Kind == profile.Script {
-		return false
+func (b *blame) isFoundWrapper(c call) bool {
+	if c.inlined {
+		return !b.Sampled && looksLikeAWrapper(c.Short, machinecode.Unknown)
 	}
-	role := machinecode.Unknown
-	if !c.inlined {
-		role = b.Role(c.frame)
+	if b.wrappers == nil {
+		b.wrappers = findWrappers(b.Profile, b.origins)
 	}
-	return role == machinecode.Wrapper || role == machinecode.Unknown && wrapperNames.MatchString(c.Short)
+	return b.wrappers[c.frame]
 }
 
 // ownerOf reads the DWARF of a frame only if the frame can be to blame.
@@ -128,23 +122,27 @@ func (b *blame) ownerOf(node uint32) owner {
 		return owner{origin: plumbing}
 	}
 	if b.owners == nil {
-		b.owners = make([]owner, len(b.Nodes))
+		b.owners, b.outside = make([]owner, len(b.Nodes)), make([]origin, len(b.Nodes))
+		b.outside[0] = plumbing
+		for id := 1; id < len(b.Nodes); id++ {
+			caller := b.Nodes[id].Caller
+			b.outside[id] = min(b.outside[caller], b.origins.ofFrame(b.Nodes[caller].Frame))
+		}
 	}
 	if b.owners[node].known {
 		return b.owners[node]
 	}
-	frame := b.Nodes[node].Frame
-	least, best := b.origins.ofFrame(frame), owner{origin: plumbing}
-	if least != ownCode {
-		best = b.ownerOf(b.Nodes[node].Caller)
+	best, least := owner{origin: plumbing}, b.origins.ofFrame(b.Nodes[node].Frame)
+	if least <= b.outside[node] && least != plumbing {
+		best = b.ownerAt(node)
 	}
-	if least <= best.origin && least != plumbing {
-		here := b.ownerAt(node)
-		if least == ownCode && here.origin != ownCode {
-			best = b.ownerOf(b.Nodes[node].Caller)
+	if best.origin > b.outside[node] {
+		outer := b.ownerOf(b.Nodes[node].Caller)
+		if least > b.outside[node] && least <= outer.origin && least != plumbing { // the callers were not what their modules promised
+			best = b.ownerAt(node)
 		}
-		if here.origin <= best.origin && here.origin != plumbing {
-			best = here
+		if outer.origin < best.origin {
+			best = outer
 		}
 	}
 	best.known = true

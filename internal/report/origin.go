@@ -53,7 +53,8 @@ var (
 type origins struct {
 	*profile.Profile
 	hasScripts bool
-	modules    []origin        // of their native code
+	modules    []origin // of their native code
+	frames     []origin
 	standard   []bool          // by module
 	entries    map[uint32]bool // the frames in which programs begin
 }
@@ -65,6 +66,9 @@ func newOrigins(p *profile.Profile) *origins {
 	for _, module := range p.Modules {
 		o.modules = append(o.modules, o.ofModule(module, installations))
 		o.standard = append(o.standard, isStandard(module))
+	}
+	for id := range p.Frames {
+		o.frames = append(o.frames, o.findOfFrame(uint32(id)))
 	}
 	return o
 }
@@ -118,10 +122,12 @@ func findEntryFrames(p *profile.Profile) map[uint32]bool {
 }
 
 // ofFrame is the least origin that a call at a frame can have. It reads no DWARF.
-func (o *origins) ofFrame(id uint32) origin {
+func (o *origins) ofFrame(id uint32) origin { return o.frames[id] }
+
+func (o *origins) findOfFrame(id uint32) origin {
 	frame := o.Frames[id]
 	switch {
-	case o.entries[id]:
+	case id == 0, o.entries[id]:
 		return plumbing
 	case frame.Kind != profile.Script:
 		return o.modules[frame.Module]

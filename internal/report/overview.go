@@ -49,36 +49,34 @@ func (r *Report) Overview() *Overview {
 			o.Warnings = append(o.Warnings, describe(process)+" "+process.Ending.Trouble())
 		}
 	}
-	groups, listed := r.grouper.groupsByOwnFrames(), map[*group]bool{}
+	const frames = 4
+	reader := r.newStackReader(frames)
+	entries, listed, indexes := reader.entries(r.sitesOf(r.memory)), map[*entry]bool{}, map[string]int{}
+	var groups []group
 	for _, m := range []measure{byLeaked, byBytes, byCount} {
-		for _, g := range top(groups, stacksForEachOrder, func(g *group) *profile.Counters { return &g.Counters }, m) {
-			if !listed[g] {
-				listed[g] = true
-				o.Stacks = append(o.Stacks, overviewStack(g.name, g.Counters))
+		leading, _ := entries.top(m, stacksForEachOrder)
+		for _, e := range leading {
+			if listed[e] {
+				continue
 			}
+			listed[e] = true
+			name := r.grouper.describeStack(reader, r.Sites[e.sites[0]].Node)
+			if _, known := indexes[name]; !known {
+				indexes[name], groups = len(groups), append(groups, group{name: name})
+			}
+			groups[indexes[name]].Add(e.sum)
 		}
+	}
+	for _, g := range groups {
+		o.Stacks = append(o.Stacks, overviewStack(g.name, g.Counters))
 	}
 	return o
-}
-
-func (r grouper) groupsByOwnFrames() (groups []*group) {
-	const frames = 4
-	reader, byName := r.newStackReader(frames), map[string]*group{}
-	for _, e := range reader.entries(r.sitesOf(r.memory)) {
-		name := r.describeStack(reader, r.Sites[e.sites[0]].Node)
-		if byName[name] == nil {
-			byName[name] = &group{name: name}
-			groups = append(groups, byName[name])
-		}
-		byName[name].Add(e.sum)
-	}
-	return groups
 }
 
 // describeStack names a stack's own calls, and gives the first its line.
 func (r grouper) describeStack(reader *stackReader, node uint32) string {
 	var names []string
-	steps, _ := reader.steps(nil, node)
+	steps, _ := reader.steps(node)
 	for _, step := range steps {
 		switch c := step.calls[0]; {
 		case step.isLibrary || c.origin == plumbing:

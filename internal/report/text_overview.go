@@ -67,10 +67,10 @@ func (t textWriter) overview(sites []uint32) {
 	}
 }
 
-func (o overviewPrinter) list(s section, entries []*entry, total int64) {
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return s.by.value(&e.sum) == 0 })
-	rest, left := total, len(entries)
-	for i, e := range top(entries, cmp.Or(o.options.Top, s.stacks), (*entry).counters, s.by) {
+func (o overviewPrinter) list(s section, entries *entryList, total int64) {
+	shown, left := entries.top(s.by, cmp.Or(o.options.Top, s.stacks))
+	rest := total
+	for i, e := range shown {
 		value := s.by.value(&e.sum)
 		if i > 0 && o.options.Top == 0 && !o.Compared && value < total/leastShare {
 			break

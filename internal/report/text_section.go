@@ -34,13 +34,13 @@ func (t textWriter) section(s section) {
 	sites := t.keep(s.sites, func(site *profile.Site) bool { return s.by.value(&site.Counters) != 0 })
 	total := s.by.value(new(t.sum(sites)))
 	printer.sectionHeading(s, total, peak)
-	entries := printer.reader.entries(sites)
-	shown, rest := top(entries, cmp.Or(t.options.Top, s.stacks), (*entry).counters, s.by), total
+	shown, count := printer.reader.entries(sites).top(s.by, cmp.Or(t.options.Top, s.stacks))
+	rest := total
 	for _, e := range shown {
 		printer.entry(s, e, total)
 		rest -= s.by.value(&e.sum)
 	}
-	printer.remainder(s.by, rest, len(entries)-len(shown))
+	printer.remainder(s.by, rest, count-len(shown))
 }
 
 func (t sectionPrinter) sectionHeading(s section, total int64, peak profile.Peak) {

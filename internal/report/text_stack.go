@@ -22,7 +22,7 @@ type stackPrinter struct{ textWriter }
 // rows gives an entry's stack as text. It begins at the own frame, with its source line and one line for the calls inside it.
 func (t stackPrinter) rows(reader *stackReader, e *entry, by measure) (rows [][]span) {
 	heaviest := &t.Sites[t.topSites(e.sites, by, 1)[0]]
-	steps, end := reader.steps(nil, heaviest.Node)
+	steps, end := reader.steps(heaviest.Node)
 	t.blame.noticeWrappers(heaviest.Node)
 	if len(steps) == 0 {
 		rows = append(rows, []span{{plain, frameIndent + noStack}})
@@ -68,7 +68,8 @@ func (t stackPrinter) chiefInside(e *entry, by measure) (names []string, isOfAll
 	}
 	var ways []way
 	var total int64
-	for _, id := range e.sites {
+	const mostFollowed = 2000
+	for _, id := range t.topSites(e.sites, by, mostFollowed) {
 		if value := by.value(&t.Sites[id].Counters); value != 0 {
 			ways = append(ways, way{t.namesInside(t.Sites[id].Node), max(value, -value)})
 			total += max(value, -value)

@@ -3,6 +3,7 @@ package machinecode
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -48,7 +49,11 @@ func TestRoles(t *testing.T) {
 				continue
 			}
 			judged++
-			if got, unnamed := RoleOf(file, symbol.Address), RoleOf(stripped, symbol.Address+1); got != want || unnamed != want {
+			call := symbol.Address
+			for !regexp.MustCompile(`alloc|memalign|wrapper`).MatchString(Callee(file, call+1)) && call < symbol.Address+symbol.Size {
+				call++
+			}
+			if got, unnamed := RoleOf(file, call), RoleOf(stripped, call); got != want || unnamed != want {
 				t.Errorf("%s has the role %d, and %d when it is stripped; want %d", symbol.Name, got, unnamed, want)
 			}
 		}

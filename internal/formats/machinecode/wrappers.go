@@ -37,14 +37,14 @@ var sizeArguments = map[string]origin{
 var bookkeeping = []string{"memset", "__memset_chk", "bzero", "malloc_usable_size"}
 
 const (
-	largestWrapper = 512 // bytes of code
-	mostSteps      = 2000
+	largestWrapper = 400 // bytes of code
+	mostSteps      = 1500
 	mostLayers     = 3 // of wrappers around wrappers
 )
 
-// RoleOf follows the function that holds an address.
+// RoleOf follows the function that holds an address, which lies in the call that led to an allocation.
 func RoleOf(file *elf.File, address uint64) Role {
-	w := walker{program: program{file, instructionSets[file.Machine()]}, steps: new(int)}
+	w := walker{program: program{file, instructionSets[file.Machine()]}, steps: new(int), inCall: address}
 	if w.instructionSet == nil || w.decode == nil || mapped.Guard(func() { w.walkFunction(address) }) != nil {
 		return Unknown
 	}
@@ -62,6 +62,8 @@ type walker struct {
 	program
 	function elf.Symbol
 	layer    int
+	inCall   uint64 // of the outermost walker: only the call at this address can be to another wrapper
+	decoded  map[uint64]instruction
 	steps    *int // shared with the walkers of its callees
 
 	allocates bool
@@ -85,6 +87,7 @@ func (w *walker) walkFunction(address uint64) {
 	for i, register := range w.arguments {
 		start.values[register] = 1 << i
 	}
+	w.decoded = map[uint64]instruction{}
 	w.walk(w.function.Address, start)
 }
 
@@ -93,7 +96,12 @@ func (w *walker) holds(address uint64) bool { return address-w.function.Address 
 func (w *walker) walk(at uint64, p path) {
 	for ; w.holds(at) && !p.visited[at] && *w.steps < mostSteps; *w.steps++ {
 		p.visited[at] = true
-		next := w.decode(w.From(at), at)
+		next, known := w.decoded[at]
+		if !known {
+			next = w.decode(w.From(at), at)
+			w.decoded[at] = next
+		}
+		mayWrap := w.layer > 0 || w.inCall-at < next.length
 		at += next.length
 		switch next.operation {
 		case undecoded:
@@ -103,7 +111,7 @@ func (w *walker) walk(at uint64, p path) {
 				return
 			}
 		case call:
-			if !w.call(next.destination, &p) {
+			if !w.call(next.destination, mayWrap, &p) || mayWrap && w.layer == 0 && p.size == 0 {
 				return
 			}
 		case branch:
@@ -111,7 +119,7 @@ func (w *walker) walk(at uint64, p path) {
 			w.walk(next.destination.address, path{maps.Clone(p.values), maps.Clone(p.visited), p.size})
 		case jump:
 			at = next.destination.address
-			if !w.holds(at) && w.call(next.destination, &p) { // a tail call
+			if !w.holds(at) && w.call(next.destination, mayWrap, &p) { // a tail call
 				w.leave(p)
 			}
 		case leave:
@@ -142,9 +150,9 @@ func (p *path) compute(flows []flow) bool {
 }
 
 // call reports whether the path may still be a wrapper's, which makes no use of its block.
-func (w *walker) call(to destination, p *path) bool {
+func (w *walker) call(to destination, mayWrap bool, p *path) bool {
 	name, result := w.nameOf(to), variable
-	switch sizes := w.sizeArgumentsOf(name, to); {
+	switch sizes := w.sizeArgumentsOf(name, to, mayWrap); {
 	case sizes != 0:
 		var size origin
 		for i, register := range w.arguments {
@@ -171,11 +179,11 @@ func (w *walker) call(to destination, p *path) bool {
 }
 
 // sizeArgumentsOf is 0 for a function that is neither an allocation function nor a wrapper.
-func (w *walker) sizeArgumentsOf(name string, to destination) origin {
+func (w *walker) sizeArgumentsOf(name string, to destination, mayWrap bool) origin {
 	if strings.HasPrefix(name, "_Znw") || strings.HasPrefix(name, "_Zna") { // operator new and new[]
 		return 0b1
 	}
-	if known := sizeArguments[name]; known != 0 || w.layer == mostLayers {
+	if known := sizeArguments[name]; known != 0 || !mayWrap || w.layer == mostLayers {
 		return known
 	}
 	callee := walker{program: w.program, layer: w.layer + 1, steps: w.steps}

@@ -29,7 +29,8 @@ func live() {
 		for _, route := range []string{"report", "report?format=json&top=20", "debug/pprof/heap", "page.json", "top.json"} {
 			var seconds []float64
 			for range *runs {
-				seconds = append(seconds, fetch(route).Seconds())
+				took, _ := fetch(route)
+				seconds = append(seconds, took.Seconds())
 			}
 			row("`/"+route+"`", fmt.Sprintf("%.2f", median(seconds)))
 		}
@@ -47,8 +48,26 @@ func live() {
 	})
 }
 
-func watching(program []string, use func(recorder int)) {
-	argv := oursWith(program, "--listen", "unix:live")
+// forks measures a recorder, and its page, under a server whose children each serve one request.
+func forks() {
+	const batch, batches = 10_000, 10
+	check(os.Setenv("NATIVEHOOK_TOKEN", "bench"))
+	table("A forking server under `--sample 512K --listen`", "Children", "Daemon resident, MiB", "`/page.json`, KiB", "Its seconds")
+	watching([]string{"./forks", fmt.Sprint(batch)}, func(pid int) {
+		for served := batch; served <= batch*batches; served += batch {
+			for _, err := os.Stat("served"); err != nil; _, err = os.Stat("served") {
+				time.Sleep(time.Second)
+				fetch("page.json") // as an open page does
+			}
+			took, size := fetch("page.json")
+			row(fmt.Sprint(served), fmt.Sprintf("%.0f", float64(procfs.Resident(pid))/mib), fmt.Sprint(size>>10), fmt.Sprintf("%.2f", took.Seconds()))
+			check(os.Remove("served"))
+		}
+	}, "--sample", "512K")
+}
+
+func watching(program []string, use func(recorder int), options ...string) {
+	argv := oursWith(program, append(options, "--listen", "unix:live")...)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	check(cmd.Start())
 	defer func() {
@@ -58,7 +77,7 @@ func watching(program []string, use func(recorder int)) {
 	use(cmd.Process.Pid)
 }
 
-func fetch(route string) time.Duration {
+func fetch(route string) (took time.Duration, size int) {
 	client := http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", "live") },
@@ -72,5 +91,5 @@ func fetch(route string) time.Duration {
 	if response.StatusCode != http.StatusOK {
 		check(fmt.Errorf("%s: %s", route, strings.TrimSpace(string(body))))
 	}
-	return time.Since(start)
+	return time.Since(start), len(body)
 }

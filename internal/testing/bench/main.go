@@ -18,7 +18,7 @@ import (
 var (
 	runs = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
 	only = flag.String("only", "overhead,scripts,server,threads,turns,sampling,stock,perf,scale,library,allocators",
-		"the sections to run; there are also census, earlier, live and soak")
+		"the sections to run; there are also census, earlier, forks, live and soak")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
 	workloads = flag.String("workloads", "internal/testing/bench/testdata", "the folder with the workloads' files")
 )
@@ -60,6 +60,7 @@ func main() {
 		"library":    library,
 		"allocators": allocators,
 		"live":       live,
+		"forks":      forks,
 		"soak":       soak,
 	}
 	for name := range strings.SplitSeq(*only, ",") {
@@ -79,7 +80,7 @@ func progress(format string, args ...any) {
 }
 
 func prepare() []workload {
-	for _, program := range []string{"churn", "handoff", "scale", "turns"} {
+	for _, program := range []string{"churn", "forks", "handoff", "scale", "turns"} {
 		output("cc", "-O2", "-pthread", "-o", program, program+".c")
 	}
 	output(ours("true")...) // compiles the client, once
