@@ -177,7 +177,7 @@ func TestBlameFallsOnTheUsersLine(t *testing.T) {
 			program := testkit.Compile(t, tc.compiler, "shop", append(strings.Fields(tc.flags), "-g", "testdata/names/"+tc.source)...)
 			trace := recordQuestions(t, "--", program)
 			text := reportWith(t, nil, trace).Stdout
-			first := regexp.MustCompile(`\nNot freed: .*\n  1\. .*\n +<?shop::Index>?::remember  ` + tc.line + `.*\n +\d+ \| .*rows.*1000.*\n +via `)
+			first := regexp.MustCompile(`\nNot freed: .*\n  1\. .*\n +<?shop::Index>?::remember  ` + tc.line + `.*\n +\d+ \| .*rows.*1000.*\n +(mostly )?via `)
 			if !first.MatchString(text) {
 				t.Errorf("got\n%s", text)
 			}
