@@ -138,12 +138,12 @@ func (c *catalog) parse(path string) (*app, error) {
 		return nil, fmt.Errorf("a process called %s cannot be recorded", name)
 	case config.Hook.Pid > 0 || len(config.Hook.ExpandPids) > 0:
 		return nil, errors.New("an app is chosen by process_name, not by pid")
-	case request.Format == "text":
+	case request.Format == configs.Text:
 		return nil, errors.New("the text of save_file cannot be capped in size")
 	}
 	config.LimitDiskUse()
 	config.Output = cmp.Or(config.Output, name)
-	if extension := output.Extension(request.Format); !strings.HasSuffix(config.Output, extension) {
+	if extension := request.Format.Extension(); !strings.HasSuffix(config.Output, extension) {
 		config.Output += extension
 	}
 	if !filepath.IsAbs(config.Output) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"nativehook/daemon/internal/gate"
@@ -46,7 +47,7 @@ func (s *Session) runningAs(pid int) (processes []*running) {
 	return processes
 }
 
-// Summaries returns every process that has been served, in order of arrival.
+// Summaries returns every process that has been served, in order of arrival. Once very many have ended, one stands for most of those.
 func (s *Session) Summaries() []Summary {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -165,8 +166,26 @@ func (s *Session) retire(process *served) {
 	process.running = nil
 	process.last = loop.Progress()
 	process.fault = loop.Fault()
+	s.forgetEnded()
 	s.mutex.Unlock()
 	s.closeLoop(loop)
+}
+
+// forgetEnded keeps the list short under a server that forks for each request. The first
+// processes are those that were asked for, and stay. The caller holds the mutex.
+func (s *Session) forgetEnded() {
+	const firstKept, mostEnded = 1000, 2000
+	if len(s.served)-len(s.running) <= mostEnded {
+		return
+	}
+	sum := &served{last: Summary{Others: -1, Ended: true}}
+	later := slices.DeleteFunc(s.served[firstKept:], func(process *served) bool {
+		if process.running == nil {
+			sum.last.Add(process.last)
+		}
+		return process.running == nil
+	})
+	s.served = append(s.served[:firstKept+len(later)], sum)
 }
 
 func (s *Session) closeLoop(loop *record.Loop) {

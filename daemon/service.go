@@ -35,7 +35,8 @@ type Request struct {
 	FromFile bool   // see ResolveStock
 	Dir      string // the caller's working directory
 
-	Format, Client, Dialect   string
+	Format                    configs.OutputFormat
+	Client, Dialect           string
 	WideningIntervals, Expand bool
 }
 
@@ -56,7 +57,7 @@ type SessionStatus struct {
 	User       uint32
 	PIDs       []int
 	Name       string
-	Format     string
+	Format     configs.OutputFormat
 	Age        time.Duration
 	Paths      []string
 	Processes  []Summary

@@ -32,7 +32,7 @@ import (
 // Options say what a Session records and where it goes.
 type Options struct {
 	Config *configs.Config // resolved, with Output and Duration
-	Format string          // "htrace" (also when empty), "htrace-zlib", "text" or "textproto"
+	Format configs.OutputFormat
 	// WideningIntervals starts with intervals of milliseconds and widens them as a
 	// process ages, whatever statistics_interval says.
 	WideningIntervals bool
@@ -80,8 +80,8 @@ type Session struct {
 }
 
 // DefaultOutput names a file after its target.
-func DefaultOutput(target string, pid int, format string) string {
-	return fmt.Sprintf("%s.%d%s", filepath.Base(target), pid, output.Extension(format))
+func DefaultOutput(target string, pid int, format configs.OutputFormat) string {
+	return fmt.Sprintf("%s.%d%s", filepath.Base(target), pid, format.Extension())
 }
 
 // NewSession opens the output, which leaves an older file of that name alone until Begin.

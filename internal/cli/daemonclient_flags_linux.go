@@ -128,7 +128,7 @@ func (c *daemonClient) apply(flag clientFlag, value string) error {
 	case "--printNmd":
 		c.wantsStatistics = true
 	case "--hookstandalone":
-		c.format = "textproto"
+		c.format = configs.Textproto
 	case "--socket":
 		c.socket = value
 	case "--traceMask":

@@ -30,10 +30,11 @@ const (
 type daemonClient struct {
 	starts, stops, wantsStatistics bool
 
-	target                 clientTarget
-	several                []clientTarget // in place of the target
-	assignments            []string
-	output, format, socket string
+	target         clientTarget
+	several        []clientTarget // in place of the target
+	assignments    []string
+	output, socket string
+	format         configs.OutputFormat
 }
 
 // A clientTarget is a pid, or else a name.

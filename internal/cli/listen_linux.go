@@ -48,7 +48,7 @@ func (l *listening) checkOutput(options daemon.Options) error {
 	}
 	older, err := os.Stat(options.Config.Output)
 	isStream := options.Config.Output == "-" || err == nil && !older.Mode().IsRegular()
-	if isStream || options.Format == "text" || options.Format == "textproto" {
+	if isStream || !options.Format.IsTrace() {
 		return usagef("--listen reads its answers from the trace, so the output has to be an .htrace file")
 	}
 	return nil

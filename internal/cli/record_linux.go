@@ -68,10 +68,11 @@ func (o *recordOptions) remark(message string) {
 
 // recordOptions are shared by the commands that start a recording.
 type recordOptions struct {
-	configPath, output, format string
-	assignments, allocators    []string
-	events, expand             bool
-	duration                   time.Duration
+	configPath, output      string
+	format                  configs.OutputFormat
+	assignments, allocators []string
+	events, expand          bool
+	duration                time.Duration
 
 	pids                    []int32
 	all                     bool
@@ -90,7 +91,7 @@ func newRecordOptions(command *cobra.Command) *recordOptions {
 	flags.StringVarP(&o.configPath, "config", "c", "", "`CONFIG` file (TOML, textproto or a hiprofiler_cmd request), or a preset: "+strings.Join(configs.Presets(), ", "))
 	flags.StringArrayVar(&o.assignments, "set", nil, "override one `KEY=VALUE` of the config; may be repeated")
 	flags.StringVarP(&o.output, "output", "o", "", "write to `FILE` (default: named after the target)")
-	choiceFlag(command, &o.format, "format", "`FORMAT` of the file", "htrace", "htrace-zlib", "text", "textproto")
+	choiceFlag(command, &o.format, "format", "`FORMAT` of the file", configs.OutputFormats...)
 	flags.BoolVar(&o.events, "events", false, "keep every event, not totals for each interval")
 	flags.BoolVar(&o.expand, "expand", false, "complete cut stacks from the thread's earlier ones; they are marked as guesses")
 	flags.DurationVar(&o.duration, "duration", 0, "stop after this `TIME`, such as 30s")
@@ -158,7 +159,7 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 	if o.configPath == "" {
 		options.WideningIntervals = config.PreferExactTotals()
 	}
-	if o.events || options.Format == "text" {
+	if o.events || options.Format == configs.Text {
 		hook.StatisticsInterval, options.WideningIntervals = 0, false
 	}
 	return options, nil
@@ -186,12 +187,12 @@ func chooseAllNamed(hook *pb.NativeHookConfig) error {
 }
 
 // stockTextFormat is the stock daemon's choice: the semicolon text cannot hold ids or totals.
-func stockTextFormat(config *configs.Config) string {
+func stockTextFormat(config *configs.Config) configs.OutputFormat {
 	if h := config.Hook; h.StatisticsInterval > 0 || h.OfflineSymbolization || h.CallframeCompress || h.StringCompressed ||
 		h.ResponseLibraryMode || h.JsStackReport > 0 || h.MallocFreeMatchingInterval > 0 {
-		return "textproto"
+		return configs.Textproto
 	}
-	return "text"
+	return configs.Text
 }
 
 // openSession reports on the resolved config and opens the output, which by default is named after the target.

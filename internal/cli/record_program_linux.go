@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"nativehook/configs"
 	"nativehook/daemon"
 	"nativehook/internal/linux/signals"
 )
@@ -75,7 +76,7 @@ type programRun struct {
 	options    *recordOptions
 	session    *daemon.Session
 	launch     *daemon.Launch
-	format     string
+	format     configs.OutputFormat
 	hideStatus func()
 
 	status           syscall.WaitStatus

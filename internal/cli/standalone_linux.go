@@ -118,7 +118,7 @@ func (o *recordOptions) applyStockFlag(flag *stockFlag, value string) error {
 	case "-u":
 		set("fp_unwind", value == "fp")
 	case "-r":
-		o.format = map[string]string{"true": "textproto"}[value]
+		o.format = map[string]configs.OutputFormat{"true": configs.Textproto}[value]
 	case "--socket":
 		o.socket = value
 	case "--dialect":

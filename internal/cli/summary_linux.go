@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 
+	"nativehook/configs"
 	"nativehook/daemon"
 	"nativehook/internal/formats/trace"
 	"nativehook/internal/linux/signals"
@@ -20,23 +21,15 @@ import (
 )
 
 func sumOf(processes []daemon.Summary) (sum daemon.Summary) {
+	sum.Others = -1
 	for _, p := range processes {
-		sum.Events += p.Events
-		sum.Lost += p.Lost
-		sum.Mapped += p.Mapped
-		sum.Traced += p.Traced
-		sum.Estimated = p.Estimated
-		sum.Heap.Allocations += p.Heap.Allocations
-		sum.Heap.AllocatedBytes += p.Heap.AllocatedBytes
-		sum.Heap.LiveAllocations += p.Heap.LiveAllocations
-		sum.Heap.LiveBytes += p.Heap.LiveBytes
-		sum.Heap.PeakBytes = max(sum.Heap.PeakBytes, p.Heap.PeakBytes)
+		sum.Add(p)
 	}
 	return sum
 }
 
 // summarize tells what a finished session saw, and what to type next.
-func (o *recordOptions) summarize(session *daemon.Session, format string) {
+func (o *recordOptions) summarize(session *daemon.Session, format configs.OutputFormat) {
 	warnOfUnrecorded(session.Unrecorded())
 	o.summarizeFiles(session.Summaries(), session.Paths(), format)
 	if o.leakCheck && !o.quiet {
@@ -68,7 +61,7 @@ func warnOfUnrecorded(processes []string) {
 	}
 }
 
-func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []string, format string) {
+func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []string, format configs.OutputFormat) {
 	sum := sumOf(processes)
 	switch {
 	case len(processes) == 0:
@@ -86,7 +79,7 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 	}
 	scope, peak := "", "peak"
 	if len(processes) > 1 {
-		scope = fmt.Sprintf("%d processes, ", len(processes))
+		scope = fmt.Sprintf("%d processes, ", sum.Others+1)
 		peak = "highest peak"
 	}
 	if sum.Estimated {
@@ -104,7 +97,7 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 	}
 	switch {
 	case len(paths) == 0:
-	case format == "text" || format == "textproto":
+	case !format.IsTrace():
 		notef("wrote %s", strings.Join(paths, " "))
 	default:
 		notef("next: nativehook report %s", strings.Join(paths, " "))
@@ -112,9 +105,9 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 }
 
 // sizeAdvice mentions the compressed format if a plain trace has become large.
-func sizeAdvice(paths []string, format string) string {
+func sizeAdvice(paths []string, format configs.OutputFormat) string {
 	const large = 100 << 20
-	if format != "" && format != "htrace" {
+	if format != "" && format != configs.Trace {
 		return ""
 	}
 	for _, path := range paths {

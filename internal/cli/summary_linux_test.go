@@ -5,11 +5,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"nativehook/configs"
 )
 
 func TestOnlyALargePlainTraceGetsAdviceOnItsSize(t *testing.T) {
 	for name, tc := range map[string]struct {
-		format string
+		format configs.OutputFormat
 		size   int64
 		want   bool
 	}{

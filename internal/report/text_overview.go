@@ -56,7 +56,7 @@ func (t textWriter) overview(sites []uint32) {
 			s.by, total = byReachable, byReachable.value(&sum)
 		}
 		o.sectionHeading(s, total, peak)
-		isTrifle := (isHealthy || s.by.title == byReachable.title) && m.name != byPeak.name && total < trifleBytes && total < peak.Bytes/trifleShareOfPeak
+		isTrifle := m.name == byLeaked.name && (isHealthy || s.by.title == byReachable.title) && total < trifleBytes && total < peak.Bytes/trifleShareOfPeak
 		if !isTrifle && !wasFreed || t.options.Top > 0 {
 			o.list(s, entries, total)
 		}

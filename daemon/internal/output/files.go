@@ -11,17 +11,6 @@ import (
 	"nativehook/writer"
 )
 
-// Extension returns how the name of a file in this format ends.
-func Extension(format string) string {
-	switch format {
-	case "text":
-		return ".txt"
-	case "textproto":
-		return ".textproto"
-	}
-	return ".htrace"
-}
-
 // withSuffix puts a suffix before a path's extension.
 func withSuffix(path, suffix string) string {
 	extension := filepath.Ext(path)

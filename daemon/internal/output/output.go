@@ -19,8 +19,8 @@ import (
 // Options say where a session's recording goes.
 type Options struct {
 	Config  *configs.Config // resolved
-	Format  string          // "htrace" (also when empty), "htrace-zlib", "text" or "textproto"
-	Version string          // of nativehook
+	Format  configs.OutputFormat
+	Version string // of nativehook
 	// Owner, unless nil, is the service's caller, with whose rights the files are made.
 	Owner *access.Identity
 	// Sink, unless nil, takes the trace in place of a file.
@@ -96,7 +96,7 @@ func (f *Files) outputOn(file *writer.File, path string) (*Output, error) {
 }
 
 func (f *Files) writeTo(file *writer.File, path string) (*Output, error) {
-	isText := f.options.Format == "text"
+	isText := f.options.Format == configs.Text
 	if f.options.Config.MaxFileBytes != 0 && (isText || file.IsStream()) {
 		return nil, fmt.Errorf("cannot write %s in parts: max_file_size needs a regular file, and htrace or textproto", path)
 	}
@@ -113,9 +113,9 @@ func (f *Files) writeTo(file *writer.File, path string) (*Output, error) {
 func (f *Files) newSink(file *writer.File) (writer.Sink, error) {
 	clock := f.options.Config.ClockID()
 	switch f.options.Format {
-	case "textproto":
+	case configs.Textproto:
 		return writer.NewTextproto(file), nil
-	case "htrace-zlib":
+	case configs.CompressedTrace:
 		return writer.NewZlibContainer(file, clock)
 	}
 	return writer.NewContainer(file, clock)
@@ -209,7 +209,7 @@ func (f *Files) Unrecorded() []*pb.Unrecorded {
 
 // needsFileForEachProcess is true of a trace of events, since SmartPerf pairs those by address alone.
 func (f *Files) needsFileForEachProcess() bool {
-	isForSmartPerf := f.options.Format != "text" && f.options.Format != "textproto"
+	isForSmartPerf := f.options.Format.IsTrace()
 	return f.isRegularFile() && isForSmartPerf && f.First.WantsChanges()
 }
 
@@ -221,5 +221,5 @@ func (f *Files) CanBeRead() bool {
 		info, err := os.Stat(path)
 		return err != nil || info.Size() == 0
 	}
-	return !slices.ContainsFunc(f.Paths(), isGone) && f.isRegularFile() && f.options.Format != "text" && f.options.Format != "textproto"
+	return !slices.ContainsFunc(f.Paths(), isGone) && f.isRegularFile() && f.options.Format.IsTrace()
 }

@@ -18,6 +18,22 @@ type Progress struct {
 	Events, Lost   uint64
 	Estimated      bool // Heap is scaled up from samples
 	Ended          bool
+	Others         int // how many more processes have been added to this one
+}
+
+// Add counts another process in. The peak is then the highest of any one.
+func (p *Progress) Add(other Progress) {
+	p.Others += other.Others + 1
+	p.Events += other.Events
+	p.Lost += other.Lost
+	p.Mapped += other.Mapped
+	p.Traced += other.Traced
+	p.Estimated = p.Estimated || other.Estimated
+	p.Heap.Allocations += other.Heap.Allocations
+	p.Heap.AllocatedBytes += other.Heap.AllocatedBytes
+	p.Heap.LiveAllocations += other.Heap.LiveAllocations
+	p.Heap.LiveBytes += other.Heap.LiveBytes
+	p.Heap.PeakBytes = max(p.Heap.PeakBytes, other.Heap.PeakBytes)
 }
 
 func (p *pipeline) progress(fault error, ended bool) *Progress {
