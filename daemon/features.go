@@ -53,7 +53,7 @@ func (s *Session) equipNative(client *hook.Native) equipper {
 	return func(loop *record.Loop) features {
 		parts := loop.Parts()
 		planner := s.allocators.NewPlanner()
-		loop.Add(detours.New(parts, client, planner), scripts.New(parts, &s.scripts))
+		loop.Add(detours.New(parts, client, planner), scripts.New(parts, &s.scripts), resident.NewUnjoined(parts))
 		mappers := census.NewMappers(parts.Heap, parts.Frames.Table(), planner.IsAllocatorCode)
 		all := s.equipAny(loop, mappers)
 		s.marks.Join(all.marks, client)

@@ -131,6 +131,8 @@ const (
 	recordMark
 	recordLeaving
 	recordStaying
+	recordJoinable
+	recordJoined
 
 	kindMask      = 0x1f
 	flagCompletes = 0x20
@@ -146,6 +148,7 @@ var nativeKinds = [kindMask + 1]event.Kind{
 	recordMapsPart: event.Maps, recordMapsEnd: event.Maps, recordWantRule: event.WantRule, recordExiting: event.Exiting,
 	recordRemember: event.Remember, recordRule: event.LearnedFrame, recordInnerFree: event.InnerFree,
 	recordMark: event.Mark, recordLeaving: event.Leaving, recordStaying: event.Staying,
+	recordJoinable: event.Joinable, recordJoined: event.Joined,
 }
 
 // stamp is the upper half of the first word of a whole record at this position.

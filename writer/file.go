@@ -26,7 +26,9 @@ type File struct {
 	published bool
 	as        func(action func() error) error // runs what touches the directory
 	given     *os.File                        // a caller's open file, which stands in for the path
-	patience  time.Duration                   // for each write to a caller's pipe; 0 is no limit
+	written   int64
+	isLost    bool          // and that has been said
+	patience  time.Duration // for each write to a caller's pipe; 0 is no limit
 }
 
 var (
@@ -228,7 +230,11 @@ func (f *File) Write(p []byte) (int, error) {
 	if f.patience != 0 {
 		_ = f.SetWriteDeadline(time.Now().Add(f.patience)) // a device that cannot be polled does not wait either
 	}
+	if err := f.checkWhole(); err != nil {
+		return 0, err
+	}
 	n, err := f.File.Write(p)
+	f.written += int64(n)
 	if err != nil {
 		err = fmt.Errorf("writing %s: %w", f.path, errors.Unwrap(err))
 	}
@@ -238,5 +244,24 @@ func (f *File) Write(p []byte) (int, error) {
 // Close closes the file. One that was never published leaves nothing behind.
 func (f *File) Close() error {
 	_ = f.given.Close() // a nil or closed file is fine
-	return f.File.Close()
+	return errors.Join(f.checkWhole(), f.File.Close())
+}
+
+// checkWhole notices a file that was removed or cut under us. Writing to it would still succeed, and be lost.
+func (f *File) checkWhole() error {
+	if !f.published || f.stream || f.given != nil || f.isLost {
+		return nil
+	}
+	var stat unix.Stat_t
+	if unix.Fstat(int(f.Fd()), &stat) != nil {
+		return nil // the write itself will tell
+	}
+	f.isLost = stat.Nlink == 0 || stat.Size < f.written
+	switch {
+	case stat.Nlink == 0:
+		return fmt.Errorf("writing %s: it was removed or replaced during the recording", f.path)
+	case f.isLost:
+		return fmt.Errorf("writing %s: it was cut short during the recording", f.path)
+	}
+	return nil
 }

@@ -29,7 +29,11 @@ import (
 type entry struct {
 	elf.Symbol
 	shape event.Shape
+	tag   string // for a pool's function
 }
+
+// nameForClient is what the client looks up, or for a pool the tag that it logs.
+func (e entry) nameForClient() string { return cmp.Or(e.tag, e.Name) }
 
 // An Allocator is what one file has.
 type Allocator struct {
@@ -238,7 +242,7 @@ func jemallocPrefix(name string) []string {
 func entriesIn(defined map[string][]elf.Symbol, prefix string, shapes map[string]event.Shape) (entries []entry) {
 	for _, name := range slices.Sorted(maps.Keys(shapes)) {
 		for _, symbol := range defined[prefix+name] {
-			entries = append(entries, entry{symbol, shapes[name]})
+			entries = append(entries, entry{Symbol: symbol, shape: shapes[name]})
 		}
 	}
 	return entries
@@ -253,7 +257,7 @@ func has(entries []entry, role event.Role) bool {
 	return slices.ContainsFunc(entries, func(e entry) bool { return e.shape.Role == role })
 }
 
-// findPoolFunction returns each definition of a function in a file, under the name of its pool's tag.
+// findPoolFunction returns each definition of a function in a file.
 func findPoolFunction(file *elf.File, function PoolFunction, tag string) (entries []entry, err error) {
 	lastPart := []byte(function.Name[strings.LastIndexByte(function.Name, ':')+1:])
 	overloads := map[string]bool{}
@@ -266,8 +270,8 @@ func findPoolFunction(file *elf.File, function PoolFunction, tag string) (entrie
 			return nil, fmt.Errorf("the compiler has made a copy of %s with other arguments, %s", function.Name, symbol.Name)
 		}
 		overloads[plain] = true
-		symbol.Name = tag
-		entries = append(entries, entry{symbol, function.Shape})
+		symbol.Name = function.Name
+		entries = append(entries, entry{symbol, function.Shape, tag})
 	}
 	if len(overloads) > 1 {
 		return nil, fmt.Errorf("%s may be any of %q; give one of these symbols", function.Name, slices.Sorted(maps.Keys(overloads)))

@@ -59,7 +59,7 @@ func findGoExit(file *elf.File) (entries []entry) {
 		return nil
 	}
 	for _, symbol := range file.Named(isExit) {
-		entries = append(entries, entry{symbol, event.Shape{Role: event.GoExit}})
+		entries = append(entries, entry{Symbol: symbol, shape: event.Shape{Role: event.GoExit}})
 	}
 	return entries
 }

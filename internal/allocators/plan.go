@@ -118,12 +118,27 @@ func (p *Planner) Plan(space *unwind.Space, change frames.MapsChange, allMapping
 		}
 		p.planned[at] = mapping.Start
 		found := p.finder.in(m.file)
+		if found.IsLibc && p.isLoadedTwice(at) {
+			failures = append(failures, errSecondLibc)
+			continue
+		}
 		p.remember(found, m, at)
 		planned, err := m.plan(found, func() uint64 { return room.near(mapping.Start) })
 		detours = append(detours, planned...)
 		failures = append(failures, err...)
 	}
 	return detours, failures
+}
+
+var errSecondLibc = errors.New("it has a second C library, as dlmopen or LD_AUDIT loads, whose heap cannot be hooked")
+
+func (p *Planner) isLoadedTwice(at loadedAt) bool {
+	for other := range p.planned {
+		if other.inode == at.inode && other != at {
+			return true
+		}
+	}
+	return false
 }
 
 // moduleAt returns a module without a file if there is none.
@@ -279,7 +294,7 @@ func (m module) byPatches(entries []entry, area uint64) (detours []event.Detour,
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", e.Name, err)
 		}
-		detours = append(detours, event.Detour{Name: e.Name, Function: m.bias + e.Address, Bias: m.bias, Shape: e.shape, Patch: patch})
+		detours = append(detours, event.Detour{Name: e.nameForClient(), Function: m.bias + e.Address, Bias: m.bias, Shape: e.shape, Patch: patch})
 	}
 	return detours, nil
 }

@@ -48,7 +48,7 @@ var googleTCMalloc = family{name: "tcmalloc", code: tcmallocCode}
 const googleMarker = "TCMallocInternalMalloc"
 
 var (
-	tcmallocCode = regexp.MustCompile(`(?i)tcmalloc|^tc_|SysAllocator`)
+	tcmallocCode = regexp.MustCompile(`(?i)tcmalloc|^tc_|SysAllocator|MallocExtension`)
 	tokenPrefix  = regexp.MustCompile(`^__alloc_token_\d+_`)
 )
 

@@ -11,13 +11,11 @@ import (
 	"nativehook/elf"
 	"nativehook/internal/allocators"
 	"nativehook/internal/linux/procfs"
-	"nativehook/unwind"
 )
 
 // checkAllocatorOfProcess says nothing if the process's files cannot be read, which another check reports.
 func (c *checkup) checkAllocatorOfProcess(pid int) {
-	text, _ := os.ReadFile(procfs.Path(pid, "maps"))
-	mappings, _ := unwind.ParseMaps(text)
+	mappings, _ := procfs.Mappings(pid)
 	var found []allocators.Allocator
 	for _, m := range mappings {
 		if !m.Executable || !m.HasFile() {

@@ -40,6 +40,8 @@ const (
 	BorrowedMark // another process of the tree has done so
 	Leaving      // as Exiting, for a call that ends the process unless it fails; Size is 1 for an exec
 	Staying      // that call has failed
+	Joinable     // a thread that will have to be joined has been made; Addr is its descriptor, or with Size 1 points to that
+	Joined       // or detached
 )
 
 // WholeMapping, as the Size of a ReleaseBegin, stands for that of the mapping which begins at Addr.
@@ -84,6 +86,7 @@ type Event struct {
 	Offset     uint64
 	Chain      uint64
 	Text       []byte
+	StackID    uint32 // set once its stack has been looked up
 
 	PCs []uint64 // return addresses, innermost first
 

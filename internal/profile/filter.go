@@ -40,8 +40,13 @@ func (process *Process) renumberSites(sites []uint32) {
 			moment.Spikes[ledger] = spike.renumbered(sites)
 		}
 	}
-	process.Resident = process.Resident.renumbered(sites)
-	process.ResidentAtPeak = process.ResidentAtPeak.renumbered(sites)
+	censuses := map[*Census]*Census{} // one census may have several of these places
+	for _, place := range []**Census{&process.Resident, &process.ResidentAtPeak, &process.longest.last} {
+		if censuses[*place] == nil {
+			censuses[*place] = (*place).renumbered(sites)
+		}
+		*place = censuses[*place]
+	}
 	process.Censuses = slices.Clone(process.Censuses)
 	for i, census := range process.Censuses {
 		process.Censuses[i] = census.renumbered(sites)

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// AtPeak, as the end of a window, stands for the largest census, unless a mark has that name.
+const AtPeak = "peak"
+
 // A Mark is a moment that has a name.
 type Mark struct {
 	Name      string

@@ -52,6 +52,7 @@ type Residence struct {
 	HighestRSS               int64     // also between censuses
 	HighestRSSAtMost         int64     // if the coverage has a gap in HighestRSS; 0 if no bound is known
 	Censuses                 []*Census // some from all over its time, in order, with only their largest shares
+	standing, longest        standing
 	pss                      []pssAt
 }
 
@@ -63,6 +64,7 @@ type pssAt struct {
 // AddCensus takes censuses in any order, and the same one any number of times.
 func (r *Residence) AddCensus(c *Census) {
 	if r.Resident == nil || c.Time > r.Resident.Time {
+		r.stand(c)
 		r.Resident = c
 	}
 	if r.ResidentAtPeak == nil || c.Total > r.ResidentAtPeak.Total {
@@ -76,12 +78,12 @@ func (r *Residence) AddCensus(c *Census) {
 	}
 }
 
-// ChargeResident gives the sites their shares of their process's last census.
+// ChargeResident gives the sites their shares of the census that explains their process.
 func (p *Profile) ChargeResident(process *Process) {
 	if process.Resident == nil {
 		return
 	}
-	for _, share := range process.Resident.Shares {
+	for _, share := range process.Explained().Shares {
 		charge := Counters{ResidentBytes: share.Resident, PinnedBytes: share.Pinned}
 		site := &p.Sites[share.Site]
 		site.Add(charge)
@@ -128,13 +130,13 @@ func (p *Profile) LacksShares() string {
 // LacksPinned returns why no site has pinned bytes, or "".
 func (p *Profile) LacksPinned() string {
 	knowsAllBlocks := func(process *Process) bool {
-		return process.Resident != nil && process.Resident.Limited == "" && process.Resident.Bytes[EarlierHeap] == 0
+		return process.Resident != nil && process.Resident.HasPinned()
 	}
 	if p.Compared || slices.ContainsFunc(p.Processes, knowsAllBlocks) {
 		return p.Lacks.Pinned
 	}
 	return cmp.Or(p.LacksShares(), "pinned bytes cannot be told from blocks that were never seen; "+
-		"record the program from its start, with no sampling or filter")
+		"record with no sampling or filter")
 }
 
 // PeakPSS returns the most that the processes held at one time, with each shared page divided among those

@@ -21,8 +21,10 @@ func (j judge) gaps(results []budgetResult) (reasons []string) {
 		reasons = append(reasons, "the trace has lost "+words.Count(int64(lost), "event"))
 	}
 	sawHeap := slices.ContainsFunc(j.Sites, func(site profile.Site) bool { return site.Type == profile.Malloc })
-	if len(j.Sites) == 0 || j.memory == "heap" && !sawHeap {
+	if len(j.Sites) == 0 {
 		reasons = append(reasons, "the trace saw no allocation")
+	} else if j.memory == "heap" && !sawHeap {
+		reasons = append(reasons, "the trace has only mappings or traced memory, which --memory chooses")
 	}
 	covered := j.Coverage()
 	reasons = append(reasons, covered.Reasons(coverage.Uncounted, coverage.Window)...)

@@ -77,7 +77,7 @@ func (h healthCheck) noteUnrecorded() {
 
 func (h healthCheck) notePeak() {
 	peak := h.Peak(h.ledger())
-	if peak.Bytes > peak.Least {
+	if size(peak.Bytes) != size(peak.Least) {
 		h.Notef("the peak of %s is an upper bound, since processes that ran in one interval may not have been at their highest together; "+
 			"it was at least %s", size(peak.Bytes), size(peak.Least))
 	}
@@ -248,7 +248,7 @@ func (h healthCheck) noteShares() {
 	var lacking int64
 	for _, process := range h.Processes {
 		c := process.Resident
-		if c == nil || c.Limited != "" || h.by.name == byPinned.name && c.Bytes[profile.EarlierHeap] > 0 {
+		if c == nil || c.Limited != "" || h.by.name == byPinned.name && !c.HasPinned() {
 			lacking++
 		}
 	}

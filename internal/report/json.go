@@ -302,6 +302,8 @@ func withResidence(o object, process *profile.Process) object {
 	}
 	if process.Resident != nil {
 		o = o.value("resident", censusJSON(process.Resident)).value("resident_at_peak", censusJSON(process.ResidentAtPeak))
+		longest, length := process.Longest()
+		o = o.value("resident_longest", censusJSON(longest).value("stood_seconds", length.Seconds()))
 	}
 	if process.Resident != nil || process.HighestRSS != 0 {
 		o = o.number("highest_rss_bytes", process.HighestRSS)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"nativehook/internal/coverage"
 	"nativehook/internal/profile"
 )
 
@@ -45,13 +46,13 @@ func isFarFromHeap(c *profile.Census) bool {
 // A censusReader says what a census means.
 type censusReader struct{ *Report }
 
-// censusesToShow returns a process's last census, after its largest if that is much larger.
+// censusesToShow returns the census that explains a process, after its largest if that is much larger.
 func (r censusReader) censusesToShow(process *profile.Process) []*profile.Census {
-	last, peak := process.Resident, process.ResidentAtPeak
-	if !r.Compared && peak.Total-last.Total > max(worthExplaining/4, last.Total/4) {
-		return []*profile.Census{peak, last}
+	explained, peak := process.Explained(), process.ResidentAtPeak
+	if !r.Compared && peak.Total-explained.Total > max(worthExplaining/4, explained.Total/4) {
+		return []*profile.Census{peak, explained}
 	}
-	return []*profile.Census{last}
+	return []*profile.Census{explained}
 }
 
 // describeCensus says when a census was taken.
@@ -59,7 +60,10 @@ func (r censusReader) describeCensus(process *profile.Process, c *profile.Census
 	switch {
 	case r.Compared:
 		return "at the last census"
-	case c != process.Resident:
+	case c != process.Resident && c == process.Explained():
+		_, length := process.Longest()
+		return "for the " + duration(length) + " that it stood longest"
+	case c != process.Resident || r.ToMark == profile.AtPeak && c.Occasion != "mark":
 		return "at the largest census, after " + duration(c.Time)
 	case c.Occasion == "exit" || c.Occasion == "stop":
 		return "at the " + c.Occasion
@@ -120,13 +124,13 @@ func (r censusReader) finding(process *profile.Process, c *profile.Census, class
 	case profile.Pinned:
 		return r.pinnedFinding(c)
 	case profile.AllocatorFree:
-		return "is free inside the allocator" + remedyFor(process)
+		return "is free inside the allocator" + remedyFor(process, c)
 	case profile.EarlierHeap:
-		return "is heap that cannot be split, since some blocks were never seen; record the program from its start, with no sampling or filter"
+		return "is heap that cannot be split, since " + whyUnseen(process)
 	case profile.OwnMappings:
 		return "is the program's own mappings" + r.mostFrom(c, class, profile.Mmap) + " (--memory mappings --by resident)"
 	case profile.Stacks:
-		return "is threads' stacks; a stack stays as large as its deepest call made it"
+		return "is threads' stacks; a stack stays as large as its deepest call made it, and after its thread's end until that is joined"
 	case profile.Data:
 		return "is the global variables of the program and its libraries"
 	case profile.MappedFiles:
@@ -137,12 +141,30 @@ func (r censusReader) finding(process *profile.Process, c *profile.Census, class
 	return "is in no class that is known"
 }
 
-func remedyFor(process *profile.Process) string {
+// remedyFor advises nothing for memory that was in use until the process cleaned up for its exit.
+func remedyFor(process *profile.Process, c *profile.Census) string {
+	longest, _ := process.Longest()
+	wasFreedAtExit := c.Occasion == "exit" && longest.Bytes[profile.AllocatorFree] < c.Bytes[profile.AllocatorFree]/2 && longest.Total >= c.Total/2
+	if wasFreedAtExit {
+		return "; it was in use until the end"
+	}
 	name, _, _ := strings.Cut(process.Allocator, " ")
 	if remedies[name] == "" {
 		return "; look for its setting that gives free pages back to the system"
 	}
 	return fmt.Sprintf(" (%s); %s", name, remedies[name])
+}
+
+func whyUnseen(process *profile.Process) string {
+	switch covered := process.Coverage; {
+	case covered.Has(coverage.Sampled, coverage.SomeBlocks, coverage.SomeMappings):
+		return "some blocks were never seen; record with no sampling or filter"
+	case covered.Has(coverage.Earlier):
+		return "it was in use before the recording began; record the program from its start"
+	case covered.Has(coverage.Inherited):
+		return "it came from the parent at the fork, whose own census splits it"
+	}
+	return "some blocks were never seen"
 }
 
 // An ownLine is the shares of the stacks that have one own frame.

@@ -19,7 +19,7 @@ func (t summaryPrinter) residentLine() {
 			labelWidth, "resident", size(t.PeakPSS()), describe(process), size(process.HighestRSS))
 		return
 	}
-	c := process.Resident
+	c := process.Explained()
 	var parts []string
 	rest := c.Total
 	for i, class := range rankedClasses(c) {

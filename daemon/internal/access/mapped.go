@@ -31,9 +31,7 @@ func (p Process) OpenMemory() (*os.File, error) {
 }
 
 // ReadMaps returns the text of the process's maps file.
-func (p Process) ReadMaps() ([]byte, error) {
-	return os.ReadFile(procfs.Path(procfs.WithMemory(p.PID), "maps"))
-}
+func (p Process) ReadMaps() ([]byte, error) { return procfs.MapsText(p.PID) }
 
 // Rights tells apart the users for whom a path may lead to different results.
 func (p Process) Rights() uint32 { return p.User.UID }

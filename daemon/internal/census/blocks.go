@@ -66,7 +66,7 @@ func (c *count) placeBlock(block pages.Span) (resident uint64) {
 
 // hold puts part of a block on a page, and returns how many of its bytes are resident there.
 func (p *page) hold(bytes, pageSize uint64) uint64 {
-	if !p.isResident {
+	if p.age == absent {
 		return 0
 	}
 	bytes = min(bytes, pageSize-uint64(p.used)) // a client that lies can make blocks overlap
@@ -95,7 +95,7 @@ func (c *count) sharePinned(batch []stats.Block) {
 
 // takeShare returns one block's part of the rest. The parts add up exactly, since each is taken from what is left.
 func (p *page) takeShare(pageSize uint64) uint64 {
-	if p.blocks == 0 {
+	if p.blocks == 0 || p.age == usedEarlier {
 		return 0
 	}
 	share := (uint32(pageSize) - p.used) / uint32(p.blocks)

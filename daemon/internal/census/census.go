@@ -42,6 +42,8 @@ type Process struct {
 	Heap *stats.Heap
 	// HasUnseenBlocks says that some blocks are unknown, as after an attach or with sampling.
 	HasUnseenBlocks bool
+	// Earlier, unless nil, says that those lie only in the memory that it has.
+	Earlier *Earlier
 	// ClientMemory are anonymous mappings of our client.
 	ClientMemory []pages.Span
 	Mappers      *Mappers
@@ -60,6 +62,7 @@ func Take(p Process) (*pb.Census, error) {
 	}
 	defer table.Close()
 	table.Needed = p.heapBlocks
+	regions = table.SplitAtGuards(regions)
 	resident := newResidentPages(uint64(os.Getpagesize()))
 	for i := range regions {
 		if err := resident.addRegion(&regions[i], table.Resident); err != nil {
@@ -71,7 +74,7 @@ func Take(p Process) (*pb.Census, error) {
 
 // withoutPages gives what smaps alone allows.
 func withoutPages(p Process, regions []pages.Region, why error) *pb.Census {
-	p.HasUnseenBlocks = true
+	p.HasUnseenBlocks, p.Earlier = true, nil
 	c := join(p, regions, newResidentPages(uint64(os.Getpagesize())))
 	c.Sites = nil
 	c.Limited = []byte(fmt.Sprintf("its page tables cannot be read: %v", why))
@@ -101,11 +104,12 @@ func join(p Process, regions []pages.Region, resident *residentPages) *pb.Census
 	for _, span := range p.ClientMemory {
 		resident.claim(span, Profiler)
 	}
+	c.setEarlierApart()
 	modules := modulePaths(regions)
 	for i := range regions {
 		c.addRegion(&regions[i], kindOf(regions, i, modules))
 	}
-	if p.HasUnseenBlocks {
+	if p.HasUnseenBlocks && p.Earlier == nil {
 		c.bytes[EarlierHeap] += c.bytes[Pinned] + c.bytes[AllocatorFree]
 		c.bytes[Pinned], c.bytes[AllocatorFree] = 0, 0
 	} else {
@@ -151,7 +155,7 @@ func (c *count) addRegion(r *pages.Region, kind regionKind) {
 		return
 	}
 	var bytes [classes]uint64
-	counted := uint64(0)
+	var counted, earlierUnclaimed uint64
 	leading := kind.leading
 	for _, p := range c.pages.within(pages.Span{Start: r.Start, End: r.End}) {
 		counted += c.pages.size
@@ -159,7 +163,14 @@ func (c *count) addRegion(r *pages.Region, kind regionKind) {
 			leading = unclaimed
 		}
 		bytes[Heap] += uint64(p.used)
-		bytes[cmp.Or(p.class, leading)] += c.pages.size - uint64(p.used)
+		switch class, rest := cmp.Or(p.class, leading), c.pages.size-uint64(p.used); {
+		case p.age == usedEarlier && (class == Pinned || class == AllocatorFree):
+			bytes[EarlierHeap] += rest
+		case p.age == usedEarlier && class == unclaimed:
+			earlierUnclaimed += rest
+		default:
+			bytes[class] += rest
+		}
 	}
 	// Some pages may have gone since smaps was read, or lie lost in a vast region, or the page tables are hidden.
 	whole := c.mappingOver(r)
@@ -170,13 +181,19 @@ func (c *count) addRegion(r *pages.Region, kind regionKind) {
 
 	owner := kind.owner
 	if owner == unclaimed {
-		owner = c.ownerOfAnonymous(bytes[Heap]+bytes[Pinned] > 0)
+		owner = c.ownerOfAnonymous(r, bytes[Heap]+bytes[Pinned] > 0)
 	}
 	bytes[owner] += bytes[unclaimed]
-	if kind.isModule { // what the loader has relocated, and then protected, is data too
-		relocated := min(r.Anonymous, bytes[File])
-		bytes[File] -= relocated
-		bytes[Data] += relocated
+	if owner == AllocatorFree {
+		owner = EarlierHeap
+	}
+	bytes[owner] += earlierUnclaimed
+	written := min(r.Anonymous, bytes[File]) // the kernel cannot drop a private copy of a file's page
+	bytes[File] -= written
+	if kind.isModule { // what the loader has relocated, and then protected
+		bytes[Data] += written
+	} else {
+		bytes[Mapping] += written
 	}
 	for class := Heap; class < classes; class++ {
 		c.bytes[class] += bytes[class]
@@ -185,9 +202,14 @@ func (c *count) addRegion(r *pages.Region, kind regionKind) {
 
 // ownerOfAnonymous judges memory that no call which we saw has mapped. Nearly all of that is
 // the C library's, for its malloc; the rest is the loader's, or from raw system calls.
-func (c *count) ownerOfAnonymous(holdsBlocks bool) Class {
-	if holdsBlocks || c.process.HasUnseenBlocks {
+func (c *count) ownerOfAnonymous(r *pages.Region, holdsBlocks bool) Class {
+	switch {
+	case holdsBlocks:
 		return AllocatorFree
+	case c.process.Earlier != nil && !c.process.Earlier.overlaps(r):
+		return Other
+	case c.process.HasUnseenBlocks:
+		return EarlierHeap
 	}
 	return Other
 }

@@ -11,11 +11,20 @@ import (
 
 // A page is what a census knows of one.
 type page struct {
-	used       uint32 // bytes of live blocks
-	blocks     uint16
-	class      Class // of the rest
-	isResident bool
+	used   uint32 // bytes of live blocks
+	blocks uint16
+	class  Class // of the rest
+	age    age
 }
+
+// An age says whether a page is resident, and since when.
+type age uint8
+
+const (
+	absent    age = iota
+	usedSince     // the recording began
+	usedEarlier
+)
 
 const pagesOfAChunk = 512
 
@@ -69,7 +78,7 @@ func (r *residentPages) add(pageNumber uint64) {
 		r.byNumber[number] = &chunk{number: number}
 		r.chunks = append(r.chunks, r.byNumber[number])
 	}
-	r.chunks[len(r.chunks)-1].pages[pageNumber%pagesOfAChunk].isResident = true
+	r.chunks[len(r.chunks)-1].pages[pageNumber%pagesOfAChunk].age = usedSince
 }
 
 func (r *residentPages) isOnOnePage(span pages.Span) bool {
@@ -107,7 +116,7 @@ func (r *residentPages) within(span pages.Span) iter.Seq2[uint64, *page] {
 		first, end := span.Start>>r.shift, (span.End+r.size-1)>>r.shift
 		if end-first <= 2 { // a small block across a boundary needs no search
 			for number := first; number < end; number++ {
-				if p := r.at(number << r.shift); p.isResident && !yield(number<<r.shift, p) {
+				if p := r.at(number << r.shift); p.age != absent && !yield(number<<r.shift, p) {
 					return
 				}
 			}
@@ -117,7 +126,7 @@ func (r *residentPages) within(span pages.Span) iter.Seq2[uint64, *page] {
 		for ; i < len(r.chunks) && r.chunks[i].number*pagesOfAChunk < end; i++ {
 			base := r.chunks[i].number * pagesOfAChunk
 			for number := max(first, base); number < min(end, base+pagesOfAChunk); number++ {
-				if p := &r.chunks[i].pages[number-base]; p.isResident && !yield(number<<r.shift, p) {
+				if p := &r.chunks[i].pages[number-base]; p.age != absent && !yield(number<<r.shift, p) {
 					return
 				}
 			}

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"nativehook/daemon/internal/feature"
-	"nativehook/internal/allocators"
 	"nativehook/internal/coverage"
 	"nativehook/internal/event"
+	"nativehook/internal/frames"
 	"nativehook/unwind"
 	"nativehook/writer"
 )
@@ -24,16 +24,24 @@ type Client interface {
 	DetourFailure() error
 }
 
+// A Planner finds the allocators of one process. See allocators.Planner.
+type Planner interface {
+	Plan(*unwind.Space, frames.MapsChange, func() []unwind.Mapping) ([]event.Detour, []error)
+	PoolFunctions() map[string]bool
+	HasOtherThanLibc() bool
+	Names() string
+}
+
 // Detours is the feature.
 type Detours struct {
 	feature.Idle
 	feature.Parts
 	client  Client
-	planner *allocators.Planner
+	planner Planner
 }
 
 // New returns the feature.
-func New(parts feature.Parts, client Client, planner *allocators.Planner) *Detours {
+func New(parts feature.Parts, client Client, planner Planner) *Detours {
 	return &Detours{Parts: parts, client: client, planner: planner}
 }
 

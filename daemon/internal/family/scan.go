@@ -78,7 +78,7 @@ func (s *scanner) settled() (pids []int) {
 func (w *Watcher) listFound() {
 	for _, pid := range w.scanner.settled() {
 		// One that hides its maps may be a recorded child that is not dumpable. If it is setuid, its exec was announced.
-		maps, _ := os.ReadFile(procfs.Path(pid, "maps"))
+		maps, _ := procfs.MapsText(pid)
 		if len(maps) == 0 || hasClient(maps) {
 			continue
 		}

@@ -57,7 +57,7 @@ func Detach(pid, generation int) error {
 func HasClient(pid int) bool { return mapsContain(pid, " /memfd:libnativehook-") }
 
 func mapsContain(pid int, text string) bool {
-	maps, _ := os.ReadFile(procfs.Path(liveThread(pid), "maps"))
+	maps, _ := procfs.MapsText(pid)
 	return strings.Contains(string(maps), text)
 }
 

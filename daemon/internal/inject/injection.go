@@ -117,15 +117,12 @@ func (in *injection) openForUnwinding(m unwind.Mapping) *elf.File {
 
 // readMaps catches up with what is mapped, and finds libc and our client in it.
 func (in *injection) readMaps() error {
-	text, err := os.ReadFile(procfs.Path(liveThread(in.PID), "maps"))
-	if err != nil || len(text) == 0 {
+	mappings, err := procfs.Mappings(in.PID)
+	if err != nil || len(mappings) == 0 {
 		return ptrace.ErrGone
 	}
 	before := in.maps
-	in.maps, err = unwind.ParseMaps(text)
-	if err != nil {
-		return err
-	}
+	in.maps = mappings
 	in.otherClients = 0
 	for _, m := range in.maps {
 		if m.Executable && !slices.Contains(before, m) {

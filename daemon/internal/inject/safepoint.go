@@ -167,9 +167,15 @@ func (in *injection) hasStackRoom(sp, threadPointer uint64) bool {
 		return false
 	}
 	if m := in.maps[i]; m.Path != "[stack]" {
-		return sp < threadPointer && threadPointer < m.End && sp-m.Start >= stackRoom
+		return sp < threadPointer && threadPointer < m.End && sp-m.Start >= stackRoom && in.hasNoGuard(sp-stackRoom, sp)
 	}
 	return sp-in.maps[i].Start >= stackRoom/3 // for what we write; it grows for the rest
+}
+
+// hasNoGuard looks for a marked page, which no list of mappings shows and which cannot be read.
+func (in *injection) hasNoGuard(start, end uint64) bool {
+	_, err := in.memory.ReadAt(make([]byte, end-start), int64(start))
+	return err == nil
 }
 
 // isAllocator reports whether a mapped file defines malloc.

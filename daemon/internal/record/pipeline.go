@@ -96,6 +96,7 @@ func (p *pipeline) handle(ev *event.Event) {
 	}
 	p.Heap.Apply(ev, stack)
 	if ev.Kind != event.Malloc && ev.Kind != event.Free {
+		ev.StackID = uint32(stack)
 		p.handleRare(ev)
 	}
 	p.intervals.endPartIfFull()

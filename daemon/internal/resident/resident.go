@@ -29,6 +29,8 @@ type Censuses struct {
 	mappers      *census.Mappers
 	schedule     schedule
 	clientMemory map[pages.Span]bool
+	earlier      *census.Earlier // nil unless it ran before, and then from the first Act
+	hasActed     bool
 	isOver       bool // the last one has been taken, or none can be
 
 	largest, latest *pb.Census
@@ -64,6 +66,10 @@ func (c *Censuses) addClientMemory(start, size uint64) {
 // Act implements feature.Feature.
 func (c *Censuses) Act() {
 	c.measureDrift()
+	if !c.hasActed && !c.isOver && c.lacksOnlyEarlierBlocks() {
+		c.earlier = census.ReadEarlier(procfs.WithMemory(c.Subject.PID))
+	}
+	c.hasActed = true
 	s := &c.schedule
 	if c.isOver || time.Since(s.polledAt) < pollPeriod {
 		return
@@ -112,10 +118,14 @@ func (c *Censuses) take(occasion string) bool {
 	defer func() { c.schedule.charge(time.Since(began)) }()
 	pid := procfs.WithMemory(c.Subject.PID)
 	covered := c.Subject.Coverage()
+	if !c.lacksOnlyEarlierBlocks() {
+		c.earlier = nil
+	}
 	taken, err := census.Take(census.Process{
 		PID:             pid,
 		Heap:            c.Heap,
 		HasUnseenBlocks: covered.HasUnknownBlocks() || covered.Has(coverage.SomeMappings),
+		Earlier:         c.earlier,
 		ClientMemory:    slices.Collect(maps.Keys(c.clientMemory)),
 		Mappers:         c.mappers,
 	})
@@ -135,6 +145,12 @@ func (c *Censuses) take(occasion string) bool {
 	taken.LiveHeapBytes = heap.LiveBytes
 	c.keep(taken)
 	return true
+}
+
+func (c *Censuses) lacksOnlyEarlierBlocks() bool {
+	covered := c.Subject.Coverage()
+	others := covered.Without(coverage.Earlier).Without(coverage.Inherited)
+	return len(others) < len(covered) && !others.HasUnknownBlocks() && !others.Has(coverage.SomeMappings)
 }
 
 func (c *Censuses) keep(taken *pb.Census) {

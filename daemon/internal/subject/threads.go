@@ -33,7 +33,7 @@ func (t *Threads) Started(tid uint32) {
 		return
 	}
 	outer := t.outer[tid]
-	if outer == 0 || innerID(int(outer)) != tid {
+	if outer == 0 || procfs.InnerTID(int(outer)) != tid {
 		t.readAll()
 		outer = t.outer[tid]
 	}
@@ -45,17 +45,8 @@ func (t *Threads) Started(tid uint32) {
 func (t *Threads) readAll() {
 	clear(t.outer)
 	for _, outer := range procfs.IDs(procfs.Path(t.pid, "task")) {
-		t.outer[innerID(outer)] = uint32(outer)
+		t.outer[procfs.InnerTID(outer)] = uint32(outer)
 	}
-}
-
-// innerID returns a thread's number in its own namespace, or 0 if it has ended.
-func innerID(tid int) uint32 {
-	ids := procfs.Numbers(tid, "NSpid")
-	if len(ids) == 0 {
-		return 0
-	}
-	return uint32(ids[len(ids)-1])
 }
 
 // FindEnded is called before a drain.
@@ -68,7 +59,7 @@ func (t *Threads) FindEnded() {
 	for _, tid := range procfs.IDs(procfs.Path(t.pid, "task")) {
 		running[uint32(tid)] = true
 		if t.inOtherSpace { // one that has not been translated may run all the same
-			running[innerID(tid)] = true
+			running[procfs.InnerTID(tid)] = true
 		}
 	}
 	if len(running) == 0 { // it has exited, or hides from us

@@ -35,6 +35,7 @@
 #include "marks.c"
 #include "jumps.c"
 #include "watch.c"
+#include "joining.c"
 #include "exit.c"
 #include "goexit.c"
 #include "programs.c"

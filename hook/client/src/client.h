@@ -81,6 +81,7 @@ static struct {
     uint32_t daemon_length;
     void *(*pthread_self)(void);
     int (*pthread_getcpuclockid)(void *thread, int *clock);
+    int (*pthread_attr_getdetachstate)(const void *attributes, int *state);
     int (*find_object)(uintptr_t address, void *result); // from glibc 2.35; it takes no lock
 } setup;
 

@@ -19,7 +19,9 @@
     X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) \
     /* watch.c */ \
     X(prctl) X(pthread_setname_np) X(syscall) X(mprotect) X(madvise) \
-    X(mlockall) X(pthread_create) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64)
+    X(mlockall) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64) \
+    /* joining.c */ \
+    X(pthread_create) X(pthread_detach) X(pthread_join) X(pthread_tryjoin_np) X(pthread_timedjoin_np)
 
 #define DECLARE_SLOT(name) void *name;
 

@@ -63,6 +63,7 @@ static void process_setup(void) {
     if (!is_injected()) find_daemon();
     if (setup.traits & TRAIT_SANITIZED) return;
     setup.pthread_getcpuclockid = find_symbol("pthread_getcpuclockid");
+    setup.pthread_attr_getdetachstate = find_symbol("pthread_attr_getdetachstate");
     each_module(find_loader, NULL);
 }
 

@@ -7,7 +7,6 @@
 
 #define SET_MAPPING_NAME 0x53564d41 // PR_SET_VMA
 #define INSTALL_GUARD 102           // MADV_GUARD_INSTALL
-#define USUAL_THREAD_STACK ((size_t)8 << 20)
 
 // A thread that has been joined lingers in the kernel, while a new one has its pthread_t already.
 static bool belongs_to(const struct walk_memory *memory, void *thread) {
@@ -84,18 +83,6 @@ HOOK(int, mlockall, int flags) {
     int result = NEXT(mlockall)(flags);
     if (result == 0 || errno != ENOMEM || !give_way()) return result;
     return NEXT(mlockall)(flags);
-}
-
-// libc maps a thread's stack by itself.
-HOOK(int, pthread_create, void *thread, const void *attributes, void *run, void *argument) {
-    POKE(setup.has_made_thread, true);
-    // Before glibc 2.34 it is in libpthread, which can be loaded after us.
-    if (!NEXT(pthread_create)) STORE(next.pthread_create, find_next("pthread_create"));
-    if (!NEXT(pthread_create)) return EAGAIN;
-    if (is_stopped()) return NEXT(pthread_create)(thread, attributes, run, argument);
-    int error = NEXT(pthread_create)(thread, attributes, run, argument);
-    if (error != EAGAIN || !give_way_for(MIN(USUAL_THREAD_STACK, own_bytes()))) return error;
-    return NEXT(pthread_create)(thread, attributes, run, argument);
 }
 
 #define DEFINE_LIMITERS(set_own, set_any) \

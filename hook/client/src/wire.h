@@ -126,6 +126,8 @@ enum record_kind {
     RECORD_MARK, // the text is its name
     RECORD_LEAVING, // it makes a call that ends it unless it fails; addr as above, and size is 1 for an exec
     RECORD_STAYING, // that call has failed
+    RECORD_JOINABLE, // a thread that will have to be joined has been made; addr is its pthread_t, or with size 1 where that is
+    RECORD_JOINED, // or detached
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,

@@ -236,6 +236,9 @@ func (b *book) close() {
 	}
 	b.Survivors = b.survivors.now()
 	b.countSurvivors()
+	if b.endsAtPeak {
+		b.EndAtPeak()
+	}
 	b.profile.ChargeResident(b.Process)
 }
 

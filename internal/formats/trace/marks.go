@@ -40,6 +40,9 @@ func (r *reader) findMarks(paths []string) error {
 		return err
 	}
 	r.To, err = timeOfMark(whole, r.ToMark, r.To)
+	if largest := whole.Largest(); err != nil && r.ToMark == profile.AtPeak && largest != nil {
+		r.To, err, r.endsAtPeak = endOfIntervalAt(largest, largest.ResidentAtPeak.Time), nil, true
+	}
 	if err != nil {
 		return err
 	}
@@ -52,9 +55,22 @@ func (r *reader) findMarks(paths []string) error {
 	for _, process := range whole.Processes {
 		r.windows[idOf(process)] = r.windowByMarks(process)
 	}
+	if r.FromMark == "" && r.endsAtPeak {
+		return nil
+	}
 	r.profile.Notef("between marks, leaked bytes are the blocks that were allocated in the window and were live at its end; " +
 		"the timeline and the threads' figures count each net rise")
 	return nil
+}
+
+// endOfIntervalAt returns the end of the interval that holds a time.
+func endOfIntervalAt(process *profile.Process, at time.Duration) time.Duration {
+	for _, moment := range process.Timeline {
+		if moment.Time >= at {
+			return moment.Time
+		}
+	}
+	return at
 }
 
 // windowByMarks takes a process's own marks where it has them, and else the tree's moments.
@@ -81,7 +97,7 @@ func (r *reader) windowByMarks(process *profile.Process) window {
 		end = process.Timeline[n-1].Time
 	}
 	w.lacksMark = r.FromMark != "" && first == nil && w.from > 0 && end > w.from ||
-		r.ToMark != "" && last == nil && w.to == r.To && process.Started < r.To && end > r.To
+		r.ToMark != "" && !r.endsAtPeak && last == nil && w.to == r.To && process.Started < r.To && end > r.To
 	return w
 }
 

@@ -184,7 +184,8 @@ func (f *stockFile) addStatistics(now int64, m *pb.RecordStatisticsEvent) error 
 		return err
 	}
 	if process.totals == nil {
-		process.totals, process.derived = map[statisticsKey]*sum{}, true
+		process.totals = map[statisticsKey]*sum{}
+		process.derived, process.isClipped = true, true
 	}
 	key := statisticsKey{m.CallstackId, m.Type}
 	total := process.totals[key]

@@ -48,6 +48,7 @@ type reader struct {
 	timekeeper    profile.Timekeeper
 	end           time.Duration // the latest time seen, inside the window or not
 	rotated       bool          // some file is not the first of its recording
+	endsAtPeak    bool          // ToMark stands for the largest census
 	keptSurvivors int           // for the marks
 	replayed      int           // how many processes
 	done, total   int64

@@ -25,6 +25,7 @@ type Region struct {
 	Shared             bool   // writes to it go to its file, which keeps them when the page table does not
 	Device             bool   // reading it can have effects
 	GuardBytes         uint64 // of memory that cannot be touched and lies just below, as below a thread's stack
+	MayHaveGuards      bool   // see Table.SplitAtGuards
 
 	RSS, PSS, Swap uint64
 	Anonymous      uint64 // of RSS: in a file's region, what has been copied on a write
@@ -97,6 +98,7 @@ func (r *Region) describe(key, value []byte) {
 		r.HugeTLB += parseSize(value)
 	case "VmFlags:":
 		flags := strings.Fields(string(value))
+		r.MayHaveGuards = slices.Contains(flags, "gu") || slices.Contains(flags, "nh") // before Linux 6.19, only that it may be a stack
 		r.Shared = slices.Contains(flags, "sh")
 		isInDev := strings.HasPrefix(r.Path, "/dev/") && r.Path != "/dev/zero" && !strings.HasPrefix(r.Path, "/dev/shm/")
 		r.Device = isInDev || slices.Contains(flags, "io") || slices.Contains(flags, "pf")

@@ -83,13 +83,11 @@ const (
 	pageIsPresent = 1 << 3
 	pageIsSwapped = 1 << 4
 	pageIsZero    = 1 << 5 // the kernel's one page of zeros, which a read of untouched memory maps
+	pageIsGuard   = 1 << 8 // from Linux 6.15
 )
 
 // scan asks the kernel for the runs, which takes no time where there are no page tables.
-func (t *Table) scan(r *Region, wanted choice) (runs []Span, err error) {
-	var pinner runtime.Pinner
-	pinner.Pin(t.found)
-	defer pinner.Unpin()
+func (t *Table) scan(r *Region, wanted choice) ([]Span, error) {
 
 	unwanted, anyOf := uint64(pageIsZero), uint64(pageIsPresent)
 	if !wanted.ofFiles {
@@ -98,6 +96,14 @@ func (t *Table) scan(r *Region, wanted choice) (runs []Span, err error) {
 	if wanted.swapped {
 		anyOf |= pageIsSwapped
 	}
+	return t.scanFor(r, unwanted, anyOf)
+}
+
+// scanFor takes sets of the kernel's categories.
+func (t *Table) scanFor(r *Region, unwanted, anyOf uint64) (runs []Span, err error) {
+	var pinner runtime.Pinner
+	pinner.Pin(t.found)
+	defer pinner.Unpin()
 	request := scanRequest{
 		size: uint64(unsafe.Sizeof(scanRequest{})), end: r.End,
 		runs: uint64(uintptr(unsafe.Pointer(t.found))), mostRuns: uint64(len(t.found)),

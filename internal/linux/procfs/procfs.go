@@ -149,3 +149,12 @@ func InnerPID(pid int) int {
 	}
 	return numbers[len(numbers)-1]
 }
+
+// InnerTID returns a thread's number in its own pid namespace, or 0 if it has ended.
+func InnerTID(tid int) uint32 {
+	numbers := Numbers(tid, "NSpid")
+	if len(numbers) == 0 {
+		return 0
+	}
+	return uint32(numbers[len(numbers)-1])
+}

@@ -17,13 +17,9 @@ import (
 // placeTrampoline writes our code into the padding after that of libc, the loader or the
 // program, which are never unmapped. It returns the address, which is the same every time.
 func (t *Thread) placeTrampoline(memory *os.File) (uint64, error) {
-	text, err := os.ReadFile(procfs.Path(t.ID, "maps"))
+	maps, err := procfs.Mappings(t.ID)
 	if err != nil {
 		return 0, ErrGone
-	}
-	maps, err := unwind.ParseMaps(text)
-	if err != nil {
-		return 0, err
 	}
 	program, _ := os.Readlink(procfs.Path(t.ID, "exe"))
 	isProgram := func(path string) bool { return path == program }

@@ -22,13 +22,13 @@ const (
 
 // arenas returns the memory that glibc cuts its chunks from: the program break, and the heaps of its other arenas.
 func (s *scan) arenas() []span {
-	arenas := slices.Clone(s.heaps)
+	var ofBreak []span // which is several regions once it has grown after a fork
 	for _, r := range s.regions {
 		if r.Path == "[heap]" { // which can include the end of the program's bss
-			arenas = append(arenas, span{max(r.Start, s.firstBreak()), r.End})
+			ofBreak = append(ofBreak, span{max(r.Start, s.firstBreak()), r.End})
 		}
 	}
-	return arenas
+	return slices.Concat(s.heaps, newSpanSet(ofBreak))
 }
 
 // findHeaps looks for the header of an arena's heap at each aligned address of a written run.

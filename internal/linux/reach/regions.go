@@ -4,8 +4,9 @@ import "nativehook/internal/linux/pages"
 
 type region struct{ pages.Region }
 
-func readRegions(pid int) ([]region, error) {
+func readRegions(pid int, table *pages.Table) ([]region, error) {
 	all, err := pages.Regions(pid)
+	all = table.SplitAtGuards(all)
 	regions := make([]region, len(all))
 	for i := range all {
 		regions[i].Region = all[i]
@@ -13,8 +14,8 @@ func readRegions(pid int) ([]region, error) {
 	return regions, err
 }
 
-// isTouched reports whether some of the region is resident or swapped out.
-func (r *region) isTouched() bool { return r.RSS+r.Swap+r.HugeTLB > 0 }
+// isTouched reports whether some of the region may be resident or swapped out.
+func (r *region) isTouched() bool { return r.RSS+r.Swap+r.HugeTLB > 0 || r.MayHaveGuards }
 
 // mayHoldPointers leaves out what was never written, devices, and our ring. What the
 // process may do with a region now says nothing about what it has stored there.

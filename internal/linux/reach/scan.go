@@ -38,10 +38,6 @@ type scan struct {
 const windowBytes = 1 << 20
 
 func (s *scan) run() (err error) {
-	s.regions, err = readRegions(s.PID)
-	if err != nil {
-		return err
-	}
 	s.memory, err = os.Open(procfs.Path(s.PID, "mem"))
 	if err != nil {
 		return err
@@ -53,6 +49,10 @@ func (s *scan) run() (err error) {
 	}
 	defer s.pages.Close()
 
+	s.regions, err = readRegions(s.PID, s.pages)
+	if err != nil {
+		return err
+	}
 	s.window = make([]byte, windowBytes)
 	for i := range s.regions {
 		if err := s.sweep(&s.regions[i]); err != nil {

@@ -76,7 +76,7 @@ func Named(name string) []int {
 func (p Process) Alive() bool { return p.started != "" && startTime(p.PID) == p.started }
 
 // Maps returns the text of its maps file.
-func (p Process) Maps() ([]byte, error) { return os.ReadFile(procfs.Path(p.PID, "maps")) }
+func (p Process) Maps() ([]byte, error) { return procfs.MapsText(p.PID) }
 
 // HasClientLoaded reports whether the stock client is mapped. It stays from a process's first recording on.
 func (p Process) HasClientLoaded() bool {
