@@ -1,10 +1,14 @@
 version: "2"
 linters:
   default: standard
-  enable: [depguard, errorlint, misspell, unconvert]
+  enable: [depguard, errorlint, forbidigo, misspell, unconvert]
   exclusions:
     presets: [std-error-handling]
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: '^testing\.(T|B|F|TB)\.Skip(f|Now)?$', msg: "use testkit.Skip, which fails under CI unless the reason is allowed"}
     # An event moves one way: hook, frames, stats, writer. No stage imports a later one's
     # package or the daemon, and what reads traces does not import what records them.
     depguard:
@@ -36,7 +40,7 @@ linters:
         stats:
           files: ["**/stats/**", "!$test"]
           list-mode: lax
-          allow: [nativehook/internal/event]
+          allow: [nativehook/internal/event, nativehook/internal/stacks, nativehook/internal/tables]
           deny:
             - {pkg: nativehook/, desc: "stats only counts events"}
         writer:

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"maps"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -60,6 +61,48 @@ func TestSurvivorsEqualAModel(t *testing.T) {
 		}
 		if totals, _ := h.Totals(Malloc); ofThreads != totals.LiveBytes {
 			t.Fatalf("the threads hold %d bytes, and the heap %d", ofThreads, totals.LiveBytes)
+		}
+	})
+}
+
+func TestPeaksSinceMarksAgreeWithCountingEachBlock(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		h := NewHeap(Options{})
+		defer h.Close()
+		type liveBlock struct {
+			size      uint64
+			afterMark int
+		}
+		live := map[uint64]liveBlock{}
+		var want []uint64
+		for _, step := range rapid.SliceOfN(rapid.Uint64Range(0, 999), 0, 80).Draw(t, "steps") {
+			addr := 16 * (step % 8)
+			_, isLive := live[addr]
+			e := malloc(1, addr, step)
+			switch {
+			case addr == 0:
+				h.Mark()
+				want = append(want, 0)
+				continue
+			case isLive:
+				e = free(1, addr)
+				delete(live, addr)
+			default:
+				live[addr] = liveBlock{step, len(want)}
+			}
+			h.Apply(&e, 0)
+			for mark := range want {
+				var newer uint64
+				for _, b := range live {
+					if b.afterMark > mark {
+						newer += b.size
+					}
+				}
+				want[mark] = max(want[mark], newer)
+			}
+		}
+		if got := h.PeaksSinceMarks(Malloc); !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package allocators
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,8 +43,11 @@ func TestEveryEntryPointHasTheArgumentsOfItsRole(t *testing.T) {
 	}
 	for _, shapes := range tables {
 		for name, shape := range shapes {
-			needsSize := shape.Role != event.Release && shape.Role != event.Duplicate
-			needsBlock := shape.Role != event.Allocate && shape.Role != event.Duplicate
+			needsSize := !slices.Contains([]event.Role{event.Release, event.Duplicate, event.DestroyHeap, event.VisitHeap}, shape.Role)
+			needsBlock := !slices.Contains([]event.Role{event.Allocate, event.Duplicate, event.VisitHeap}, shape.Role)
+			if strings.HasSuffix(name, "realpath") { // which allocates only if it is given no buffer
+				needsBlock = true
+			}
 			if needsSize != (shape.Size != 0) || needsBlock != (shape.Block != 0) || !mayBeEntry([]byte(name)) {
 				t.Errorf("%s is %+v", name, shape)
 			}

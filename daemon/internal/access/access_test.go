@@ -11,9 +11,7 @@ import (
 )
 
 func TestRootReadsNothingThatTheClientCouldNot(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root has more rights than its clients")
-	}
+	testkit.NeedRoot(t)
 	secret, err := os.CreateTemp("", "secret")
 	if err != nil {
 		t.Fatal(err)
@@ -41,9 +39,7 @@ func TestRootReadsNothingThatTheClientCouldNot(t *testing.T) {
 
 // makeTree runs a script in a new directory that everyone may enter.
 func makeTree(t *testing.T, script string) string {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can give files to other users")
-	}
+	testkit.NeedRoot(t)
 	dir := t.TempDir()
 	testkit.MustRun(t, "sh", "-ec", `cd "$1"; chmod 755 . ..; umask 022;`+script, "sh", dir)
 	return dir

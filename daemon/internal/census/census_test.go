@@ -13,6 +13,7 @@ import (
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/stacks"
+	"nativehook/internal/testing/testkit"
 	"nativehook/stats"
 )
 
@@ -27,7 +28,7 @@ func ownProcess(t testing.TB) Process {
 func mapAnonymous(t testing.TB, size uint64) (memory []byte, address uint64) {
 	memory, err := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	if err != nil {
-		t.Skip(err)
+		testkit.Skip(t, testkit.NoPrivilege, err)
 	}
 	t.Cleanup(func() { _ = unix.Munmap(memory) })
 	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE)

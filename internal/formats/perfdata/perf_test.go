@@ -20,7 +20,7 @@ func recordSpin(t testing.TB) string {
 	program, path := testkit.Compile(t, "gcc", "spin", "-O2", "-pthread", "testdata/spin.c"), filepath.Join(t.TempDir(), "perf.data")
 	result := testkit.Run(t, "perf", "record", "--no-buildid-cache", "-e", "cpu-clock:u", "-F", "2000", "--call-graph", "dwarf", "-o", path, program)
 	if result.Status != 0 {
-		t.Skipf("perf cannot record here: %s", result.Stderr)
+		testkit.Skip(t, testkit.NoPrivilege, "perf record:", result.Stderr)
 	}
 	return path
 }

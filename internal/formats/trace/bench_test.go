@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"nativehook/internal/report"
+	"nativehook/internal/testing/testkit"
 )
 
 // BenchmarkReport reads the trace that NATIVEHOOK_TRACE names, and writes its plain
@@ -14,7 +15,7 @@ import (
 func BenchmarkReport(b *testing.B) {
 	path := os.Getenv("NATIVEHOOK_TRACE")
 	if path == "" {
-		b.Skip("NATIVEHOOK_TRACE is not set")
+		testkit.Skip(b, testkit.NoRealInputs, "NATIVEHOOK_TRACE is not set")
 	}
 	var options Options
 	if os.Getenv("NATIVEHOOK_REPLAY") != "" {

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"unsafe"
 
+	"nativehook/internal/testing/testkit"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -58,7 +60,7 @@ func TestSearchFindsEveryWrittenPage(t *testing.T) {
 
 func TestSearchOfATerabyteIsShort(t *testing.T) {
 	if unsafe.Sizeof(0) < 8 {
-		t.Skip("a 32-bit process has no terabyte")
+		testkit.Skip(t, testkit.OtherMachine, "a 32-bit process has no terabyte")
 	}
 	const pages, lone, needed = 8192 * pagesOfAStretch, 1001 * pagesOfAStretch, 3003 * pagesOfAStretch
 	r, want := sparseRegion(t, pages, []int{0, 1, pages / 2, pages - 1})

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/internal/linux/procfs"
+	"nativehook/internal/testing/testkit"
 	"nativehook/unwind"
 )
 
@@ -40,7 +41,7 @@ func TestReservedAddressSpaceIsNotRead(t *testing.T) {
 	const terabyte, block = math.MaxInt >> 23, 0x7654321000
 	reserved, err := unix.Mmap(-1, 0, terabyte, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	if err != nil {
-		t.Skipf("a terabyte cannot be reserved: %v", err)
+		testkit.Skip(t, testkit.NoPrivilege, "reserve a terabyte:", err)
 	}
 	defer unix.Munmap(reserved) //nolint:errcheck // the test is over
 	binary.LittleEndian.PutUint64(reserved, block)

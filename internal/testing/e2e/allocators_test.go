@@ -94,8 +94,8 @@ func TestLinkedInAllocatorWithAPrefixAndADebugFile(t *testing.T) {
 	r := mustRecord(t, []string{"--leak-check"}, program, "known")
 	report := r.report(t)
 	report.expectThrough(t, throughOwnEntryPoints)
-	if notes := strings.Join(report.Notes, "\n"); !strings.Contains(notes, "uses jemalloc (linked in), whose own tables") {
-		t.Errorf("the leak check does not say what it cannot do: %s", notes)
+	if got := r.allocator(t).Processes[0].Allocator; got != "jemalloc (linked in)" {
+		t.Errorf("the allocator is %q", got)
 	}
 }
 

@@ -25,7 +25,7 @@ func TestAttachPartsOnARM64(t *testing.T) {
 	m := testkit.ARM64
 	testkit.Need(t, m.Emulator, m.Triple+"-gcc")
 	cmd := testkit.Command(t, "go", "test", "-vet=off", "-count=1", "-v", "-exec", m.Emulator, "./internal/linux/ptrace", "./daemon/internal/inject")
-	cmd.Dir, cmd.Env = testkit.Root(), append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
+	cmd.Dir, cmd.Env = testkit.Root(), append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0", testkit.UnderEmulator+"=1")
 	if result := testkit.Capture(t, cmd); result.Status != 0 || strings.Count(result.Stdout, "--- PASS") < 4 {
 		t.Errorf("%s%s", result.Stdout, result.Stderr)
 	}

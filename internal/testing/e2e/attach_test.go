@@ -177,7 +177,7 @@ func TestAttachWithLeakCheck(t *testing.T) {
 func TestAttachAcrossNamespaces(t *testing.T) {
 	unshare := []string{"--user", "--map-root-user", "--pid", "--mount", "--net", "--fork", "--kill-child", "--mount-proc"}
 	if err := exec.Command("unshare", append(unshare, "true")...).Run(); err != nil {
-		t.Skipf("no namespaces here: %v", err)
+		testkit.Skip(t, testkit.NoPrivilege, "make namespaces:", err)
 	}
 	// The program is then at a path that exists only for it.
 	const script = `exec 3<"$0" && mount -t tmpfs none /tmp && cat <&3 >/tmp/inside && chmod +x /tmp/inside && exec /tmp/inside obey`
@@ -201,9 +201,7 @@ func TestAttachAcrossNamespaces(t *testing.T) {
 
 // asNobody makes a command run as another user, from a copy that the user can reach.
 func asNobody(t *testing.T, cmd *exec.Cmd) (home string) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can be another user")
-	}
+	testkit.NeedRoot(t)
 	home, _ = os.MkdirTemp("", "nativehook-nobody-")
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
 	testkit.MustRun(t, "cp", cmd.Path, home)

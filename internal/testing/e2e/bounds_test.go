@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"io"
-	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -40,9 +39,7 @@ func TestOneProcessCannotTakeTheServiceDown(t *testing.T) {
 	d := newStockDevice(t, testkit.AMD64, "4.1")
 	s, app := d.serve(t), d.startApp(t, "app", "all")
 	s.ctl(t, 0, "is recording", "start", "-p", pidOf(app), "-o", d.output)
-	if os.Geteuid() != 0 {
-		t.Skip("Yama may forbid attaching")
-	}
+	testkit.NeedRoot(t)
 	greedy := testkit.StartTalker(t, testkit.Command(t, buildProgram(t, "bounds.c"), "stacks"))
 	waitUntil(t, "it can be attached", func() bool {
 		return testkit.Capture(t, s.ctlCommand(t, "start", "--client", "native", "-p", pidOf(greedy), "-o", "greedy.htrace", "--set", "max_memory=8M")).Status == 0
@@ -65,9 +62,7 @@ func asUser(cmd *exec.Cmd, uid uint32) *exec.Cmd {
 
 func TestAUserHasAQuotaOfSessions(t *testing.T) {
 	t.Parallel()
-	if os.Geteuid() != 0 {
-		t.Skip("only root can run as other users")
-	}
+	testkit.NeedRoot(t)
 	d := newStockDevice(t, testkit.AMD64, "6.0")
 	testkit.MustRun(t, "sh", "-c", `cd "$1" && chmod 777 . && cp "$2" app`, "sh", d.dir, d.app)
 	s := d.serve(t)

@@ -114,7 +114,7 @@ func TestOperatorsCountOnceAndMayThrow(t *testing.T) {
 func TestBlocksOver4GiB(t *testing.T) {
 	program := buildProgram(t, "counting.c")
 	if runtime.GOARCH == "arm" || testkit.Run(t, program, "vast").Status != 0 {
-		t.Skip("this machine does not grant 10 GiB of address space")
+		testkit.Skip(t, testkit.OtherMachine, "this one does not grant 10 GiB of address space")
 	}
 	for _, options := range [][]string{nil, {"--events"}} {
 		report, _ := recordAsBare(t, options, program, "vast")

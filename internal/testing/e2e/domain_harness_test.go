@@ -79,7 +79,7 @@ func relabel(path, label string) error {
 
 func newConfinedDevice(t *testing.T, release string) *confinedDevice {
 	if !testkit.OnVirtualDevice() {
-		t.Skip("scripts/device runs this test")
+		testkit.Skip(t, testkit.OtherMachine, "scripts/device runs it")
 	}
 	d := &confinedDevice{release: release, parameters: map[string]string{}}
 	d.stockDevice = &stockDevice{Machine: testkit.Native, dir: "/", app: "/data/storage/el1/app", socket: socketPath("hook_unix_socket"), output: scratchDir + "out.htrace"}

@@ -70,18 +70,18 @@ func TestEveryProcessIsRecordedOrListed(t *testing.T) {
 			expectUnrecorded(t, script, "static program", dynamic, "vfork", script)
 		},
 		"setuid": func(t *testing.T) {
-			if os.Geteuid() != 0 {
-				t.Skip("only root can make a program another user's")
-			}
+			testkit.NeedRoot(t)
 			setuid := filepath.Join(t.TempDir(), "setuid")
 			testkit.MustRun(t, "install", "-o", "61030", "-m", "4755", dynamic, setuid)
 			expectUnrecorded(t, setuid, "setuid program", dynamic, "fork-execv", setuid)
 		},
 		"another network namespace": func(t *testing.T) {
 			if testkit.Run(t, dynamic, "fork-namespace", dynamic).Status != 0 {
-				t.Skip("this user may not make one")
+				testkit.Skip(t, testkit.NoPrivilege, "make a network namespace")
 			}
-			expectUnrecorded(t, dynamic+" child", "never connected", dynamic, "fork-namespace", dynamic)
+			if got := expectUnrecorded(t, "", "", dynamic, "fork-namespace", dynamic).Processes; len(got) != 2 {
+				t.Errorf("recorded %d processes, want the parent and the child", len(got))
+			}
 		},
 		"no descriptor left": func(t *testing.T) { expectUnrecorded(t, "", "could not connect", dynamic, "no-descriptors") },
 		"only mappings":      func(t *testing.T) { expectUnrecorded(t, "only-maps", "makes no heap call", dynamic, "only-maps") },

@@ -73,7 +73,7 @@ func TestPerfSamplesCrossGeneratedCode(t *testing.T) {
 	result := testkit.Run(t, "perf", "record", "--no-buildid-cache", "-e", "cpu-clock:u", "-F", "1000", "--call-graph", "dwarf,16384",
 		"-o", samples, buildProgram(t, "jit.c"), "spin")
 	if result.Status != 0 {
-		t.Skipf("perf cannot record here: %s", result.Stderr)
+		testkit.Skip(t, testkit.NoPrivilege, "perf record:", result.Stderr)
 	}
 	defer os.Remove(result.Stdout)
 	folded := testkit.MustRun(t, testkit.Binary(t), "perf", samples, "--format", "folded")
@@ -106,13 +106,13 @@ func (r *heapReport) expectGoCallers(t *testing.T) {
 func pythonWithTrampolines(t *testing.T) string {
 	home, _ := os.UserHomeDir()
 	choices, _ := filepath.Glob(filepath.Join(home, ".pyenv/versions/3.1[2-9]*/bin/python3"))
-	for _, python := range append([]string{"python3", "python3.12", "python3.13", "python3.14"}, choices...) {
+	for _, python := range append([]string{os.Getenv("NATIVEHOOK_PYTHON"), "python3", "python3.12", "python3.13", "python3.14"}, choices...) {
 		path, err := exec.Command(python, "-c", "import sys, ctypes; sys.activate_stack_trampoline; print(sys.executable, end='')").Output()
 		if err == nil {
 			return string(path)
 		}
 	}
-	t.Skip("no Python has perf trampolines")
+	testkit.Skip(t, testkit.MissingTool, "Python 3.12 or later")
 	return ""
 }
 

@@ -53,9 +53,7 @@ func TestProgramsUnderStressRunAsBare(t *testing.T) {
 		}
 	})
 	t.Run("locked memory", func(t *testing.T) {
-		if os.Geteuid() != 0 {
-			t.Skip("only root can be sure of its limit")
-		}
+		testkit.NeedRoot(t)
 		recordAsBare(t, nil, "prlimit", "--memlock=6000000", "setpriv", "--bounding-set=-ipc_lock", program, "locks_its_memory")
 	})
 	for _, start := range []string{"in_turn", "together"} {
@@ -101,13 +99,19 @@ func TestAttachGoesUnnoticedInABlockedProgram(t *testing.T) {
 	t.Parallel()
 	program := buildProgram(t, "blocked.c", "-rdynamic")
 	library := buildProgram(t, "blocked.c", "-DLIBRARY", "-shared", "-fPIC")
-	for _, scenario := range []string{"in_dlopen", "in_write", "in_writev", "in_recv", "in_timed_read", "in_epoll_wait"} {
+	for scenario, canBeStopped := range map[string]bool{
+		"in_timed_read": true, "in_epoll_wait": true,
+		"in_dlopen": false, "in_write": false, "in_writev": false, "in_recv": false,
+	} {
 		t.Run(scenario, func(t *testing.T) {
 			t.Parallel()
 			p := startRunning(t, exec.Command(program, scenario, library))
 			r := newAttacher(t, p.pid, "--duration", "20ms")
-			startUntilCleanup(t, r.Cmd)
-			time.Sleep(700 * time.Millisecond) // in which it attaches, or keeps looking for a chance
+			if !canBeStopped { // the attach must look for a chance until the call is over
+				time.AfterFunc(700*time.Millisecond, func() { _ = p.input.Close() })
+			}
+			r.attach(t)(0)
+			_ = p.Process.Signal(syscall.SIGUSR1)
 			p.expectCleanExit(t)
 		})
 	}
@@ -118,11 +122,19 @@ func TestKilledAttachLeavesNoDescriptor(t *testing.T) {
 	p := startScenario(t, "obey")
 	descriptors := func() int { return len(procfs.IDs(procfs.Path(p.pid, "fd"))) }
 	before := descriptors()
-	for range 5 {
+	// An attempt counts only if the kill came while the program held a descriptor of ours.
+	for caught, attempts := 0, 0; caught < 3; attempts++ {
+		if attempts == 50 {
+			t.Fatalf("only %d of %d attaches were seen to open a descriptor", caught, attempts)
+		}
 		r := newAttacher(t, p.pid, "--duration", "1ms")
 		awaitDeputies := r.watchDeputies(t)
 		startUntilCleanup(t, r.Cmd)
-		for deadline := time.Now().Add(300 * time.Millisecond); descriptors() == before && time.Now().Before(deadline); {
+		for !hasEnded(r.Process.Pid) {
+			if descriptors() != before {
+				caught++
+				break
+			}
 		}
 		_ = r.Process.Signal(syscall.SIGKILL)
 		_ = r.Wait()

@@ -102,7 +102,7 @@ func TestLeakCheckWhileThreadsResize(t *testing.T) {
 	program := buildProgram(t, "leaks.c")
 	for _, options := range [][]string{nil, {"--events"}, {"--duration", "60ms"}} {
 		r, result := checkLeaks(t, options, program, "busy")
-		if got := r.leakSums(t); got.Lost != 1000 || got.Indirectly != 4000 || strings.Contains(result.Stderr, "leak check") {
+		if got := r.leakSums(t); got.Lost != 1000 || got.Indirectly != 4000 || strings.Contains(result.Stderr, "could not be checked") {
 			t.Errorf("with %v: %+v, %s", options, got, result.Stderr)
 		}
 	}
@@ -110,7 +110,7 @@ func TestLeakCheckWhileThreadsResize(t *testing.T) {
 
 func TestLeakCheckInventsNoLeakInAChild(t *testing.T) {
 	r, result := checkLeaks(t, nil, buildProgram(t, "leaks.c"), "forks")
-	if got, want := r.leakSums(t), (leakSums{640, 640, 444 + 32}); got != want || !strings.Contains(result.Stderr, "blocks that were not recorded") {
+	if got, want := r.leakSums(t), (leakSums{640, 640, 444 + 32}); got != want || strings.Contains(result.Stderr, "could not be checked") {
 		t.Errorf("got %+v, want %+v; %s", got, want, result.Stderr)
 	}
 }
@@ -123,9 +123,9 @@ func TestLeakCheckGatesAndSaysWhenThereWasNone(t *testing.T) {
 	if r, _ := checkLeaks(t, nil, program, "exits"); !passes(r, "750") || passes(r, "749") {
 		t.Error("750 bytes are lost, and that is not where the check turns")
 	}
-	r, _ := checkLeaks(t, nil, program, "abrupt")
-	if notes := strings.Join(r.report(t).Notes, "\n"); !strings.Contains(notes, "has no leak check: it ended by _exit") || passes(r, "1G") {
-		t.Errorf("after _exit the check passes, or the notes are %q", notes)
+	r, _ := recordEnd(t, leakChecked, program, "killed")
+	if notes := strings.Join(r.report(t).Notes, "\n"); !strings.Contains(notes, "has no leak check: it ended without notice") || passes(r, "0") {
+		t.Errorf("after a kill the check passes, or the notes are %q", notes)
 	}
 }
 

@@ -56,9 +56,8 @@ func TestProgramThatClosesDescriptorsAndDropsPrivileges(t *testing.T) {
 }
 
 func TestChildThatGoesOnAsAnotherUser(t *testing.T) {
-	if testkit.Need(t, "setpriv"); os.Geteuid() != 0 {
-		t.Skip("only root can change its user")
-	}
+	testkit.Need(t, "setpriv")
+	testkit.NeedRoot(t)
 	report, _ := recordAsBare(t, nil, "XDG_CACHE_HOME=", "TMPDIR=", "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "sort", "/etc/passwd")
 	if last := report.Processes[len(report.Processes)-1]; last.Name != "sort" || last.Totals.Allocations == 0 || report.completeShare() < 1 {
 		t.Errorf("processes: %+v", report.Processes)

@@ -17,6 +17,7 @@ import (
 
 	pprof "github.com/google/pprof/profile"
 
+	"nativehook/internal/formats/perfmap"
 	"nativehook/internal/testing/browser"
 	"nativehook/internal/testing/testkit"
 )
@@ -398,4 +399,18 @@ func TestLiveFollowsChildrenAndParts(t *testing.T) {
 				options, len(live.Processes), sumStacks(live.Stacks), len(later.Processes), sumStacks(later.Stacks))
 		}
 	}
+}
+
+func TestWatchingLeavesTheTraceAsItWouldHaveBeen(t *testing.T) {
+	t.Parallel()
+	program := buildProgram(t, "jit.c")
+	p := &watchedProgram{recorder: newRecorder(t, []string{"--listen", ":0", "--set", "statistics_interval=1000"}, program, "late")}
+	p.start(t, "")
+	p.watcher.report(t, "") // while the code has no name
+	p.tell(t, "name it")
+	p.watcher.report(t, "")
+	p.finish(t)
+	report := reportOn(t, p.trace)
+	_ = os.Remove(perfmap.Path(report.Processes[0].PID))
+	report.expectThrough(t, map[string]blocks{"named_late": {100, 1100, 1100}})
 }

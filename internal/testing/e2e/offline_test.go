@@ -172,7 +172,7 @@ func TestPerfCommand(t *testing.T) {
 	program := testkit.Compile(t, "gcc", "spin", "-O2", "-g", "-pthread", testkit.Root()+"/internal/formats/perfdata/testdata/spin.c")
 	data := filepath.Join(dir, "perf.data")
 	if result := testkit.Run(t, "perf", "record", "--no-buildid-cache", "-e", "cpu-clock:u", "--call-graph", "dwarf,1536", "-o", data, program); result.Status != 0 {
-		t.Skipf("perf cannot record here: %s", result.Stderr)
+		testkit.Skip(t, testkit.NoPrivilege, "perf record:", result.Stderr)
 	}
 	expectRun(t, 0, "the stack copy ran out", "perf", data)
 	expectRun(t, 0, "marked as expanded", "perf", data, "--expand")

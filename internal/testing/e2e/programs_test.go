@@ -24,9 +24,9 @@ const pythonUsesMalloc = "PYTHONMALLOC=malloc"
 func TestWorkloads(t *testing.T) {
 	t.Parallel()
 	if os.Getenv("NATIVEHOOK_WORKLOADS") == "" {
-		t.Skip("millions of allocations, each unwound twice; scripts/workloads runs this")
+		testkit.Skip(t, testkit.Slow, "millions of allocations, each unwound twice; scripts/workloads runs this")
 	}
-	dir := testkit.Shared(t, "workloads")
+	dir := filepath.Join(testkit.Root(), "internal", "testing", "bench", "testdata")
 	churn := testkit.Compile(t, "cc", "churn", "-O2", "-pthread", filepath.Join(dir, "churn.c"))
 	for _, args := range [][]string{{"1", "400000"}, {"4", "100000"}} {
 		report, printed := recordAsBare(t, []string{"--check-walks"}, append([]string{churn}, args...)...)
@@ -133,9 +133,7 @@ func TestDemoAndHelp(t *testing.T) {
 func TestRecordingWithoutRoot(t *testing.T) {
 	t.Parallel()
 	testkit.Need(t, "setpriv")
-	if os.Geteuid() != 0 {
-		t.Skip("every test here already runs without root")
-	}
+	testkit.NeedRoot(t)
 	dir, err := os.MkdirTemp("", "unprivileged")
 	if err != nil || os.Chown(dir, 65534, 65534) != nil {
 		t.Fatal(err)

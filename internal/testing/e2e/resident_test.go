@@ -92,7 +92,7 @@ func TestResidentMeasuresThatATraceLacks(t *testing.T) {
 	program := buildProgram(t, "resident.c")
 	without, _ := recordResident(t, program, "free", "--set", "census=false")
 	expectRun(t, 1, "has no census", "report", without, "--by", "resident")
-	expectRun(t, 1, "has no census", "check", without, "--max-resident", "1G")
+	expectRun(t, 1, "is over the budget", "check", without, "--max-resident", "50M") // which needs no census
 	expectRun(t, 0, `"resident":"the trace has no census`, "report", without, "--format", "json")
 	sampled, _ := recordResident(t, program, "pinned", "--sample", "64K")
 	expectRun(t, 1, "with no sampling", "report", sampled, "--by", "pinned")

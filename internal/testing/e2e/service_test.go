@@ -207,9 +207,7 @@ func testServiceCycles(t *testing.T, d *stockDevice) {
 }
 
 func testCallersRights(t *testing.T, d *stockDevice) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can run as other users")
-	}
+	testkit.NeedRoot(t)
 	const user, group = 61001, 61002
 	as := func(cmd *exec.Cmd, uid uint32) *exec.Cmd {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid, Groups: []uint32{group}}}
@@ -325,7 +323,7 @@ func testServiceKilled(t *testing.T, d *stockDevice) {
 
 func testServiceAttaches(t *testing.T, d *stockDevice) {
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); len(scope) > 0 && scope[0] != '0' && os.Geteuid() != 0 {
-		t.Skip("Yama forbids attaching")
+		testkit.Skip(t, testkit.NoPrivilege, "Yama forbids attaching")
 	}
 	_, _ = os.Remove(filepath.Join(d.dir, "param")), os.Mkdir(filepath.Join(d.dir, "apps"), 0o755)
 	name, program := uniqueName("linux"), buildProgram(t, "lifetime.c")

@@ -105,7 +105,7 @@ func (r *heapReport) expectNewFrames(t *testing.T) {
 func TestNewFramesNeedNoCopyOfTheStack(t *testing.T) {
 	program := buildProgram(t, "stacks.c")
 	if !strings.Contains(testkit.MustRun(t, "nm", "-D", strings.TrimSpace(testkit.MustRun(t, "cc", "-print-file-name=libc.so.6"))), "_dl_find_object") {
-		t.Skip("the client reads unwind tables only with glibc 2.35 or later")
+		testkit.Skip(t, testkit.OldLibrary, "the client reads unwind tables only with glibc 2.35 or later")
 	}
 	for _, options := range [][]string{nil, {"--check-walks"}, {"--events"}, {"--set", "smb_pages=1"}} {
 		report, _ := recordAsBare(t, options, program, "new_frames")
@@ -136,7 +136,7 @@ func TestDeepStacksAreCutAndMarked(t *testing.T) {
 
 func TestGeneratedCodeEndsAStackWithAReason(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
-		t.Skip("the generated code is amd64's")
+		testkit.Skip(t, testkit.OtherMachine, "the generated code is amd64's")
 	}
 	report, _ := recordAsBare(t, []string{"--check-walks"}, buildProgram(t, "stacks.c"), "generated_code")
 	report.expectSound(t)

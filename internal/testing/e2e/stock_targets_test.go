@@ -60,7 +60,7 @@ func TestStockTargets(t *testing.T) {
 		},
 		"a path that exists only in the app's sandbox": func(t *testing.T, d *stockDevice) {
 			if testkit.Need(t, "unshare"); testkit.Run(t, "unshare", "-m", "true").Status != 0 {
-				t.Skip("this user may not make a mount namespace")
+				testkit.Skip(t, testkit.NoPrivilege, "make a mount namespace")
 			}
 			inside := t.TempDir()
 			app := testkit.StartTalker(t, testkit.Command(t, "unshare", "-m", "sh", "-c",

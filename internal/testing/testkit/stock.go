@@ -25,14 +25,17 @@ var (
 	Native = map[string]Machine{"amd64": AMD64, "arm64": ARM64, "arm": ARM}[runtime.GOARCH]
 )
 
+// UnderEmulator is a variable for tests that qemu-user runs. What they start does not inherit the emulator.
+const UnderEmulator = "NATIVEHOOK_UNDER_EMULATOR"
+
 // Command prepares to run a static program of the machine.
 func (m Machine) Command(t testing.TB, program string, args ...string) *exec.Cmd {
 	t.Helper()
-	if m == Native {
+	if m == Native && os.Getenv(UnderEmulator) == "" {
 		return Command(t, program, args...)
 	}
 	if m.Emulator == "" {
-		t.Skipf("this is not an %s machine", m.Arch)
+		Skip(t, OtherMachine, m.Arch)
 	}
 	Need(t, m.Emulator)
 	if m == ARM64 { // the real signing algorithm is very slow to emulate

@@ -26,26 +26,9 @@ func Shared(t testing.TB, path ...string) string {
 	t.Helper()
 	full := filepath.Join(append([]string{Root(), "..", "shared"}, path...)...)
 	if _, err := os.Stat(full); err != nil {
-		t.Skipf("real inputs are not beside the checkout: %v", err)
+		Skip(t, NoRealInputs, err)
 	}
 	return full
-}
-
-// Need skips the test unless every tool (a command or an absolute path) is
-// installed. Under CI a missing tool fails instead, so that nothing goes untested.
-func Need(t testing.TB, tools ...string) {
-	t.Helper()
-	for _, tool := range tools {
-		_, err := exec.LookPath(tool)
-		if filepath.IsAbs(tool) {
-			_, err = os.Stat(tool)
-		}
-		if err != nil && os.Getenv("CI") != "" {
-			t.Fatalf("%s is not installed", tool)
-		} else if err != nil {
-			t.Skipf("%s is not installed", tool)
-		}
-	}
 }
 
 // OnVirtualDevice reports whether the tests run on the machine that scripts/device boots.

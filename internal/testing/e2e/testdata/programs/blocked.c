@@ -1,9 +1,10 @@
 // Programs that an attach finds in the middle of something. Each says "ready", is held up until
-// its input ends, and then checks that it has noticed nothing.
+// its input ends, checks that it has noticed nothing, and ends at SIGUSR1.
 #include "scenario.h"
 
 #include <dlfcn.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -42,7 +43,6 @@ FRAME static void in_dlopen(char **args) {
     await_end_of_input();
     sem_post(&configured);
     CHECK(pthread_join(loader, &library) == 0 && library);
-    usleep(500000); // for the attach to go ahead
 }
 
 // Starts the process at the other end of a socket. It sends 10 bytes, then at the end of input 90, and reads all.
@@ -97,7 +97,7 @@ FRAME static void in_epoll_wait(char **args) {
     CHECK(epoll_wait(poller, &event, 1, 100000) == 1);
 }
 
-int main(int argc, char **argv) {
+static int play(int argc, char **argv) {
     SCENARIO(in_dlopen);
     SCENARIO(in_write);
     SCENARIO(in_writev);
@@ -105,6 +105,16 @@ int main(int argc, char **argv) {
     SCENARIO(in_timed_read);
     SCENARIO(in_epoll_wait);
     return 2;
+}
+
+int main(int argc, char **argv) {
+    sigset_t end;
+    int received;
+    sigemptyset(&end);
+    sigaddset(&end, SIGUSR1);
+    CHECK(sigprocmask(SIG_BLOCK, &end, NULL) == 0);
+    CHECK(play(argc, argv) == 0);
+    return sigwait(&end, &received);
 }
 
 #endif

@@ -53,12 +53,24 @@ FRAME static void run(generated *entry, function *callee, void *value) {
     for (int i = 0; i < 100; i++) entry(callee, value);
 }
 
-// It prints the path of its map, for the test to remove. With an argument it also spends time below generated code.
+// Runs code that it names only after a line of input, as Java does at its exit.
+static int name_late(void) {
+    memcpy(code, with_frame, sizeof with_frame);
+    __builtin___clear_cache(code, code + sizeof with_frame);
+    run((generated *)code, in_first, NULL);
+    CHECK(write(1, "ready\n", 6) == 6);
+    while (getchar() != '\n') {}
+    generate(0, with_frame, sizeof with_frame, "named_late");
+    CHECK(write(1, "ok\n", 3) == 3);
+    return getchar() != EOF;
+}
+
+// It prints the path of its map, for the test to remove. With "spin" it also spends time below generated code.
 int main(int argc, char **argv) {
-    (void)argv;
     _Alignas(4096) char guard[4096];
     snprintf(map_path, sizeof map_path, "/tmp/perf-%d.map", getpid());
     code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (argc > 1 && strcmp(argv[1], "late") == 0) return name_late();
     run(generate(0, with_frame, sizeof with_frame, "JS:*first /app/a b.js:3:9"), in_first, NULL);
     run(generate(0, with_frame, sizeof with_frame, "second <b>"), in_second, NULL); // in the place of the first
     run(generate(64, trampoline, sizeof trampoline, "py::Cart.add:/app/shop.py"), in_python, NULL);

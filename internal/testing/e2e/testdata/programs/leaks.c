@@ -1,5 +1,6 @@
 // Blocks that are lost, or held in one way only. Sizes differ, so that a sum names its blocks.
 #include <semaphore.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -114,9 +115,9 @@ FRAME static void exits(char **args) {
     exit(!on_stack);
 }
 
-FRAME static void abrupt(char **args) {
+FRAME static void killed(char **args) {
     lists(args);
-    _exit(0);
+    raise(SIGKILL);
 }
 
 // The child's block is held only by a block of its parent's, which the child never logged.
@@ -198,7 +199,7 @@ int main(int argc, char **argv) {
     SCENARIO(stale);
     SCENARIO(threads);
     SCENARIO(exits);
-    SCENARIO(abrupt);
+    SCENARIO(killed);
     SCENARIO(forks);
     SCENARIO(busy);
     SCENARIO(hidden);
