@@ -14,9 +14,9 @@ func TestResolve(t *testing.T) {
 		target           Target
 		text, want, note string
 	}{
-		"stock defaults":  {Target{}, "", stock, "max_stack_depth is 5"},
+		"stock defaults":        {Target{}, "", stock, "max_stack_depth is 5"},
 		"dropping is asked for": {Target{}, "blocked: false", stock + "blocked: false", ""},
-		"native defaults": {Target{Native: true}, "", "smb_pages: 16384 blocked: true", ""},
+		"native defaults":       {Target{Native: true}, "", "smb_pages: 16384 blocked: true", ""},
 		"native keeps what a stock client cannot": {
 			Target{Native: true}, "blocked: false filter_size: 70000 max_stack_depth: 5000",
 			"smb_pages: 16384 filter_size: 70000 max_stack_depth: 4096", "max_stack_depth is 4096, not 5000",

@@ -25,7 +25,7 @@ func (f *File) indexImports() {
 			continue
 		}
 		size := f.sized(8, 16)
-		if s.kind == goelf.SHT_RELA {
+		if s.kind != goelf.SHT_REL {
 			size = f.sized(12, 24)
 		}
 		for table := f.stored(s); uint64(len(table)) >= size && len(f.imports) < mostImports; table = table[size:] {
