@@ -58,7 +58,7 @@ linters:
         portable:
           files:
             - "**/internal/{cli,debuginfod,formats,live,mapped,profile,report,text}/**"
-            - "**/{configs,elf,stats,unwind}/*.go"
+            - "**/{configs,elf,stats,unwind,signature}/*.go"
             - "!**/*_linux.go"
             - "!$test"
           list-mode: lax
@@ -68,6 +68,7 @@ linters:
             - {pkg: nativehook/internal/linux, desc: *portable}
             - {pkg: nativehook/internal/openharmony, desc: *portable}
             - {pkg: nativehook/internal/frames, desc: *portable}
+            - {pkg: nativehook/internal/allocators$, desc: *portable}
             - {pkg: nativehook/hook, desc: *portable}
             - {pkg: nativehook/writer, desc: *portable}
             - {pkg: nativehook/daemon, desc: *portable}

@@ -13,7 +13,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"nativehook/internal/allocators"
+	"nativehook/internal/allocators/signature"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/text/bytesize"
 	"nativehook/internal/text/words"
@@ -124,7 +124,7 @@ func (c *Config) assignField(field protoreflect.FieldDescriptor, texts []string)
 
 func (c *Config) assignAllocators(texts []string) error {
 	for _, text := range texts {
-		if _, err := allocators.ParsePool(text); err != nil {
+		if _, err := signature.ParsePool(text); err != nil {
 			return err
 		}
 	}

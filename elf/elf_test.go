@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"nativehook/internal/testing/testkit"
+	"nativehook/internal/text/names"
 )
 
 // Each toolchain is a prefix of binutils and a target of clang.
@@ -258,7 +259,7 @@ func TestDemangle(t *testing.T) {
 		"_Zbroken":                                        "_Zbroken",
 		"main":                                            "main",
 	} {
-		if got := Demangle(name); got != want {
+		if got := names.Demangle(name); got != want {
 			t.Errorf("Demangle(%s) = %s, want %s", name, got, want)
 		}
 	}
@@ -277,7 +278,7 @@ func FuzzFile(f *testing.F) {
 			if got, _ := file.Symbol(symbol.Address); got != symbol {
 				t.Errorf("%+v is looked up as %+v", symbol, got)
 			}
-			Demangle(symbol.Name)
+			names.Demangle(symbol.Name)
 			file.Lines(symbol.Address + symbol.Size/2)
 		}
 	})

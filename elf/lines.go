@@ -57,7 +57,7 @@ func (f *File) Lines(address uint64) (lines []Line) {
 	if len(lines) > 0 && lines[len(lines)-1].Function == "" {
 		symbol, _ := f.Symbol(address)
 		last := &lines[len(lines)-1]
-		last.Function = Demangle(symbol.Name)
+		last.Function = names.Demangle(symbol.Name)
 		last.Short = names.ShortOfSymbol(symbol.Name)
 	}
 	return lines

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	goelf "debug/elf"
 	"iter"
-
-	"nativehook/internal/text/names"
 )
 
 const (
@@ -212,6 +210,3 @@ func (f *File) Symbols() iter.Seq[Symbol] {
 		}
 	}
 }
-
-// Demangle returns the source form of a C++ or Rust name, and any other name as it is.
-func Demangle(name string) string { return names.Demangle(name) }

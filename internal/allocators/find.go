@@ -20,6 +20,7 @@ import (
 	"sync"
 
 	"nativehook/elf"
+	"nativehook/internal/allocators/signature"
 	"nativehook/internal/event"
 	"nativehook/internal/linux/libraries"
 	"nativehook/internal/text/names"
@@ -258,7 +259,7 @@ func has(entries []entry, role event.Role) bool {
 }
 
 // findPoolFunction returns each definition of a function in a file.
-func findPoolFunction(file *elf.File, function PoolFunction, tag string) (entries []entry, err error) {
+func findPoolFunction(file *elf.File, function signature.PoolFunction, tag string) (entries []entry, err error) {
 	lastPart := []byte(function.Name[strings.LastIndexByte(function.Name, ':')+1:])
 	overloads := map[string]bool{}
 	for _, symbol := range file.Named(func(name []byte) bool { return bytes.Contains(name, lastPart) }) {

@@ -10,6 +10,7 @@ import (
 
 	"nativehook/elf"
 	"nativehook/internal/allocators/prologue"
+	"nativehook/internal/allocators/signature"
 	"nativehook/internal/event"
 	"nativehook/internal/frames"
 	"nativehook/internal/linux/libraries"
@@ -19,7 +20,7 @@ import (
 
 // A Finder searches each file once, for all the processes of a session. Any goroutine may use it.
 type Finder struct {
-	pools       []Pool
+	pools       []signature.Pool
 	hooksGoExit bool
 	searches    sync.Map // *elf.File → func() findings
 	found       sync.Map // the names of the pools' functions that some file has
@@ -30,7 +31,7 @@ type Finder struct {
 func NewFinder(pools []string, hooksGoExit bool) *Finder {
 	f := &Finder{hooksGoExit: hooksGoExit}
 	for _, text := range pools {
-		if pool, err := ParsePool(text); err == nil {
+		if pool, err := signature.ParsePool(text); err == nil {
 			f.pools = append(f.pools, pool)
 		}
 	}
@@ -70,7 +71,7 @@ func (f *Finder) search(file *elf.File) findings {
 		found.goExit = findGoExit(file)
 	}
 	for _, pool := range f.pools {
-		for _, function := range []PoolFunction{pool.Allocate, pool.Release} {
+		for _, function := range []signature.PoolFunction{pool.Allocate, pool.Release} {
 			entries, err := findPoolFunction(file, function, pool.Allocate.Name)
 			if len(entries) > 0 || err != nil {
 				f.found.Store(function.Name, true)

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"nativehook/internal/allocators/signature"
 	"nativehook/internal/event"
 )
 
@@ -123,8 +124,8 @@ func shapesOf(tables ...signatures) map[string]event.Shape {
 	shapes := map[string]event.Shape{}
 	for _, table := range tables {
 		for role, list := range table {
-			for signature := range strings.SplitSeq(list, ";") {
-				name, shape, err := parseSignature(signature, role)
+			for text := range strings.SplitSeq(list, ";") {
+				name, shape, err := signature.Parse(text, role)
 				if err != nil {
 					panic(err) // the tables are ours
 				}

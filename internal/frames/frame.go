@@ -12,6 +12,7 @@ import (
 
 	"nativehook/elf"
 	"nativehook/internal/stacks"
+	"nativehook/internal/text/names"
 	"nativehook/unwind"
 )
 
@@ -53,7 +54,7 @@ type Name struct {
 }
 
 // Function returns the name for a reader.
-func (n *Name) Function() string { return elf.Demangle(n.Symbol) }
+func (n *Name) Function() string { return names.Demangle(n.Symbol) }
 
 // Name looks the frame up. It reads the module's symbols, so the caller keeps the result.
 func (f *Frame) Name() Name {

@@ -18,7 +18,7 @@ func (p *Profile) Subtract(base *Profile) {
 			side.ChargePeak(side.Peak(ledger), ledger)
 		}
 	}
-	sites := p.sitesLess(base)
+	sites := newAlignment(p, base).differences()
 	whole := &Process{LeakChecked: p.LeakChecked() && base.LeakChecked(), Residence: p.residenceOver(base)}
 	lacksPinned := cmp.Or(p.LacksPinned(), base.LacksPinned())
 	for _, side := range []*Profile{p, base} {
@@ -62,14 +62,14 @@ func (p *Profile) Subtract(base *Profile) {
 	}
 }
 
-// sitesLess returns the sites of p with those of base subtracted.
-func (p *Profile) sitesLess(base *Profile) (sites []Site) {
+// differences returns the newer profile's sites with those of the base subtracted.
+func (a *alignment) differences() (sites []Site) {
 	type match struct {
 		stack uint32
 		kind  Type
 		tag   string
 	}
-	a, indexes := newAlignment(p, base), map[match]int{}
+	indexes := map[match]int{}
 	steps := New() // a frame here is a callee, with the slot of the call that leads to it
 	for i, side := range a.sides {
 		extend := func(stack, caller, callee uint32) uint32 {
@@ -88,7 +88,7 @@ func (p *Profile) sitesLess(base *Profile) (sites []Site) {
 				sites = append(sites, Site{SiteKey: site.SiteKey})
 				sites[index].Process, sites[index].Node = 0, a.shownStack(i, site.Node, 0)
 			}
-			if side.Profile == base {
+			if side == a.sides[1] {
 				subtractBase(&sites[index].Counters, site.Counters)
 			} else {
 				sites[index].Add(site.Counters)

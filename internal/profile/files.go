@@ -39,7 +39,7 @@ func (f *Files) find(module Module) *elf.File {
 func (f *Files) function(module Module, address uint64) string {
 	if file := f.find(module); file != nil {
 		if symbol, ok := file.Symbol(address); ok {
-			return elf.Demangle(symbol.Name)
+			return names.Demangle(symbol.Name)
 		}
 	}
 	return ""

@@ -35,7 +35,7 @@ func (process *Process) LastTime() time.Duration {
 // FoldEnded folds the processes that can be, and that wanted accepts. It returns the new index of each process
 // and of each site. No site may be added afterwards, until IndexSites.
 func (p *Profile) FoldEnded(wanted func(*Process) bool) (processes, sites []uint32) {
-	groups := p.groupByKind(wanted)
+	groups := folder{p}.groupByKind(wanted)
 	processes = make([]uint32, len(p.Processes))
 	for index, members := range groups {
 		for _, member := range members {
@@ -60,8 +60,8 @@ func (p *Profile) FoldEnded(wanted func(*Process) bool) (processes, sites []uint
 	folded := make([]*Process, len(groups))
 	for index, members := range groups {
 		if len(members) > 1 {
-			folded[index] = p.standIn(members, sites)
-			p.chargeStandIn(folded[index], members, sites, merged)
+			folded[index] = folder{p}.standIn(members, sites)
+			folder{p}.chargeStandIn(folded[index], members, sites, merged)
 		}
 	}
 	for index, members := range groups { // only now, since a stand-in reads the old numbers
@@ -80,8 +80,11 @@ func (c Counters) overTime() Counters {
 	return c
 }
 
+// A folder has the steps of FoldEnded.
+type folder struct{ *Profile }
+
 // groupByKind gives each process that is not folded a group of its own.
-func (p *Profile) groupByKind(wanted func(*Process) bool) (groups [][]uint32) {
+func (p folder) groupByKind(wanted func(*Process) bool) (groups [][]uint32) {
 	marks, byKind := p.Marks(), map[kind]int{}
 	for index, process := range p.Processes {
 		if !process.CanBeFolded() || !wanted(process) {
@@ -98,7 +101,7 @@ func (p *Profile) groupByKind(wanted func(*Process) bool) (groups [][]uint32) {
 	return groups
 }
 
-func (p *Profile) standIn(members, sites []uint32) *Process {
+func (p folder) standIn(members, sites []uint32) *Process {
 	first := p.Processes[members[0]]
 	all := &Process{
 		Arch: first.Arch, Client: first.Client, Attached: first.Attached, Allocator: first.Allocator, Recording: first.Recording,
@@ -124,12 +127,12 @@ func (p *Profile) standIn(members, sites []uint32) *Process {
 		}
 	}
 	all.Threads = []Thread{{Name: "[all]", Counters: all.Totals[Heap]}}
-	all.Timeline = group.jointTimeline(sites)
+	all.Timeline = folder{group}.jointTimeline(sites)
 	return all
 }
 
 // chargeStandIn gives it and its sites what the members held when they held most together.
-func (p *Profile) chargeStandIn(standIn *Process, members, sites []uint32, merged []Site) {
+func (p folder) chargeStandIn(standIn *Process, members, sites []uint32, merged []Site) {
 	for ledger := range Ledgers {
 		limits := map[uint32]int64{}
 		for _, member := range members {
@@ -148,7 +151,7 @@ func (p *Profile) chargeStandIn(standIn *Process, members, sites []uint32, merge
 
 // jointGrid keeps the latest times exact. Processes that are folded in later begin there, and would
 // otherwise seem to overlap all that a wide column has held.
-func (p *Profile) jointGrid() Grid {
+func (p folder) jointGrid() Grid {
 	const exact = maxMoments / 2
 	var times Grid
 	for _, process := range p.Processes {
@@ -167,7 +170,7 @@ func (p *Profile) jointGrid() Grid {
 }
 
 // jointTimeline is Together with the changes and the spikes, whose sites it renumbers.
-func (p *Profile) jointTimeline(sites []uint32) []Moment {
+func (p folder) jointTimeline(sites []uint32) []Moment {
 	grid := p.jointGrid()
 	moments, rises := p.Together(grid), make([]map[uint32]int64, len(grid)+1)
 	for column := range rises {

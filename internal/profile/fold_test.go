@@ -15,6 +15,7 @@ func addChild(p *Profile, from, to time.Duration, function string, bytes int64) 
 	site := p.Site(SiteKey{Process: p.AddProcess(process), Node: p.Node(0, p.Frame(Frame{Function: function}))})
 	p.Sites[site].Counters = counters
 	process.Timeline = []Moment{{Time: to * time.Second, Live: [Ledgers]int64{bytes / 10}, Highest: [Ledgers]int64{bytes}, Changes: []Change{{site, bytes / 10}}}}
+	process.Timeline[0].Spikes[Heap] = &Spike{Height: bytes - bytes/10, Sites: []Change{{site, bytes - bytes/10}}}
 }
 
 func TestFoldingKeepsTotalsAndThePeak(t *testing.T) {

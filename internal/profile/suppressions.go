@@ -135,7 +135,7 @@ func (p *Profile) Suppress(suppressions []Suppression) {
 		}
 	}
 	for _, process := range p.Processes {
-		total.Add(p.suppressHeld(process, isSuppressed))
+		total.Add(s.suppressHeld(process, isSuppressed))
 		process.dropSurvivors(isSuppressed)
 	}
 	p.Notef("suppressed %s in %s", words.Plain(total.LeakedBytes, "leaked byte"), words.Plain(total.LeakedAllocations, "block"))
@@ -147,7 +147,7 @@ func (p *Profile) Suppress(suppressions []Suppression) {
 }
 
 // suppressHeld covers the lost blocks that a suppressed one holds, which LeakSanitizer takes for a root. It returns their sum.
-func (p *Profile) suppressHeld(process *Process, isSuppressed []bool) (total Counters) {
+func (s *suppressor) suppressHeld(process *Process, isSuppressed []bool) (total Counters) {
 	process.LostTree = slices.Clone(process.LostTree)
 	isCovered := make([]bool, len(process.LostTree))
 	for i := range process.LostTree {
@@ -155,8 +155,8 @@ func (p *Profile) suppressHeld(process *Process, isSuppressed []bool) (total Cou
 		isCovered[i] = isSuppressed[node.Site] || node.Parent != 0 && isCovered[node.Parent-1]
 		if isCovered[i] && !isSuppressed[node.Site] {
 			held := Counters{LeakedAllocations: node.Blocks, LeakedBytes: node.Bytes, IndirectlyLostBlocks: node.Blocks, IndirectlyLostBytes: node.Bytes}
-			held.GrowthBytes = min(node.Bytes, p.Sites[node.Site].GrowthBytes)
-			p.discount(&p.Sites[node.Site], held)
+			held.GrowthBytes = min(node.Bytes, s.Sites[node.Site].GrowthBytes)
+			s.discount(&s.Sites[node.Site], held)
 			total.Add(held)
 		}
 		if isCovered[i] {

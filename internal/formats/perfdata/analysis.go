@@ -25,7 +25,7 @@ type Options struct {
 	Kallsyms   string                  // a copy of the recording machine's /proc/kallsyms
 	Event      string                  // a name or a number from 0; by default the first event with samples
 	Overlap    int                     // how many frames have to match for a cut stack to be expanded; 0 is never
-	MaxFrames  int                     // of a stack that is unwound here; 0 means 512
+	MaxFrames  int                     // of a stack that is unwound here
 	WithLines  bool                    // the caller will ask the Finder's files for source lines
 	Progress   func(done, total int64) // may be nil
 }

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"testing"
 
-	"nativehook/elf"
 	"nativehook/internal/profile"
 	"nativehook/internal/testing/testkit"
+	"nativehook/internal/text/names"
 	"nativehook/unwind"
 )
 
@@ -83,7 +83,7 @@ func checkTopSelf(t *testing.T, p *profile.Profile, top []expectedTotals) {
 	for _, want := range top {
 		var got profile.Counters
 		for _, site := range p.Sites {
-			if frame := p.Frames[p.Nodes[site.Node].Frame]; frame.Function == elf.Demangle(want.Function) && p.Modules[frame.Module].Path == want.Module {
+			if frame := p.Frames[p.Nodes[site.Node].Frame]; frame.Function == names.Demangle(want.Function) && p.Modules[frame.Module].Path == want.Module {
 				got.Add(site.Counters)
 			}
 		}

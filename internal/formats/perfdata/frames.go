@@ -4,8 +4,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"nativehook/elf"
 	"nativehook/internal/profile"
+	"nativehook/internal/text/names"
 	"nativehook/unwind"
 )
 
@@ -96,7 +96,7 @@ func (a *analysis) describe(l link) profile.Frame {
 	}
 	frame.Module = a.profile.Module(module)
 	frame.Address = address + back
-	frame.Function = elf.Demangle(frame.Function)
+	frame.Function = names.Demangle(frame.Function)
 	if frame.Function == "" && !l.inKernel && !location.HasFile() {
 		return a.nameGenerated(frame, l.process.pid, site)
 	}
@@ -113,7 +113,7 @@ func (a *analysis) kernelFunction(address uint64) (name string) {
 	if name == "" {
 		name = a.kernelSymbols().find(address)
 	}
-	return elf.Demangle(name)
+	return names.Demangle(name)
 }
 
 // kernelSymbols may be nil. This machine's serve only if its kernel is the recorded

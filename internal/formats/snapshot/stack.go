@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"nativehook/elf"
+	"nativehook/internal/text/names"
 	"nativehook/internal/text/printable"
 	"nativehook/unwind"
 )
@@ -62,7 +62,7 @@ func (s *Snapshot) name(frame unwind.Frame) Frame {
 			named.Module += "!" + library
 		}
 		symbol, _ := location.File.Symbol(location.Address)
-		named.Function = elf.Demangle(symbol.Name)
+		named.Function = names.Demangle(symbol.Name)
 	}
 	return named
 }

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"nativehook/elf"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/formats/pb/field"
 	"nativehook/internal/formats/symtab"
+	"nativehook/internal/text/names"
 )
 
 // definitions holds what the ids of a stock file stand for. They are gathered in a pass
@@ -191,5 +191,5 @@ func (t *symbolTable) name(address uint64) string {
 	}
 	end := slices.Index(s.Name[:min(len(s.Name), longestName)], 0)
 	name, _, _ := strings.Cut(string(s.Name[:max(end, 0)]), "@")
-	return elf.Demangle(name)
+	return names.Demangle(name)
 }

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"nativehook/elf"
 	"nativehook/internal/testing/tracecheck"
+	"nativehook/internal/text/names"
 )
 
 // expectSmartPerfAgrees checks that SmartPerf would load the traces, and find in them the
@@ -22,7 +22,7 @@ func expectSmartPerfAgrees(t *testing.T, report *heapReport, paths []string) {
 		whole = whole && seen.Finished && seen.Whole
 		sum = sumStacks([]heapStack{{heapCounts: sum}, {heapCounts: heapCounts{Allocations: seen.Allocations, Bytes: seen.Bytes, Leaked: seen.Leaked, LeakedBytes: seen.LeakedBytes}}})
 		for name := range seen.Functions {
-			functions[elf.Demangle(name)] = true
+			functions[names.Demangle(name)] = true
 		}
 	}
 	if !whole {

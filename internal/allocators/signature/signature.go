@@ -1,4 +1,5 @@
-package allocators
+// Package signature reads how an allocator's functions are written in a table or a config. It needs no operating system.
+package signature
 
 import (
 	"errors"
@@ -12,8 +13,8 @@ import (
 // mostArguments is how far a client looks, in registers and on the stack.
 const mostArguments = 16
 
-// parseSignature reads "name(argument, ...)". Without parentheses, the shape has only its role.
-func parseSignature(text string, role event.Role) (name string, shape event.Shape, err error) {
+// Parse reads "name(argument, ...)". Without parentheses, the shape has only its role.
+func Parse(text string, role event.Role) (name string, shape event.Shape, err error) {
 	shape.Role = role
 	name, rest, hasList := strings.Cut(strings.TrimSpace(text), "(")
 	name = strings.TrimSpace(name)
@@ -78,7 +79,7 @@ func ParsePool(text string) (Pool, error) {
 }
 
 func parsePoolFunction(text string, role event.Role) (PoolFunction, error) {
-	name, shape, err := parseSignature(text, role)
+	name, shape, err := Parse(text, role)
 	if err != nil {
 		return PoolFunction{}, err
 	}
