@@ -14,12 +14,12 @@ func TestAdoptedFileChangesOnlyWhenPublished(t *testing.T) {
 		publish bool
 		want    string
 	}{
-		"a failed start":     {os.O_RDWR, false, "older text"},
+		"a failed start":     {os.O_RDWR, false, "an older, longer text"},
 		"from the beginning": {os.O_WRONLY, true, "new, and more"},
-		"to be added to":     {os.O_WRONLY | os.O_APPEND, true, "older textnew, and more"},
+		"to be added to":     {os.O_WRONLY | os.O_APPEND, true, "an older, longer textnew, and more"},
 	} {
 		path := filepath.Join(t.TempDir(), "given")
-		_ = os.WriteFile(path, []byte("older text"), 0o600)
+		_ = os.WriteFile(path, []byte("an older, longer text"), 0o600)
 		given, _ := os.OpenFile(path, tc.flags, 0)
 		file, err := Adopt(given)
 		if err := errors.Join(err, given.Close()); err != nil {

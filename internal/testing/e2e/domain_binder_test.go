@@ -186,8 +186,6 @@ func TestAbilityRefusesAndHarmsNoSession(t *testing.T) {
 	recorded, other := d.startAppAsUser(t, "recorded", "all"), d.startAppAsUser(t, "other", "all")
 	d.call(t, 0, startCode, d.startRequest(saConfig{pid: recorded.Process.Pid, path: d.output}), succeeded)
 	recorded.Expect(t, "done")
-	descriptors := func() int { return len(procfs.IDs(procfs.Path(d.init.process("sa").Process.Pid, "fd"))) }
-	before := descriptors()
 
 	kept := createInScratch(t, "kept", "the caller's own", os.O_RDWR)
 	start := func(c saConfig) *parcel {
@@ -219,8 +217,12 @@ func TestAbilityRefusesAndHarmsNoSession(t *testing.T) {
 	}
 	d.call(t, appUID, pingCode, new(parcel), "\x00\x00\x00\x00")
 	d.call(t, 0, stopPIDCode, newRequest(other.Process.Pid), succeeded)
-	if got := d.read(kept.Name()); got != "the caller's own" || descriptors() != before {
-		t.Errorf("the caller's file holds %.40q, and the service has %d descriptors, where it had %d", got, descriptors(), before)
+	if got := d.read(kept.Name()); got != "the caller's own" {
+		t.Errorf("the caller's file holds %.40q", got)
+	}
+	held := testkit.Run(t, "ls", "-l", procfs.Path(d.init.process("sa").Process.Pid, "fd")).Stdout
+	if strings.Count(held, scratchDir) != 1 || strings.Contains(held, "memfd:output") {
+		t.Errorf("the service should hold no file but its one trace:\n%s", held)
 	}
 	d.call(t, 0, stopPIDCode, newRequest(recorded.Process.Pid), succeeded)
 	expectWholeScenario(t, d.output)
