@@ -74,7 +74,7 @@ func mustSucceed(t *testing.T, errs ...error) {
 }
 
 func relabel(path, label string) error {
-	return unix.Lsetxattr(path, "security.selinux", []byte("u:object_r:"+label+":s0"), 0)
+	return os.NewSyscallError("labelling "+path, unix.Lsetxattr(path, "security.selinux", []byte("u:object_r:"+label+":s0"), 0))
 }
 
 func newConfinedDevice(t *testing.T, release string) *confinedDevice {
@@ -83,8 +83,9 @@ func newConfinedDevice(t *testing.T, release string) *confinedDevice {
 	}
 	d := &confinedDevice{release: release, parameters: map[string]string{}}
 	d.stockDevice = &stockDevice{Machine: testkit.Native, dir: "/", app: "/data/storage/el1/app", socket: socketPath("hook_unix_socket"), output: scratchDir + "out.htrace"}
-	for _, top := range []string{"/system", "/data", "/dev/unix"} {
-		mustSucceed(t, os.MkdirAll(top, 0o755), unix.Mount("tmpfs", top, "tmpfs", 0, ""))
+	const asDisk = "fscontext=u:object_r:labeledfs:s0" // OpenHarmony's own policy has these labels only on a disk
+	for top, options := range map[string]string{"/system": asDisk, "/data": asDisk, "/dev/unix": ""} {
+		mustSucceed(t, os.MkdirAll(top, 0o755), unix.Mount("tmpfs", top, "tmpfs", 0, options))
 		t.Cleanup(func() { mustSucceed(t, unix.Unmount(top, unix.MNT_DETACH)) })
 	}
 	for _, folder := range deviceFolders {
