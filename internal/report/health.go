@@ -48,6 +48,7 @@ func (h healthCheck) noteHealth() {
 	h.noteUnrecorded()
 	h.notePeak()
 	h.noteUncheckedProcesses()
+	h.noteCoarseCensuses()
 	h.noteShares()
 	h.noteCutStacks()
 	frames := h.usedFrames()
@@ -235,6 +236,15 @@ func (h healthCheck) noteUnknownSymbols(frames []uint32) {
 		parts = append(parts, "...")
 	}
 	h.Notef("no symbol for %s (%s); --symbols DIR takes names from unstripped files", words.Count(total, "frame"), strings.Join(parts, ", "))
+}
+
+// noteCoarseCensuses says what a census lacks when the recorder could not read the page tables.
+func (h healthCheck) noteCoarseCensuses() {
+	i := slices.IndexFunc(h.Processes, func(p *profile.Process) bool { return p.Resident != nil && p.Resident.Limited != "" })
+	if i >= 0 {
+		h.Notef("the resident size of process %d is not split into live blocks, pinned pages and free pages, nor by stack: %s",
+			h.Processes[i].PID, h.Processes[i].Resident.Limited)
+	}
 }
 
 // noteShares says what --by resident and --by pinned cover.

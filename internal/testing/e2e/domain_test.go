@@ -164,7 +164,7 @@ func TestServiceUnderInit(t *testing.T) {
 	s.terminate(t)
 	readTraces(t, filepath.Join(d.dir, "data/local/tmp/mine")).expectScenario(t, roundedBlocks)
 	// The daemon's user may not read an app's pagemap, so the census has only what smaps says.
-	expectRun(t, 0, "tables cannot be read", "report", "--by", "resident", scratchDir+"mine")
+	expectRun(t, 0, "is not split into live blocks", "report", scratchDir+"mine")
 	if c := lastCensus(t, scratchDir+"mine", "stop"); c.TotalBytes == 0 || c.HeapBytes != 0 || c.Sites != nil {
 		t.Errorf("the census is %v", c)
 	}
