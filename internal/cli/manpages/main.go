@@ -5,6 +5,7 @@ import (
 	"log"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
@@ -33,7 +34,9 @@ func write(dir string) error {
 
 // nameValues puts the name of each option's value, such as FILE, where cobra would print its empty default.
 func nameValues(command *cobra.Command) {
-	command.Flags().VisitAll(func(option *pflag.Flag) {
+	command.DisableFlagsInUseLine = true
+	command.Use = strings.ReplaceAll(command.Use, "[", `\[`) // the page is made from Markdown
+	command.LocalFlags().VisitAll(func(option *pflag.Flag) {
 		value, usage := pflag.UnquoteUsage(option)
 		if value == "" {
 			return

@@ -34,7 +34,9 @@ function showStatus() {
  */
 async function ask(route, parameters, options) {
   const query = new URLSearchParams([...new URLSearchParams(location.search), ...Object.entries(parameters)]);
-  const response = await fetch(`${route}?${query}`, options).catch(() => { throw new Error('the recorder cannot be reached; these figures are not current'); });
+  // Through its cache, a browser would make this wait for an equal request that is under way.
+  const response = await fetch(`${route}?${query}`, {cache: 'no-store', ...options})
+    .catch(() => { throw new Error('the recorder cannot be reached; these figures are not current'); });
   if (!response.ok) throw new Error(await response.text());
   return response;
 }
