@@ -26,8 +26,9 @@ func startScripted(t *testing.T, options ...string) *watchedProgram {
 var livePageTests = map[string]func(*testing.T, *browser.Tab){
 	"the program frees its memory and exits": func(t *testing.T, tab *browser.Tab) {
 		p := startScripted(t)
-		p.tell(t, "a 0 1024", "a 1 20480")
+		p.tell(t, "a 0 1024")
 		tab.Open(p.url())
+		p.tell(t, "a 1 20480") // once a poll has brought this, the page is waiting for the end too
 		tab.Expect("#measures button", "Live 21.0 MiB")
 		p.tell(t, "f 1")
 		p.finish(t)
@@ -39,7 +40,9 @@ var livePageTests = map[string]func(*testing.T, *browser.Tab){
 		p := startScripted(t)
 		p.tell(t, "a 0 1024")
 		tab.Open(p.url())
-		p.tell(t, "a 1 2048")
+		p.tell(t, "a 1 1024")
+		tab.Expect("#measures button", "Live 2.0 MiB")
+		p.tell(t, "a 1 1024")
 		_ = p.Process.Signal(syscall.SIGTERM)
 		tab.Expect("#live-status", "was ended by SIGTERM. It is in "+p.trace)
 		tab.Expect("#measures button", "Not freed 3.0 MiB")
