@@ -10,9 +10,7 @@ import (
 
 func TestEveryEntryPointHasTheArgumentsOfItsRole(t *testing.T) {
 	tables := []map[string]event.Shape{companionShapes()}
-	for _, shapes := range familyShapes() {
-		tables = append(tables, shapes)
-	}
+	tables = append(tables, familyShapes()...)
 	for _, shapes := range tables {
 		for name, shape := range shapes {
 			needsSize := !slices.Contains([]event.Role{event.Release, event.Duplicate, event.DestroyHeap, event.VisitHeap}, shape.Role)

@@ -216,6 +216,19 @@ func (b *blame) ownCall(node uint32) call {
 	return b.innermostCall(node)
 }
 
+// askingCall returns a stack's innermost call that is not plumbing, be it a system library's.
+func (b *blame) askingCall(node uint32) call {
+	for at := node; at != 0; at = b.Nodes[at].Caller {
+		if b.origins.ofFrame(b.Nodes[at].Frame) == plumbing {
+			continue
+		}
+		if asker := b.ownerAt(at); asker.node != 0 {
+			return b.callsAt(b.Nodes[at].Frame)[asker.index]
+		}
+	}
+	return b.innermostCall(node)
+}
+
 // nameOf returns the name to show for a call.
 func (b *blame) nameOf(c call) string {
 	if b.options.FullNames {
@@ -244,13 +257,7 @@ func (b *blame) libraryOf(node uint32) string {
 	case b.origins.hasScripts:
 		c = b.ownCall(node)
 	default:
-		at := node
-		for at != 0 && (b.origins.ofFrame(b.Nodes[at].Frame) == plumbing || b.ownerAt(at).node == 0) {
-			at = b.Nodes[at].Caller
-		}
-		if at != 0 {
-			c = b.innermostCall(at)
-		}
+		c = b.askingCall(node)
 	}
 	if b.Frames[c.frame].Kind == profile.Script && c.Source != "" {
 		return c.Source

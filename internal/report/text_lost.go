@@ -28,9 +28,12 @@ func (t sectionPrinter) heldRows(e *entry) (rows [][]span) {
 		blocks, bytes int64
 	}
 	var holdings []*holding
-	byLine := map[uint32]*holding{}
+	byLine, dropped := map[uint32]*holding{}, t.blame.ownCall(t.Sites[e.sites[0]].Node)
 	for node := range t.HeldBy(e.sites) {
 		own := t.blame.ownCall(t.Sites[node.Site].Node)
+		if own.appearance == dropped.appearance { // one call into a library made it all
+			own = t.blame.askingCall(t.Sites[node.Site].Node)
+		}
 		if byLine[own.appearance] == nil {
 			byLine[own.appearance] = &holding{own: own}
 			holdings = append(holdings, byLine[own.appearance])
