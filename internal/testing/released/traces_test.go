@@ -50,3 +50,33 @@ func TestTracesOfVersion1OpenWhole(t *testing.T) {
 		})
 	}
 }
+
+func TestMarksACensusAndScriptFramesOfVersion1(t *testing.T) {
+	var report struct {
+		Totals   counts
+		Resident struct {
+			Total    uint64 `json:"total_bytes"`
+			Heap     uint64 `json:"heap_bytes"`
+			Occasion string
+		}
+		Stacks []struct {
+			Frames []struct {
+				Function string
+				Script   bool
+			}
+		}
+	}
+	text := testkit.MustRun(t, testkit.Binary(t), "report", "--format", "json", "--from", "warm", "--to", "done", filepath.Join("testdata", "v1", "marked.htrace"))
+	if err := json.Unmarshal([]byte(text), &report); err != nil {
+		t.Fatal(err)
+	}
+	if report.Totals.LeakedBytes != 1<<20 {
+		t.Errorf("%d bytes stayed between the marks", report.Totals.LeakedBytes)
+	}
+	if got := report.Resident; got.Total != 2875392 || got.Heap != 1<<20+100 || got.Occasion != "mark" {
+		t.Errorf("the census is %+v", got)
+	}
+	if got := report.Stacks[0].Frames; got[0].Function != "between" || got[1].Function != "Cart.add" || !got[1].Script {
+		t.Errorf("the frames are %+v", got)
+	}
+}
