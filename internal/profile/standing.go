@@ -2,6 +2,8 @@ package profile
 
 import "time"
 
+const worthTelling = 4 << 20
+
 // A standing is a time in which a process's censuses said much the same.
 type standing struct {
 	first, last *Census
@@ -15,7 +17,6 @@ func (c *Census) HasPinned() bool {
 
 // differsMuch is true if more than a part of one census would have to move to make it the other.
 func (c *Census) differsMuch(other *Census, part int64) bool {
-	const worthTelling = 4 << 20
 	var difference int64
 	for class, bytes := range c.Bytes {
 		if Class(class) != Profiler {
@@ -25,9 +26,9 @@ func (c *Census) differsMuch(other *Census, part int64) bool {
 	return difference > max(worthTelling, max(c.Total, other.Total)/part)
 }
 
-// stand takes the censuses in order of time. Each is taken to hold until the next.
+// stand takes the censuses in order of time. Each is taken to hold until the next, unless the process has grown meanwhile.
 func (r *Residence) stand(c *Census) {
-	if r.standing.first != nil {
+	if first := r.standing.first; first != nil && c.Total < first.Total+max(worthTelling, first.Total/4) {
 		r.standing.length = c.Time - r.standing.first.Time
 	}
 	goesOn := r.standing.first != nil && !c.differsMuch(r.standing.first, 5)

@@ -36,7 +36,7 @@ func (b *pageBuilder) addCensuses() {
 func (b *pageBuilder) residentBar(process *profile.Process, c *profile.Census, isUsual bool) page.ResidentBar {
 	bar := page.ResidentBar{
 		Number: len(b.bars), Seconds: c.Time.Seconds(), When: "after " + duration(c.Time), Total: c.Total, Findings: []string{},
-		Usual: isUsual, Latest: c == process.Resident, Leads: isUsual && !b.Compared && isFarFromHeap(c),
+		Usual: isUsual, Latest: c == process.Resident, Leads: isUsual && b.censuses.leads(process, c),
 	}
 	if isUsual || c == process.ResidentAtPeak || bar.Latest {
 		bar.When = b.censuses.describeCensus(process, c)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"nativehook/internal/coverage"
 	"nativehook/internal/profile"
@@ -45,6 +46,27 @@ func isFarFromHeap(c *profile.Census) bool {
 
 // A censusReader says what a census means.
 type censusReader struct{ *Report }
+
+// leads reports whether a census is worth the first place in a report that did not ask for it.
+func (r censusReader) leads(process *profile.Process, c *profile.Census) bool {
+	return !r.Compared && isFarFromHeap(c) && !r.isTeardown(process, c)
+}
+
+// isTeardown reports that a census differs from the heap mostly by what the program has just freed, on its way to freeing all and exiting.
+func (r censusReader) isTeardown(process *profile.Process, c *profile.Census) bool {
+	free, exit := c.Bytes[profile.AllocatorFree], process.Resident
+	late := max(time.Second, (exit.Time-process.Started)/10)
+	wasHeldLate := slices.ContainsFunc(process.Timeline, func(m profile.Moment) bool {
+		return exit.Time-m.Time < late && m.Highest[profile.Heap] >= c.LiveHeap+free/2
+	})
+	if exit.Occasion != "exit" || free < (c.Total-c.LiveHeap)/2 || !wasHeldLate {
+		return false
+	}
+	return !slices.ContainsFunc(r.Sites, func(site profile.Site) bool {
+		isLeft := r.Processes[site.Process] == process && site.Type == profile.Malloc && site.LeakedAllocations > 0
+		return isLeft && !r.blame.origins.inStandardLibrary(r.Nodes[site.Node].Frame)
+	})
+}
 
 // censusesToShow returns the census that explains a process, after its largest if that is much larger.
 func (r censusReader) censusesToShow(process *profile.Process) []*profile.Census {
@@ -124,7 +146,7 @@ func (r censusReader) finding(process *profile.Process, c *profile.Census, class
 	case profile.Pinned:
 		return r.pinnedFinding(c)
 	case profile.AllocatorFree:
-		return "is free inside the allocator" + remedyFor(process, c)
+		return "is free inside the allocator" + r.remedyFor(process, c)
 	case profile.EarlierHeap:
 		return "is heap that cannot be split, since " + whyUnseen(process)
 	case profile.OwnMappings:
@@ -142,10 +164,10 @@ func (r censusReader) finding(process *profile.Process, c *profile.Census, class
 }
 
 // remedyFor advises nothing for memory that was in use until the process cleaned up for its exit.
-func remedyFor(process *profile.Process, c *profile.Census) string {
+func (r censusReader) remedyFor(process *profile.Process, c *profile.Census) string {
 	longest, _ := process.Longest()
 	wasFreedAtExit := c.Occasion == "exit" && longest.Bytes[profile.AllocatorFree] < c.Bytes[profile.AllocatorFree]/2 && longest.Total >= c.Total/2
-	if wasFreedAtExit {
+	if wasFreedAtExit || r.isTeardown(process, c) {
 		return "; it was in use until the end"
 	}
 	name, _, _ := strings.Cut(process.Allocator, " ")

@@ -39,7 +39,7 @@ func (t textWriter) explainResident(process *profile.Process, isAsked bool) {
 		return
 	}
 	for _, c := range t.censuses.censusesToShow(process) {
-		if isAsked || !t.Compared && isFarFromHeap(c) {
+		if isAsked || t.censuses.leads(process, c) {
 			t.census(process, c)
 		}
 	}

@@ -236,3 +236,11 @@ func TestAHeapInAnotherNamespaceFailsTheCheck(t *testing.T) {
 	r := mustRecord(t, nil, buildProgram(t, "unusual.c"), "another_namespace")
 	expectRun(t, 1, "a second C library", "check", r.trace, "--max-leaked", "1G")
 }
+
+func TestAProgramThatFreesAllAtItsExitGetsNoAdvice(t *testing.T) {
+	t.Parallel()
+	r := mustRecord(t, nil, buildProgram(t, "unusual.c"), "tears_down")
+	if text := testkit.MustRun(t, testkit.Binary(t), "report", r.trace); strings.Contains(text, "malloc_trim") || !strings.Contains(text, "tears_down") {
+		t.Error(text)
+	}
+}

@@ -181,6 +181,21 @@ static void fragments(char **arguments) {
     for (int i = 0; arguments[0] && i < SESSIONS; i++) free(sessions[i]);
 }
 
+// Its blocks are so small that glibc keeps their pages.
+FRAME static void tears_down(char **arguments) {
+    void **list = NULL;
+    for (int i = 0; i < 400000 && arguments; i++) {
+        void **node = memset(malloc(100), 1, 100);
+        *node = list;
+        list = node;
+    }
+    while (list) {
+        void **next = *list;
+        free(list);
+        list = next;
+    }
+}
+
 static void another_namespace(char **arguments) {
     CHECK(dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW) && arguments);
     keep(malloc(1));
@@ -188,6 +203,7 @@ static void another_namespace(char **arguments) {
 
 int main(int argc, char **argv) {
     SCENARIO(another_namespace);
+    SCENARIO(tears_down);
     SCENARIO(maps);
     SCENARIO(nests);
     SCENARIO(opens);
