@@ -111,7 +111,7 @@ static struct {
 #define NO_STAMP UINT32_MAX // process.stamp never has this value
 
 static __thread __attribute__((tls_model("initial-exec"))) struct thread {
-    struct mark mark;
+    struct signpost signpost;
     size_t countdown;               // bytes that can be allocated before the next sample; see sample.c
     size_t inner_size, inner_slack; // see outer_call_begin
     void *inner_free;               // the block that an outer call is freeing

@@ -14,7 +14,7 @@ static bool can_map(size_t bytes) {
 
 static size_t own_bytes(void) {
     size_t bytes = session.mapped_bytes;
-    for (const struct walk_memory *memory = LOAD(all_memories); memory; memory = memory->next) bytes += memory->mark.bytes;
+    for (const struct walk_memory *memory = LOAD(all_memories); memory; memory = memory->next) bytes += memory->signpost.bytes;
     return bytes;
 }
 
@@ -34,11 +34,11 @@ static void unmap_own_memory(void) {
     session.mapped_bytes = RING_OFFSET;
     uintptr_t page = getauxval(AT_PAGESZ);
     for (struct walk_memory *memory = LOAD(all_memories); memory; memory = memory->next) {
-        if (memory->mark.bytes <= page) continue;
+        if (memory->signpost.bytes <= page) continue;
         memory->learned_count = 0;
         memory->max_depth = 0; // so that no thread uses it again
-        SYSCALL(SYS_munmap, (char *)memory + page, memory->mark.bytes - page);
-        memory->mark.bytes = page;
+        SYSCALL(SYS_munmap, (char *)memory + page, memory->signpost.bytes - page);
+        memory->signpost.bytes = page;
     }
 }
 

@@ -29,7 +29,7 @@ struct known_stack {
 
 // What a thread keeps between walks. It begins a mapping, whose rest holds its arrays.
 struct walk_memory {
-    struct mark mark;
+    struct signpost signpost;
     struct walk_memory *next;
     uint32_t tid, max_depth;
     struct thread *owner;
@@ -89,7 +89,7 @@ static struct walk_memory *memory_new(void) {
     struct walk_memory *memory = (void *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (FAILED(memory)) return NULL;
 
-    memory->mark = (struct mark){(uintptr_t)memory ^ MARK_MAGIC, bytes, NULL, NULL};
+    memory->signpost = (struct signpost){(uintptr_t)memory ^ SIGNPOST_MAGIC, bytes, NULL, NULL};
     memory->tid = self.tid;
     memory->max_depth = depth;
     memory->back = memory->frames + 2 * depth;
@@ -127,7 +127,7 @@ static bool word_equals(const void *word, uint32_t value) {
 // Another thread may end at any moment, so only the kernel reads its thread-locals.
 static bool owner_lives(const struct walk_memory *memory) {
     if (thread_is_gone(session.settings.pid, memory->tid)) return false;
-    return word_equals(&memory->owner->mark, (uintptr_t)memory->owner ^ MARK_MAGIC);
+    return word_equals(&memory->owner->signpost, (uintptr_t)memory->owner ^ SIGNPOST_MAGIC);
 }
 
 static bool any_thread_is_logging(void) {
@@ -164,12 +164,12 @@ static void thread_begin(void) {
     self.countdown = 0;
     self.countdown_reserve = 0;
     void *pthread = setup.pthread_self ? setup.pthread_self() : NULL;
-    self.mark = (struct mark){(uintptr_t)&self ^ MARK_MAGIC, sizeof self, is_main ? NULL : pthread, thread_pointer()};
+    self.signpost = (struct signpost){(uintptr_t)&self ^ SIGNPOST_MAGIC, sizeof self, is_main ? NULL : pthread, thread_pointer()};
     memory_acquire(pthread);
 
     char name[LONGEST_THREAD_NAME + 1] = "";
     SYSCALL(SYS_prctl, PR_GET_NAME, name);
-    log_plain(RECORD_THREAD_START, self.memory, self.memory ? self.memory->mark.bytes : 0);
+    log_plain(RECORD_THREAD_START, self.memory, self.memory ? self.memory->signpost.bytes : 0);
     thread_name_send(self.tid, name);
     self.generation = session.generation;
 }

@@ -159,13 +159,13 @@ enum record_kind {
 
 // Begins memory of the client's own, in which a leak check is not to look for pointers.
 // It is in the process's word size, and internal/linux/reach finds it by its first word.
-struct mark {
-    uintptr_t signature; // its own address ^ MARK_MAGIC
+struct signpost {
+    uintptr_t signature; // its own address ^ SIGNPOST_MAGIC
     uintptr_t bytes;
     void *pthread;        // for the thread-locals of any thread but the first, its pthread_self
     void *thread_pointer; // and its thread register
 };
-#define MARK_MAGIC ((uintptr_t)0x9d3c6b1fe4a7c285)
+#define SIGNPOST_MAGIC ((uintptr_t)0x9d3c6b1fe4a7c285)
 
 // What a detoured function does. "Through" says that the block is passed by reference, and 0 is returned.
 enum role {

@@ -5,11 +5,11 @@ import (
 	"slices"
 )
 
-// markMagic is MARK_MAGIC in the client's wire.h.
-const markMagic = 0x9d3c6b1fe4a7c285
+// signpostMagic is SIGNPOST_MAGIC in the client's wire.h.
+const signpostMagic = 0x9d3c6b1fe4a7c285
 
-// A mark is the client's struct mark, which begins memory of its own.
-type mark struct {
+// A signpost is the client's struct signpost, which begins memory of its own.
+type signpost struct {
 	region    *region
 	at, bytes uint64
 	// In the thread-locals of any thread but the first, these are its descriptor and its thread pointer.
@@ -27,7 +27,7 @@ func blocksOf(pointers []pointer) (blocks []uint32) {
 func (s *scan) sortOutside() {
 	unused, inDoubt := s.allocatorMemory()
 	unused = append(unused, s.deadStacks()...)
-	for _, m := range s.marks {
+	for _, m := range s.signposts {
 		unused = append(unused, span{m.at, m.at + m.bytes})
 	}
 	unusedSet, doubtfulSet := newSpanSet(unused), newSpanSet(inDoubt)
@@ -80,7 +80,7 @@ func (s *scan) deadStacks() (dead []span) {
 			lower(t.Pointer, false)
 			lower(t.StackInUse, isMain || span{t.StackInUse, r.End}.holds(t.Pointer))
 		}
-		for _, m := range s.marks {
+		for _, m := range s.signposts {
 			if m.region == r && s.isOfEndedThread(m) {
 				lower(m.pthread, true)
 				dead = append(dead, s.threadLocalsAbove(m))
@@ -93,14 +93,14 @@ func (s *scan) deadStacks() (dead []span) {
 	return dead
 }
 
-// isOfEndedThread reports whether a mark lies in thread-locals that no live thread owns.
-func (s *scan) isOfEndedThread(m mark) bool {
+// isOfEndedThread reports whether a signpost lies in thread-locals that no live thread owns.
+func (s *scan) isOfEndedThread(m signpost) bool {
 	return m.pthread != 0 && !slices.ContainsFunc(s.Threads, func(t Thread) bool { return t.Pointer == m.threadPointer })
 }
 
-// threadLocalsAbove returns the thread-locals that hold a mark, if they lie above the thread's
+// threadLocalsAbove returns the thread-locals that hold a signpost, if they lie above the thread's
 // descriptor, as on ARM. They begin two words after the thread pointer, and end where the stack's mapping does.
-func (s *scan) threadLocalsAbove(m mark) span {
+func (s *scan) threadLocalsAbove(m signpost) span {
 	if m.at < m.threadPointer {
 		return span{}
 	}

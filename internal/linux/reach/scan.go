@@ -21,15 +21,15 @@ type pointer struct {
 type scan struct {
 	Process
 	graph
-	memory   *os.File
-	pages    *pages.Table
-	regions  []region
-	window   []byte
-	next     int // the first block that ends above what has been read
-	outside  []pointer
-	doubtful []pointer // see Unchecked
-	marks    []mark
-	heaps    []span // of glibc's arenas
+	memory    *os.File
+	pages     *pages.Table
+	regions   []region
+	window    []byte
+	next      int // the first block that ends above what has been read
+	outside   []pointer
+	doubtful  []pointer // see Unchecked
+	signposts []signpost
+	heaps     []span // of glibc's arenas
 
 	fromDisk, faultedIn uint64 // bytes; see shared.go
 	partlyRead          []string
@@ -116,12 +116,12 @@ func (s *scan) wordAt(address uint64, index int) uint64 {
 
 func (s *scan) inspect(r *region, address uint64, bytes []byte) {
 	size := uint64(s.WordSize)
-	magic := uint64(markMagic) & (1<<(8*s.WordSize) - 1)
+	magic := uint64(signpostMagic) & (1<<(8*s.WordSize) - 1)
 	mayLinkChunks := s.UnknownBlocks || r.HasFile() && s.IsAllocator(r.Path)
 	for ; len(bytes) >= s.WordSize; bytes, address = bytes[size:], address+size {
 		value := s.word(bytes)
 		if value^address == magic {
-			s.marks = append(s.marks, mark{r, address, s.wordAt(address, 1), s.wordAt(address, 2), s.wordAt(address, 3)})
+			s.signposts = append(s.signposts, signpost{r, address, s.wordAt(address, 1), s.wordAt(address, 2), s.wordAt(address, 3)})
 		}
 		target, found := s.find(value)
 		if !found {
