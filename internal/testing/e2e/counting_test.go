@@ -71,7 +71,7 @@ func TestEachEntryPointCountsOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			report, _ := recordAsBare(t, []string{"--set", "smb_pages=16"}, variable, "TCMALLOC_LARGE_ALLOC_REPORT_THRESHOLD=9223372036854775807", program, "entry_points")
 			report.expectSound(t)
-			report.expectThrough(t, entryPoints)
+			report.expectThrough(t, entryPointsWithTables(testkit.Native != testkit.ARM))
 		})
 	}
 	t.Run("musl", func(t *testing.T) {
