@@ -30,6 +30,7 @@ type Params map[string]any
 // Start starts Chromium with a window of 1280 by 1000 pixels.
 func Start(t testing.TB) *Tab {
 	t.Helper()
+	testkit.SkipIfShort(t)
 	testkit.Need(t, "chromium")
 	theirCommands, commands, err := os.Pipe()
 	if err != nil {

@@ -22,6 +22,7 @@ import (
 
 func TestAttachPartsOnARM64(t *testing.T) {
 	t.Parallel()
+	testkit.SkipIfShort(t)
 	m := testkit.ARM64
 	testkit.Need(t, m.Emulator, m.Triple+"-gcc")
 	cmd := testkit.Command(t, "go", "test", "-vet=off", "-count=1", "-v", "-exec", m.Emulator, "./internal/linux/ptrace", "./daemon/internal/inject")

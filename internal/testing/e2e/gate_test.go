@@ -16,6 +16,7 @@ import (
 
 func TestSuppressionsMeanWhatTheyDoToLeakSanitizer(t *testing.T) {
 	t.Parallel()
+	testkit.SkipIfShort(t)
 	const source = "testdata/suppressed.cc"
 	codec := testkit.Compile(t, "g++", "libcodec-2.7.so", "-g", "-DCODEC", "-shared", "-fPIC", "-Wl,-soname,libcodec.so.2", source)
 	dir := t.TempDir()

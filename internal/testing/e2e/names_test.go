@@ -138,6 +138,7 @@ func startDebuginfod(t *testing.T, dir string) string {
 
 func TestDebuginfod(t *testing.T) {
 	t.Parallel()
+	testkit.SkipIfShort(t)
 	unstripped, stripped := buildNamed(t, "gcc"), filepath.Join(t.TempDir(), "named")
 	testkit.MustRun(t, "objcopy", "--strip-all", unstripped, stripped)
 	trace := recordQuestions(t, "--", stripped, "plain")
@@ -168,6 +169,7 @@ func TestDebuginfod(t *testing.T) {
 
 func TestBlameFallsOnTheUsersLine(t *testing.T) {
 	t.Parallel()
+	testkit.SkipIfShort(t)
 	for _, tc := range []struct{ compiler, source, line, flags string }{
 		{"g++", "shop.cc", "shop.cc:14", "-O0"}, {"g++", "shop.cc", "shop.cc:14", "-O2"},
 		{"clang++", "shop.cc", "shop.cc:14", "-O0 -stdlib=libc++"}, {"clang++", "shop.cc", "shop.cc:14", "-O2 -stdlib=libc++"},

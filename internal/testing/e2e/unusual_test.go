@@ -209,6 +209,7 @@ func TestAProgramInSharedMemoryHasItsNames(t *testing.T) {
 
 func TestADamagedClientInTheCacheIsReplaced(t *testing.T) {
 	t.Parallel()
+	testkit.SkipIfShort(t)
 	cache, err := os.MkdirTemp(testkit.Root(), ".cache") // the library is not taken from below /tmp
 	if err != nil || os.Chmod(cache, 0o755) != nil {
 		t.Fatal(err)

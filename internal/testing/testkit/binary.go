@@ -40,6 +40,9 @@ func BinaryFor(t testing.TB, arch string) string {
 	if OnVirtualDevice() && arch == runtime.GOARCH {
 		return "/usr/local/bin/nativehook" // a release build
 	}
+	if arch != runtime.GOARCH {
+		SkipIfShort(t)
+	}
 	if buildDir == "" {
 		t.Fatal("the package's TestMain must call testkit.Main")
 	}

@@ -37,6 +37,7 @@ func (m Machine) Command(t testing.TB, program string, args ...string) *exec.Cmd
 	if m.Emulator == "" {
 		Skip(t, OtherMachine, m.Arch)
 	}
+	SkipIfShort(t)
 	Need(t, m.Emulator)
 	if m == ARM64 { // the real signing algorithm is very slow to emulate
 		return Command(t, m.Emulator, slices.Concat([]string{"-cpu", "max,pauth-impdef=on", program}, args)...)
