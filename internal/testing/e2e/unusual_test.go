@@ -81,7 +81,7 @@ func TestBlocksGoWithTheirDestroyedHeap(t *testing.T) {
 
 // needMarkedGuards returns the program, if the kernel has what its scenarios with guards need.
 func needMarkedGuards(t *testing.T) string {
-	program := buildProgram(t, "unusual.c")
+	program := buildProgram(t, "unusual.c", "-Wl,-z,now") // lazy binding takes much stack
 	if testkit.Run(t, program, "guarded").Status == 77 {
 		testkit.Skip(t, testkit.OldKernel)
 	}

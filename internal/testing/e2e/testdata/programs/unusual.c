@@ -106,7 +106,7 @@ static void guarded(char **arguments) { start_guarded(arguments ? 4 << 20 : 0, l
 
 static void *waits_near_its_guard(void *unused) {
     mark_guard();
-    char used[110 << 10];
+    char used[52 << 10];
     explicit_bzero(used, sizeof used);
     pthread_barrier_wait(&ready);
     CHECK(read(0, used, 1) >= 0);
@@ -122,7 +122,7 @@ static void *waits_with_room(void *unused) {
 
 static void guarded_and_deep(char **arguments) {
     pthread_t thread;
-    start_guarded(128 << 10, waits_near_its_guard);
+    start_guarded(64 << 10, waits_near_its_guard);
     CHECK(pthread_create(&thread, NULL, waits_with_room, arguments) == 0);
     puts("ready");
     fflush(stdout);
