@@ -174,7 +174,9 @@ func (s *Session) Finish() error {
 		s.warn(reason)
 		s.listUnrecorded(0, [][]byte{[]byte(name)}, reason)
 	}
+	s.files.First.Lock() // a program that runs on may be reaped at any time
 	closing := s.files.First.Close()
+	s.files.First.Unlock()
 	s.shared.Binaries.Close()
 	return cmp.Or(s.failure, closing) // an output that failed says so again on closing
 }
