@@ -38,7 +38,7 @@ type recordedAllocator struct {
 
 func (r recorder) allocator(t *testing.T) (found recordedAllocator) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.Binary(t), "report", "--format", "json", r.trace)), &found); err != nil {
+	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.QuickBinary(t), "report", "--format", "json", r.trace)), &found); err != nil {
 		t.Fatal(err)
 	}
 	return found

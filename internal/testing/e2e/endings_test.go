@@ -39,7 +39,7 @@ func recordEnd(t *testing.T, options []string, argv ...string) (recorder, []ende
 		t.Fatal(result.Stderr)
 	}
 	var report struct{ Processes []endedProcess }
-	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.Binary(t), "report", "--format", "json", r.trace)), &report); err != nil {
+	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.QuickBinary(t), "report", "--format", "json", r.trace)), &report); err != nil {
 		t.Fatal(err)
 	}
 	return r, report.Processes
@@ -147,7 +147,7 @@ func TestARiseIsInTheFileLongBeforeItsIntervalEnds(t *testing.T) {
 	}()
 	waitUntil(t, "the file has nine tenths of the rise", func() bool {
 		var report heapReport
-		_ = json.Unmarshal([]byte(testkit.Run(t, testkit.Binary(t), "report", "--format", "json", r.trace).Stdout), &report)
+		_ = json.Unmarshal([]byte(testkit.Run(t, testkit.QuickBinary(t), "report", "--format", "json", r.trace).Stdout), &report)
 		return report.Totals.LeakedBytes >= 180<<20
 	})
 }

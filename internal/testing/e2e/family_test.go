@@ -24,7 +24,7 @@ type familyReport struct {
 
 func familyOf(t *testing.T, trace string) (r familyReport) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.Binary(t), "report", "--format", "json", "--arguments", trace)), &r); err != nil {
+	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.QuickBinary(t), "report", "--format", "json", "--arguments", trace)), &r); err != nil {
 		t.Fatal(err)
 	}
 	return r

@@ -132,7 +132,7 @@ func readTraces(t *testing.T, paths ...string) *heapReport {
 func reportOn(t *testing.T, paths ...string) *heapReport {
 	t.Helper()
 	report := new(heapReport)
-	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.Binary(t), append([]string{"report", "--format", "json"}, paths...)...)), report); err != nil {
+	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.QuickBinary(t), append([]string{"report", "--format", "json"}, paths...)...)), report); err != nil {
 		t.Fatal(err)
 	}
 	return report

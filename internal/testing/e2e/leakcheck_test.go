@@ -28,7 +28,7 @@ func (r recorder) leakSums(t *testing.T) (sums leakSums) {
 			Reachability leakSums
 		}
 	}
-	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.Binary(t), "report", "--format", "json", r.trace)), &report); err != nil {
+	if err := json.Unmarshal([]byte(testkit.MustRun(t, testkit.QuickBinary(t), "report", "--format", "json", r.trace)), &report); err != nil {
 		t.Fatal(err)
 	}
 	for _, s := range report.Stacks {

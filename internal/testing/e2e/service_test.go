@@ -250,7 +250,7 @@ func testCallersRights(t *testing.T, d *stockDevice) {
 
 func expectAttached(t *testing.T, path, want string) {
 	t.Helper()
-	if text := testkit.MustRun(t, testkit.Binary(t), "report", "--format", "json", path); !regexp.MustCompile(`"attached": ?"` + want + `"`).MatchString(text) {
+	if text := testkit.MustRun(t, testkit.QuickBinary(t), "report", "--format", "json", path); !regexp.MustCompile(`"attached": ?"` + want + `"`).MatchString(text) {
 		t.Errorf("%s does not say that it was attached by %s", path, want)
 	}
 }

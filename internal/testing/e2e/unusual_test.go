@@ -142,7 +142,7 @@ func TestFragmentationIsExplainedThoughTheProgramCleansUp(t *testing.T) {
 		var report struct {
 			Longest residentClasses `json:"resident_longest"`
 		}
-		_ = json.Unmarshal([]byte(testkit.Run(t, testkit.Binary(t), "report", "--format", "json", r.trace).Stdout), &report)
+		_ = json.Unmarshal([]byte(testkit.Run(t, testkit.QuickBinary(t), "report", "--format", "json", r.trace).Stdout), &report)
 		return report.Longest.Pinned > 20<<20
 	})
 	_ = input.Close()

@@ -14,7 +14,7 @@ import (
 
 var (
 	buildDir string
-	builds   sync.Map // GOARCH → func() (string, error)
+	builds   sync.Map // build → func() (string, error)
 )
 
 // Main is the TestMain of a package that uses Binary: it removes the builds afterwards.
@@ -37,6 +37,20 @@ func Binary(t testing.TB) string { return BinaryFor(t, runtime.GOARCH) }
 // BinaryFor returns the path of nativehook built for a GOARCH, once for all tests of a package.
 func BinaryFor(t testing.TB, arch string) string {
 	t.Helper()
+	return built(t, build{arch, arch == runtime.GOARCH && hasRaceDetector()})
+}
+
+// QuickBinary is Binary without the race detector, for the reports that only read a test's result.
+func QuickBinary(t testing.TB) string { return built(t, build{arch: runtime.GOARCH}) }
+
+type build struct {
+	arch         string
+	detectsRaces bool
+}
+
+func built(t testing.TB, b build) string {
+	t.Helper()
+	arch := b.arch
 	if OnVirtualDevice() && arch == runtime.GOARCH {
 		return "/usr/local/bin/nativehook" // a release build
 	}
@@ -46,12 +60,12 @@ func BinaryFor(t testing.TB, arch string) string {
 	if buildDir == "" {
 		t.Fatal("the package's TestMain must call testkit.Main")
 	}
-	build, _ := builds.LoadOrStore(arch, sync.OnceValues(func() (string, error) {
-		path := filepath.Join(buildDir, arch, "nativehook")
+	once, _ := builds.LoadOrStore(b, sync.OnceValues(func() (string, error) {
+		path := filepath.Join(buildDir, fmt.Sprint(arch, "-", b.detectsRaces), "nativehook")
 		cmd := exec.Command("go", "build", "-o", path, ".")
 		cmd.Dir = Root()
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
-		if arch == runtime.GOARCH && hasRaceDetector() {
+		if b.detectsRaces {
 			cmd.Args = slices.Insert(cmd.Args, 2, "-race")
 			cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
 		}
@@ -60,7 +74,7 @@ func BinaryFor(t testing.TB, arch string) string {
 		}
 		return path, nil
 	}))
-	path, err := build.(func() (string, error))()
+	path, err := once.(func() (string, error))()
 	if err != nil {
 		t.Fatal(err)
 	}
