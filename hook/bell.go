@@ -25,34 +25,21 @@ func newBell(word *atomic.Uint32) *bell {
 }
 
 const (
-	// Go's monitor thread polls about fifty times for each system call that blocks, which costs more
-	// than a wait itself. So the busiest client is waited for unknown to the scheduler. That keeps a
-	// processor from other goroutines, so it is brief, and for one bell at a time.
-	longestHiddenWait = 20 * time.Millisecond
 	// Where the kernel cannot wait for many futexes, a few bells get a thread each, and the others are polled.
 	mostOwnThreads = 4
 	pollInterval   = 5 * time.Millisecond
 )
 
-var (
-	hiddenWait  atomic.Bool
-	spareToHide = runtime.GOMAXPROCS(0) > 1
-	ownThreads  = make(chan struct{}, mostOwnThreads)
-)
+var ownThreads = make(chan struct{}, mostOwnThreads)
 
 // wait sleeps until the bell is rung, or at most for the timeout. It may end early.
-func (b *bell) wait(timeout time.Duration, likelyShort bool) {
-	switch {
-	case likelyShort && spareToHide && hiddenWait.CompareAndSwap(false, true):
-		b.unwatch() // a client wakes only one waiter
-		futexWaitHidden(b.word, min(timeout, longestHiddenWait))
-		hiddenWait.Store(false)
-	case canWaitForAny():
-		b.watch()
-		b.sleep(timeout)
-	default:
+func (b *bell) wait(timeout time.Duration) {
+	if !canWaitForAny() {
 		b.waitWithoutWatcher(timeout)
+		return
 	}
+	b.watch()
+	b.sleep(timeout)
 }
 
 func (b *bell) waitWithoutWatcher(timeout time.Duration) {

@@ -27,12 +27,6 @@ func futexWait(word *atomic.Uint32, timeout time.Duration) {
 	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, 1, uintptr(unsafe.Pointer(&limit)), 0, 0)
 }
 
-// futexWaitHidden does the same unknown to Go's scheduler, so it holds a processor too.
-func futexWaitHidden(word *atomic.Uint32, timeout time.Duration) {
-	limit := unix.NsecToTimespec(int64(timeout))
-	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, 1, uintptr(unsafe.Pointer(&limit)), 0, 0)
-}
-
 // A futexWaiter is the kernel's struct futex_waitv.
 type futexWaiter struct {
 	value, address uint64

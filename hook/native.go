@@ -38,8 +38,6 @@ type Native struct {
 
 	tail         uint32
 	wokeAt       uint32 // the tail when a writer was last woken
-	waitedAt     uint32 // the tail at the last Wait
-	called       bool   // the last Wait was cut short
 	hole         hole
 	skippedHoles uint64
 	hasWritten   bool
@@ -85,12 +83,8 @@ func (n *Native) Stop() {
 	n.Wake()
 }
 
-const (
-	// nextWriter is how soon an idle daemon wakes the next writer that waits.
-	nextWriter = time.Millisecond
-	// A client that wrote this much between two waits will soon need us again.
-	busyWords = 8 << 10
-)
+// nextWriter is how soon an idle daemon wakes the next writer that waits.
+const nextWriter = time.Millisecond
 
 // Wait implements Client. Writers wake us only when the ring fills up or they need an answer.
 func (n *Native) Wait(timeout time.Duration) {
@@ -106,11 +100,9 @@ func (n *Native) Wait(timeout time.Duration) {
 	}
 	wasWoken := n.woken.Swap(false)
 	if !wasWoken && timeout > 0 {
-		isBusy := n.called || n.tail-n.waitedAt >= busyWords
-		n.bell.wait(timeout, isBusy)
+		n.bell.wait(timeout)
 	}
-	n.waitedAt = n.tail
-	n.called = n.header.asleep.Swap(0) == 0
+	n.header.asleep.Store(0)
 }
 
 // Wake implements Client.
