@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"nativehook/daemon"
 	"nativehook/internal/formats/trace"
@@ -18,16 +17,6 @@ import (
 	"nativehook/internal/profile"
 	"nativehook/internal/report"
 )
-
-// listening is the option --listen, of record and of serve.
-type listening struct {
-	address string
-	server  *live.Server // nil without the option
-}
-
-func (l *listening) declare(flags *pflag.FlagSet) {
-	flags.StringVar(&l.address, "listen", "", "serve the live page, reports and pprof at `ADDRESS`: HOST:PORT, :PORT for loopback, or unix:PATH")
-}
 
 // bind comes before the recording starts, so that a bad address costs nothing. The caller runs done at the end.
 func (l *listening) bind() (done func(), err error) {
