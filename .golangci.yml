@@ -57,7 +57,7 @@ linters:
             - {pkg: nativehook/daemon, desc: *reading}
         portable:
           files:
-            - "**/internal/{cli,debuginfod,formats,live,mapped,profile,report,text}/**"
+            - "**/internal/{cli,debuginfod,formats,live,mapped,profile,remote,report,text}/**"
             - "**/{configs,elf,stats,unwind,signature}/*.go"
             - "!**/*_linux.go"
             - "!$test"

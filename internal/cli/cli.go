@@ -1,5 +1,5 @@
 // Package cli is the command line: a file for each command, which parses its
-// options and calls the package that does the work. The commands that record are in
+// options and calls the package that does the work. What records on this machine is in
 // the files whose names end in _linux.go; the others build on any system.
 //
 // Data goes to stdout and messages to stderr. Exit 0 is success, 1 failure, and
@@ -7,16 +7,13 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
 )
-
-// version is set by scripts/release.
-var version = "0.1.0-dev"
 
 // The headings of the overview.
 const (
@@ -41,7 +38,7 @@ func NewCommand() *cobra.Command {
 		SuggestionsMinimumDistance: mostTypos,
 	}
 	root.AddGroup(
-		&cobra.Group{ID: recordingGroup, Title: "Recording, on Linux and OpenHarmony:"},
+		&cobra.Group{ID: recordingGroup, Title: "Recording, on Linux and OpenHarmony, or from any system with --device:"},
 		&cobra.Group{ID: readingGroup, Title: "Reading, on any system:"},
 		&cobra.Group{ID: otherGroup, Title: "Other commands:"},
 	)
@@ -61,24 +58,17 @@ func addToGroup(parent *cobra.Command, group string, commands ...*cobra.Command)
 	}
 }
 
-func versionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "version",
-		Short:   "Print the version",
-		Example: "  nativehook --version",
-		RunE: action(func([]string) error {
-			_, err := fmt.Printf("nativehook %s %s/%s\n", version, runtime.GOOS, runtime.GOARCH)
-			return err
-		}),
-	}
-}
-
 // Main runs the command line in argv and returns the exit status.
 func Main(argv []string) int {
 	isStock, err := runStockCommandLine(argv)
 	if !isStock {
 		err = execute(NewCommand(), argv[1:])
 	}
+	return explain(err)
+}
+
+// explain prints an error that has not been told yet, and returns the exit status for it.
+func explain(err error) int {
 	var status exitStatus
 	switch {
 	case err == nil:
@@ -107,8 +97,9 @@ func execute(root *cobra.Command, args []string) error {
 	if err != nil && args[0] != cobra.ShellCompRequestCmd && args[0] != cobra.ShellCompNoDescRequestCmd {
 		return unknownCommand(root, args[0])
 	}
-	root.SetArgs(withLongOptionsSpelledOut(command, args))
-	err = root.Execute()
+	args = withLongOptionsSpelledOut(command, args)
+	root.SetArgs(args)
+	err = root.ExecuteContext(context.WithValue(context.Background(), commandLineKey{}, args))
 	if failure := new(actionError); errors.As(err, failure) {
 		return failure.error
 	} else if err != nil {

@@ -92,7 +92,7 @@ func (c *checkup) checkDevice(socket string) {
 
 	switch debuggable, _ := device.This.Get("const.debuggable"); {
 	case debuggable != "1":
-		err = errors.New("this is a user build, where only the stock tools may record; scripts/device-record drives hiprofiler_cmd, and `report` reads its trace")
+		err = errors.New("this is a user build, where only the stock tools may record; from a laptop, `nativehook record --device` drives hiprofiler_cmd")
 	case os.Geteuid() != 0:
 		err = errors.New("this shell is not root; run `hdc smode`")
 	default:

@@ -49,7 +49,7 @@ func (l *listening) serve(recordings live.Recordings) {
 	}
 	reporter := &liveReporter{recordings: recordings, files: &profile.Files{Finder: newFinder(nil)}}
 	l.server.Serve(recordings, reporter.report)
-	notef("live at %s", l.server.URL)
+	noteLine(liveAt + l.server.URL)
 }
 
 // end gives the open pages the final figures, once the files are whole.

@@ -9,8 +9,10 @@ import (
 	"nativehook/internal/text/printable"
 )
 
+const messagePrefix = "nativehook: "
+
 // writeMessage is where every message goes. It is set before any other goroutine starts.
-var writeMessage = func(line string) { fmt.Fprintln(os.Stderr, "nativehook:", line) }
+var writeMessage = func(line string) { fmt.Fprintln(os.Stderr, messagePrefix+line) }
 
 // noteLine writes one line. Messages quote names from the profiled program, so control characters are escaped.
 func noteLine(message string) { writeMessage(printable.Line(message)) }

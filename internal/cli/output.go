@@ -38,6 +38,15 @@ func writeOutput(path string, mode fs.FileMode, write func(io.Writer) error) err
 	return err
 }
 
+// checkWritable finds out beforehand whether writeOutput could write a file, and leaves an older one as it is.
+func checkWritable(path string) error {
+	untouched := errors.New("only a trial")
+	if err := writeOutput(path, privateMode, func(io.Writer) error { return untouched }); !errors.Is(err, untouched) {
+		return err
+	}
+	return nil
+}
+
 func writeBuffered(file *os.File, write func(io.Writer) error) error {
 	buffered := bufio.NewWriterSize(file, 64<<10)
 	if err := write(buffered); err != nil {

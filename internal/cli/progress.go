@@ -5,15 +5,14 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/term"
-
 	"nativehook/internal/text/bytesize"
+	"nativehook/internal/text/terminal"
 )
 
 // showProgress keeps a percentage on the terminal once work has taken half a second, until done is called.
 // Where the total is -1, it shows the bytes so far.
 func showProgress(what string) (progress func(done, total int64), done func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
+	if !terminal.Prepare(os.Stderr) {
 		return func(int64, int64) {}, func() {}
 	}
 	next, shown := time.Now().Add(500*time.Millisecond), false
@@ -39,3 +38,18 @@ func showDownload(what string) (progress func(done, total int64), done func()) {
 	notef("%s", what)
 	return showProgress("downloading")
 }
+
+// A statusLine is the last line of a terminal, which is written over. Elsewhere it shows nothing.
+type statusLine struct{ isShown bool }
+
+func newStatusLine(quiet bool) *statusLine {
+	return &statusLine{isShown: !quiet && terminal.Prepare(os.Stderr)}
+}
+
+func (s *statusLine) show(text string) {
+	if s.isShown {
+		fmt.Fprintf(os.Stderr, "\r%s\x1b[K", text)
+	}
+}
+
+func (s *statusLine) clear() { s.show("") }

@@ -22,6 +22,7 @@ import (
 	"nativehook/internal/profile"
 	"nativehook/internal/report"
 	"nativehook/internal/text/decode"
+	"nativehook/internal/text/terminal"
 )
 
 // reading holds the options of every command that reports on a recording.
@@ -70,7 +71,7 @@ func (o *reading) fitTo(output *os.File) {
 		return
 	}
 	o.Width, _, _ = term.GetSize(int(output.Fd())) // 0 if it is not known, which is the usual width
-	o.Color = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	o.Color = os.Getenv("NO_COLOR") == "" && terminal.Prepare(output)
 }
 
 // regexpFlag declares an option whose repeats are alternatives.

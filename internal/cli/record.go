@@ -17,11 +17,13 @@ func recordCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "record [flags] (-- PROGRAM [ARG]... | -p PID | -n NAME | --startup NAME)",
 		Short: "Record the heap of a program or a running process",
-		Long:  "Records a heap. A PROGRAM keeps its input, output, signals and exit status, and its children are recorded too.",
+		Long: "Records a heap. A PROGRAM keeps its input, output, signals and exit status, and its children are recorded too.\n" +
+			"With --device, the processes are a device's, and the files are this machine's.",
 		Example: `  nativehook record -o app.htrace -- ./app --flag
   nativehook record --leak-check -- ./app
   nativehook record --sample 512K --duration 10m -p 1234
-  nativehook record -c leaks --startup com.example.app`,
+  nativehook record -c leaks --startup com.example.app
+  nativehook record --device -n com.example.app -o app.htrace`,
 	}
 	o, flags := newRecordOptions(command), command.Flags()
 	flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
@@ -32,7 +34,7 @@ func recordCommand() *cobra.Command {
 	flags.BoolVar(&o.noWait, "no-wait", false, "stop when PROGRAM exits, even if its children run on")
 	flags.BoolVarP(&o.quiet, "quiet", "q", false, "say nothing unless there is an error, or the trace lacks events or processes")
 	o.listening.declare(flags)
-	command.RunE = action(o.record)
+	runHereOrOnDevice(command, "record on an OpenHarmony device, through hdc; KEY chooses among several", o.record, o.recordOnDevice)
 	return command
 }
 

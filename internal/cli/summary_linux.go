@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -86,22 +85,15 @@ func (o *recordOptions) summarizeFiles(processes []daemon.Summary, paths []strin
 		scope += "an estimated "
 	}
 	heap := sum.Heap
-	notef("%s%s (%s), %s %s, %s in %s not freed, %s lost", scope, words.Plain(int64(heap.Allocations), "allocation"), bytesize.Format(heap.AllocatedBytes),
-		peak, bytesize.Format(heap.PeakBytes), bytesize.Format(heap.LiveBytes), words.Plain(int64(heap.LiveAllocations), "block"), words.Plain(int64(sum.Lost), "event"))
+	counters := profile.Counters{
+		Allocations: int64(heap.Allocations), AllocatedBytes: int64(heap.AllocatedBytes), PeakBytes: int64(heap.PeakBytes),
+		LeakedAllocations: int64(heap.LiveAllocations), LeakedBytes: int64(heap.LiveBytes),
+	}
+	notef("%s%s, %s lost", scope, heapSummary(peak, counters), words.Plain(int64(sum.Lost), "event"))
 	if advice := sizeAdvice(paths, format); advice != "" {
 		notef("%s", advice)
 	}
-	paths = slices.Clone(paths)
-	for i, path := range paths {
-		paths[i] = shellWord(path)
-	}
-	switch {
-	case len(paths) == 0:
-	case !format.IsTrace():
-		notef("wrote %s", strings.Join(paths, " "))
-	default:
-		notef("next: nativehook report %s", strings.Join(paths, " "))
-	}
+	sayWhatIsNext(paths, format)
 }
 
 // sizeAdvice mentions the compressed format if a plain trace has become large.
@@ -118,19 +110,6 @@ func sizeAdvice(paths []string, format configs.OutputFormat) string {
 		}
 	}
 	return ""
-}
-
-var plainWord = regexp.MustCompile(`^[\w./+,:@%=-]+$`)
-
-// shellWord quotes a path so that it can be pasted into a shell as an operand.
-func shellWord(path string) string {
-	if strings.HasPrefix(path, "-") {
-		path = "./" + path
-	}
-	if plainWord.MatchString(path) {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }
 
 // showStatus keeps a line of progress on the terminal, and returns the function that

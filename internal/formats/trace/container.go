@@ -35,6 +35,9 @@ type file struct {
 	cut       bool                 // it ends inside a record, or short of its header's length
 }
 
+// An EmptyError is about a trace that has no nativehook record.
+type EmptyError struct{ error }
+
 // errStop ends a walk early.
 var errStop = errors.New("stop")
 
@@ -82,9 +85,9 @@ func inspect(path string) (*file, error) {
 	case err != nil:
 		return nil, err
 	case !found && f.config == nil && (f.cut || f.size == headerSize):
-		return nil, fmt.Errorf("%s ends before its first nativehook record: it is cut, or recording has only just begun", path)
+		return nil, EmptyError{fmt.Errorf("%s ends before its first nativehook record: it is cut, or recording has only just begun", path)}
 	case !found && f.config == nil:
-		return nil, fmt.Errorf("%s holds no nativehook data, only that of other plugins", path)
+		return nil, EmptyError{fmt.Errorf("%s holds no nativehook data, only that of other plugins", path)}
 	case f.recording.GetFormatVersion() > formatVersion:
 		return nil, fmt.Errorf("%s has format %d, from nativehook %.40s; this build reads up to format %d",
 			path, f.recording.FormatVersion, f.recording.RecorderVersion, formatVersion)

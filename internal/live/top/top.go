@@ -14,6 +14,7 @@ import (
 
 	"nativehook/internal/live"
 	"nativehook/internal/report"
+	"nativehook/internal/text/terminal"
 )
 
 const refresh = time.Second
@@ -36,7 +37,7 @@ func Run(client *live.Client, in, out *os.File) error {
 		return err
 	}
 	s := newScreen(first)
-	if !term.IsTerminal(int(in.Fd())) || !term.IsTerminal(int(out.Fd())) {
+	if !term.IsTerminal(int(in.Fd())) || !terminal.Prepare(out) {
 		return printOnce(client, s, out)
 	}
 	saved, err := term.MakeRaw(int(in.Fd()))
@@ -44,7 +45,6 @@ func Run(client *live.Client, in, out *os.File) error {
 		return err
 	}
 	defer func() { _ = term.Restore(int(in.Fd()), saved) }() // a terminal that has gone needs nothing
-	enableControlSequences(out)
 	fmt.Fprint(out, enterScreen)
 	defer fmt.Fprint(out, leaveScreen)
 	follow(client, s, readKeys(in), out)

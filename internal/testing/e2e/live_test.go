@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	pprof "github.com/google/pprof/profile"
@@ -345,36 +344,6 @@ func TestWhatStayedInAStockClient(t *testing.T) {
 	}
 	w.report(t, "from=warm&to=done").expectThrough(t, map[string]blocks{"on_request": {2, 8192, 8192}, "leak": {}})
 	w.report(t, "").expectThrough(t, map[string]blocks{"on_request": {4, 16384, 16384}})
-}
-
-func TestDeviceRecordLive(t *testing.T) {
-	t.Parallel()
-	d := newStockDevice(t, testkit.AMD64, "5.1.0")
-	for name, text := range map[string]string{
-		"hdc": standInHDC, "id": "#!/bin/sh\necho 0\n", "targets": "one\n", "const.product.cpu.abilist": "x86_64\n", "const.debuggable": "1\n",
-	} {
-		d.write(t, name, text)
-	}
-	_ = os.Symlink(testkit.Binary(t), filepath.Join(d.dir, "nativehook-linux-amd64"))
-	app := d.startApp(t, "app", "all")
-	script := d.command(t, filepath.Join(testkit.Root(), "scripts", "device-record"), "--live", "-o", d.output, "-p", pidOf(app), "--", "--socket", d.socket)
-	script.Env = append(script.Env, "NATIVEHOOK_DIST="+d.dir, "NATIVEHOOK_DEVICE_DIR="+d.dir)
-	log := logTo(t, script)
-	startUntilCleanup(t, script)
-	w := awaitURL(t, log)
-	app.Expect(t, "done")
-
-	// The stand-in forwards nothing, so go to where the port would lead.
-	forward := strings.TrimSpace(d.read("forwards"))
-	name, isForwarded := strings.CutPrefix(forward, "fport tcp:8790 localabstract:")
-	if !isForwarded || w.base != "http://127.0.0.1:8790/" {
-		t.Fatalf("the URL is %s, after hdc %s", w.base, forward)
-	}
-	expectRun(t, 0, "leak", "top", "unix:@"+name+"?token="+w.token)
-	_ = app.Process.Signal(syscall.SIGKILL)
-	if err := script.Wait(); err != nil || !strings.Contains(d.read("forwards"), "fport rm tcp:8790") || len(d.glob("*.token")) > 0 {
-		t.Errorf("%v: the port or the token is left: %s", err, contentsOf(t, log))
-	}
 }
 
 func TestLiveFollowsChildrenAndParts(t *testing.T) {

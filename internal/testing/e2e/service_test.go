@@ -101,7 +101,7 @@ func TestService(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *stockDevice){
 		"eight sessions": testEightSessions, "cycles leave nothing": testServiceCycles, "rights": testCallersRights,
 		"a config directory": testConfigDirectory, "after SIGKILL": testServiceKilled, "the native client": testServiceAttaches,
-		"init": testStartedByInit, "plugin": testPlugin, "doctor": testDoctor, "device-record": testDeviceRecord,
+		"init": testStartedByInit, "plugin": testPlugin, "doctor": testDoctor,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

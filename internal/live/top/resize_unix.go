@@ -9,5 +9,3 @@ import (
 )
 
 func notifyOfResize(resized chan<- os.Signal) { signal.Notify(resized, syscall.SIGWINCH) }
-
-func enableControlSequences(*os.File) {}
