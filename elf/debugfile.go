@@ -6,6 +6,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"io/fs"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,7 +101,9 @@ func buildIDPaths(dir string, id []byte) []string {
 }
 
 // under joins an untrusted path to dir, so that it cannot climb out.
-func under(dir, path string) string { return filepath.Join(dir, filepath.Clean("/"+path)) }
+func under(dir, name string) string {
+	return filepath.Join(dir, path.Clean("/"+filepath.ToSlash(name)))
+}
 
 // splitArchive splits "PATH.hap!SONAME", or Android's "PATH.apk!/lib/NAME".
 func splitArchive(name string) (archive, library string, ok bool) {

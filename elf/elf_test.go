@@ -173,7 +173,7 @@ func TestFinder(t *testing.T) {
 		"by base name":          {module, nil, map[string]string{"libshop.so": full}, "/libshop.so", ""},
 		"by a padded id":        {module, append(slices.Clone(id), 0, 0), map[string]string{"x/y": full}, "/x/y", ""},
 		"a lone namesake":       {module, nil, map[string]string{"x/libshop.so": full}, "/x/libshop.so", ""},
-		"two namesakes":         {module, nil, map[string]string{"x/libshop.so": full, "y/libshop.so": other}, "", ""},
+		"two namesakes":         {module, nil, map[string]string{"x/libshop.so": full, "y/libshop.so": other}, "", "there are 2 builds of it"},
 		"code and debug file":   {module, id, map[string]string{module: stripped, "x/y": debug}, module, ""},
 		"another build":         {module, id, map[string]string{module: other}, "", "its build id is"},
 		"past another build":    {module, id, map[string]string{module: other, "z": full}, "/z", "its build id is"},

@@ -13,7 +13,8 @@ type Finder struct {
 	opts  Options
 	found map[wanted]*File
 	// What a walk of the symbol directories saw, once one was needed.
-	byID, byName map[string][]string
+	byID   map[string][]string
+	byName map[string][]namesake
 }
 
 type wanted struct{ path, buildID string }
@@ -141,8 +142,7 @@ func (s *Finder) candidates(path string, id *[]byte) func(func(string) bool) {
 			}
 		}
 		s.walk()
-		// Among namesakes nothing says which is meant, so only a lone one is taken.
-		if namesakes := s.byName[baseName(path)]; len(*id) == 0 && len(namesakes) == 1 && !try(namesakes...) {
+		if len(*id) == 0 && !try(s.onlyBuildNamed(path)...) {
 			return
 		}
 		_ = try(s.byID[idKey(*id)]...) && (!filepath.IsAbs(path) || try(path)) &&
@@ -156,7 +156,7 @@ func (s *Finder) walk() {
 	if s.byID != nil {
 		return
 	}
-	s.byID, s.byName = map[string][]string{}, map[string][]string{}
+	s.byID, s.byName = map[string][]string{}, map[string][]namesake{}
 	note := func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			s.opts.warnf("searching for symbols: %v", err)
@@ -166,7 +166,7 @@ func (s *Finder) walk() {
 			if key := idKey(file.buildID); key != "" {
 				s.byID[key] = append(s.byID[key], path)
 			}
-			s.byName[entry.Name()] = append(s.byName[entry.Name()], path)
+			s.byName[entry.Name()] = append(s.byName[entry.Name()], namesake{path, idKey(file.buildID), file.machine})
 			file.Close()
 		}
 		return nil

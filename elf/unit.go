@@ -5,9 +5,7 @@ import (
 	"debug/dwarf"
 	"errors"
 	"io"
-	"path"
 	"sort"
-	"strings"
 )
 
 // A unit is a compilation unit: its line table and its functions.
@@ -63,17 +61,12 @@ func (u *unit) readLines(x *lineIndex) error {
 	return err
 }
 
-// path completes a file's name. debug/dwarf leaves out the compilation directory in DWARF 5.
 func (u *unit) path(file *dwarf.LineFile) string {
 	if file == nil {
 		return ""
 	}
 	dir, _ := u.entry.Val(dwarf.AttrCompDir).(string)
-	// A reproducible build has a directory such as ./malloc, which some names include already.
-	if path.IsAbs(dir) && !path.IsAbs(file.Name) || strings.HasPrefix(dir, "./") && strings.HasPrefix(file.Name, "../") {
-		return path.Join(dir, file.Name)
-	}
-	return file.Name
+	return sourcePath(dir, file.Name)
 }
 
 func (u *unit) lookup(x *lineIndex, address uint64) []Line {

@@ -143,6 +143,19 @@ func (p *Profile) findLines(id uint32) (lines []Line) {
 	return lines
 }
 
+// SourcePlaces returns where a frame's source file may be, and the binary that names it.
+func (p *Profile) SourcePlaces(id uint32, source string) (places []string, binary string) {
+	module := p.Modules[p.Frames[id].Module]
+	if p.symbols.files == nil {
+		return []string{source}, module.Path
+	}
+	binary = module.Path
+	if _, ok := p.lookUp(p.Frames[id]); ok && p.symbols.files.find(module) != nil {
+		binary = p.symbols.files.find(module).Name()
+	}
+	return p.symbols.files.Finder.SourcePlaces(module.Path, source), binary
+}
+
 // LacksLines returns why a frame has no source line and what would give it one, or "" if it is not meant to have one.
 func (p *Profile) LacksLines(id uint32) string {
 	module := p.Modules[p.Frames[id].Module]

@@ -37,22 +37,34 @@ func (s *sources) sourceOf(c call) string {
 	if !s.wanted || c.Source == "" || c.Line.Line < 1 {
 		return ""
 	}
-	module, path := s.Modules[s.Frames[c.frame].Module].Path, c.Source
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(filepath.Dir(module), path)
+	name := c.Source
+	if !filepath.IsAbs(name) { // modules in different folders may mean different files by it
+		name = filepath.Dir(s.Modules[s.Frames[c.frame].Module].Path) + "\x00" + name
 	}
-	lines, read := s.files[path]
+	lines, read := s.files[name]
 	if !read {
-		lines = slices.Collect(strings.Lines(decode.Text(readSource(path))))
-		s.files[path] = lines
-		if lines != nil && isNewer(path, module) {
-			s.Notef("%s has changed since %s was built, so the lines shown from it may be the wrong ones", path, filepath.Base(module))
-		}
+		lines = s.readLines(c)
+		s.files[name] = lines
 	}
 	if c.Line.Line > len(lines) {
 		return ""
 	}
 	return layout.Elide(strings.Join(strings.Fields(lines[c.Line.Line-1]), " "), maxSourceWidth)
+}
+
+func (s *sources) readLines(c call) []string {
+	places, binary := s.SourcePlaces(c.frame, c.Source)
+	for _, path := range places {
+		text := readSource(path)
+		if len(text) == 0 {
+			continue
+		}
+		if isNewer(path, binary) {
+			s.Notef("%s has changed since %s was built, so the lines shown from it may be the wrong ones", path, filepath.Base(binary))
+		}
+		return slices.Collect(strings.Lines(decode.Text(text)))
+	}
+	return nil
 }
 
 func (s *sources) noticeMissingLine(own call) {
