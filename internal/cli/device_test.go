@@ -37,7 +37,7 @@ func TestPathsForAWindowsShell(t *testing.T) {
 
 func TestTheVersionNamesTheCommit(t *testing.T) {
 	build := &debug.BuildInfo{Settings: []debug.BuildSetting{{Key: "vcs.revision", Value: "0123456789abcdef"}, {Key: "vcs.modified", Value: "true"}}}
-	if got := commitOf(build); got != " (commit 0123456789ab, with changes)" {
+	if got := commitOf(build); got != "0123456789ab-dirty" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -8,8 +9,11 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is set by scripts/release.
-var version = "0.1.0-dev"
+// These are set by scripts/release. It names the commit itself, since Go notes none in a linked worktree.
+var (
+	version = "0.1.0-dev"
+	commit  string
+)
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
@@ -18,7 +22,11 @@ func versionCommand() *cobra.Command {
 		Example: "  nativehook --version",
 		RunE: action(func([]string) error {
 			build, _ := debug.ReadBuildInfo()
-			_, err := fmt.Printf("nativehook %s %s/%s%s\n", version, runtime.GOOS, runtime.GOARCH, commitOf(build))
+			line := fmt.Sprintf("nativehook %s %s/%s", version, runtime.GOOS, runtime.GOARCH)
+			if commit := cmp.Or(commit, commitOf(build)); commit != "" {
+				line += " (commit " + commit + ")"
+			}
+			_, err := fmt.Println(line)
 			return err
 		}),
 	}
@@ -26,16 +34,13 @@ func versionCommand() *cobra.Command {
 
 // commitOf gives the commit that Go notes in a program built in a checkout, or "".
 func commitOf(build *debug.BuildInfo) string {
-	var commit, changes string
+	var revision, changes string
 	for _, setting := range build.Settings {
 		if setting.Key == "vcs.revision" {
-			commit = setting.Value
+			revision = setting.Value
 		} else if setting.Key == "vcs.modified" && setting.Value == "true" {
-			changes = ", with changes"
+			changes = "-dirty"
 		}
 	}
-	if commit == "" {
-		return ""
-	}
-	return fmt.Sprintf(" (commit %.12s%s)", commit, changes)
+	return fmt.Sprintf("%.12s%s", revision, changes)
 }

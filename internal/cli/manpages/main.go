@@ -38,6 +38,9 @@ func nameValues(command *cobra.Command) {
 	command.Use = strings.ReplaceAll(command.Use, "[", `\[`) // the page is made from Markdown
 	command.LocalFlags().VisitAll(func(option *pflag.Flag) {
 		value, usage := pflag.UnquoteUsage(option)
+		if value == "" && option.Value.Type() != "bool" { // its value may be left out
+			value = option.NoOptDefVal
+		}
 		if value == "" {
 			return
 		}

@@ -93,14 +93,19 @@ func testLiveThroughHDC(t *testing.T, d *tetheredDevice) {
 	d.expect(t, 2, d.recordArgs("-p", "1", "--listen", "0.0.0.0:80"), "only a port of this machine's loopback")
 }
 
-// expectAdviceFetches looks at the folder that the message says to fetch.
-func expectAdviceFetches(t *testing.T, said string) {
+// folderToFetch returns the folder that a message says to fetch.
+func folderToFetch(t *testing.T, said string) string {
 	t.Helper()
 	advice := regexp.MustCompile(`hdc -t ` + standinhdc.Key + ` file recv (\S+) \.\n`).FindStringSubmatch(said)
 	if advice == nil {
 		t.Fatalf("nothing says how to fetch the trace:\n%s", said)
 	}
-	trace := filepath.Join(advice[1], "trace.htrace")
+	return advice[1]
+}
+
+func expectAdviceFetches(t *testing.T, said string) {
+	t.Helper()
+	trace := filepath.Join(folderToFetch(t, said), "trace.htrace")
 	waitUntil(t, "the trace is closed", func() bool { return !reportOn(t, trace).Incomplete })
 	readTraces(t, trace).expectThrough(t, roundedBlocks)
 }

@@ -117,8 +117,8 @@ func (s *Server) serve(conn net.Conn) {
 	request, _ := bufio.NewReader(conn).ReadString(1)
 	args := strings.Split(strings.TrimSuffix(request, "\x01"), "\x00")
 	dir, args, key := args[0], args[1:], ""
-	if onWine, ok := strings.CutPrefix(dir, "Z:"); ok {
-		dir = strings.ReplaceAll(onWine, `\`, "/")
+	if drive, path, isOnWine := strings.Cut(dir, `:\`); isOnWine {
+		dir = filepath.Join(os.Getenv("WINEPREFIX"), "dosdevices", strings.ToLower(drive)+":", strings.ReplaceAll(path, `\`, "/"))
 	}
 	if len(args) > 2 && args[0] == "-t" {
 		key, args = args[1], args[2:]
