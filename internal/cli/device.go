@@ -102,8 +102,11 @@ func (c *deviceCall) catchInterrupts() (release func()) {
 	c.abandon, abandon = context.WithCancelCause(context.Background())
 	c.stop, stop = context.WithCancelCause(c.abandon)
 	received := make(chan os.Signal, 1)
-	signal.Notify(received, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	signal.Ignore(syscall.SIGPIPE) // a closed stderr must not cost the trace
+	signal.Notify(received, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(received, syscall.SIGHUP)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not cost the trace
 	go func() {
 		var first time.Time
 		for range received {

@@ -11,7 +11,6 @@ import (
 	"nativehook/configs"
 	"nativehook/internal/live"
 	"nativehook/internal/remote"
-	"nativehook/internal/text/printable"
 )
 
 // recordWithOurs has nativehook itself record, with the options that were given here.
@@ -79,9 +78,9 @@ func (r *deviceRecording) sendConfig(job *remote.Job) (string, error) {
 func (r *deviceRecording) relay(line string, job *remote.Job, url string) {
 	message, isOurs := strings.CutPrefix(line, messagePrefix)
 	switch {
-	case !isOurs: // from a program that is being recorded, or from the shell
+	case !isOurs && len(r.program) > 0:
 		r.status.clear()
-		fmt.Println(printable.Line(line))
+		fmt.Println(line)
 	case strings.HasPrefix(message, liveAt):
 		r.say(liveAt + url)
 	case strings.HasPrefix(message, nextReport), strings.HasPrefix(message, wrote+job.Dir):

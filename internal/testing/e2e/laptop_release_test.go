@@ -122,7 +122,7 @@ func TestFromAnArchiveToAPageThroughTheVirtualDevice(t *testing.T) {
 	run.pressControlC()
 	t.Log(run.expectExit(t, 0, "sending nativehook", "222 allocations", "next: nativehook report app.htrace"))
 	device.await(t, "com.example.app is unhooked")
-	readTraces(t, l.path("app.htrace")).expectScenario(t, roundedBlocks)
+	reportOn(t, l.path("app.htrace"), "--symbols", project).expectScenario(t, roundedBlocks)
 	expectResult(t, l.command(t, "report", "app.htrace", "--symbols", project, "-o", "app.html"), 0)
 	expectOwnLineOnPage(t, l.path("app.html"))
 
@@ -143,7 +143,7 @@ func TestFromAnArchiveToAPageThroughTheVirtualDevice(t *testing.T) {
 		device.Shell(t.Context(), "cp "+folderToFetch(t, said)+"/trace.htrace "+device.path("left.htrace"), os.Stdout)
 		return !reportOn(t, device.path("left.htrace")).Incomplete
 	})
-	readTraces(t, device.path("left.htrace")).expectScenario(t, roundedBlocks)
+	reportOn(t, device.path("left.htrace"), "--symbols", project).expectScenario(t, roundedBlocks)
 }
 
 func expectOwnLineOnPage(t *testing.T, page string) {

@@ -22,6 +22,7 @@ func TestFromALaptop(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *tetheredDevice){
 		"awkward names and Ctrl-C": testAwkwardNamesAndControlC, "every file": testEveryFileIsFetched, "live": testLiveThroughHDC,
 		"short transfers": testShortTransfers, "a pulled cable": testPulledCable, "refusals": testRefusalsLoseNothing,
+		"an installed binary": testInstalledBinaryFindsTheDevices, "a program": testProgramOnTheDevice,
 		"doctor": testDoctorThroughHDC, "a user build": testUserBuild, "Ctrl-C on a user build": testStoppingTheStockRecorder,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -165,6 +166,27 @@ func testRefusalsLoseNothing(t *testing.T, d *tetheredDevice) {
 	if d.expectTidy(t); contentsOf(t, d.path("app.htrace")) != "older" {
 		t.Error("the older trace was replaced")
 	}
+}
+
+func testInstalledBinaryFindsTheDevices(t *testing.T, d *tetheredDevice) {
+	prefix, name := t.TempDir(), "nativehook-linux-"+runtime.GOARCH
+	put(t, prefix+"/bin/nativehook", contentsOf(t, testkit.QuickBinary(t)))
+	mustSucceed(t, os.Symlink(prefix+"/bin/nativehook", d.path("link")))
+	d.nativehook, d.laptop.environment = []string{d.path("link")}, append(d.laptop.environment, "NATIVEHOOK_DIST=")
+	d.expect(t, 1, d.recordArgs("-p", "1"), "the device needs "+name, "go build -o "+prefix+"/bin/"+name)
+	for _, dir := range []string{"lib/nativehook", "bin"} { // a package's, and an archive's
+		put(t, filepath.Join(prefix, dir, name), "#!/bin/sh\necho the one from "+dir+"\nexit 7\n")
+		d.expect(t, 7, d.recordArgs("-p", "1"), "the one from "+dir)
+	}
+}
+
+func testProgramOnTheDevice(t *testing.T, d *tetheredDevice) {
+	d.write(t, "const.ohos.fullname", "\n") // a program is launched with our own client
+	printed := d.expect(t, 3, []string{"record", "--device", "-o", "sh.htrace", "--", "sh", "-c", `printf '%s\t.\n' "$0"; exit 3`, awkwardName("p")})
+	if printed != awkwardName("p")+"\t.\n" || readTraces(t, d.path("sh.htrace")).Totals.Allocations == 0 {
+		t.Errorf("the program printed %q, or its trace is empty", printed)
+	}
+	d.expectTidy(t)
 }
 
 func testDoctorThroughHDC(t *testing.T, d *tetheredDevice) {
