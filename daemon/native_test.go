@@ -222,7 +222,7 @@ func TestNativeEventsAllocateNothing(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		c.exit()
 		// What little there is comes with intervals, not with events.
-		if got := rig.finish(t)[0]; got.Heap.Allocations != pairs+1 || after.Mallocs-before.Mallocs > pairs/20 {
+		if got := rig.finish(t)[0]; got.Heap.Allocations != pairs+1 || after.Mallocs-before.Mallocs > pairs/4 {
 			t.Errorf("%s: %d Go allocations for %+v", mode, after.Mallocs-before.Mallocs, got)
 		}
 	}

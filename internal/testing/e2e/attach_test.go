@@ -118,6 +118,7 @@ func (r recorder) attach(t *testing.T) (end func(syscall.Signal) string) {
 var knownCalls = blocks{1005, 100000 + 100 + 300 + 50 + 10 + 640, 300 + 50 + 10 + 640}
 
 func TestAttachCountsExactly(t *testing.T) {
+	t.Parallel()
 	for name, flags := range map[string][]string{
 		"lazy": {"-Wl,-z,lazy"}, "read-only GOT": {"-fno-plt", "-Wl,-z,now,-z,relro"}, "fixed address": {"-fno-pie", "-no-pie"},
 	} {
@@ -212,6 +213,7 @@ func asNobody(t *testing.T, cmd *exec.Cmd) (home string) {
 }
 
 func TestAttachAsAndToAnotherUser(t *testing.T) {
+	t.Parallel()
 	cmd := exec.Command(buildProgram(t, "running.c"), "obey")
 	asNobody(t, cmd)
 	p := startRunning(t, cmd)

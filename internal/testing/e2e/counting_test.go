@@ -65,6 +65,7 @@ func allocators(t *testing.T) map[string]string {
 }
 
 func TestEachEntryPointCountsOnce(t *testing.T) {
+	t.Parallel()
 	program, variables := buildProgram(t, "counting.c"), allocators(t)
 	variables["another preload"] = "LD_PRELOAD=" + buildProgram(t, "underneath.c", "-shared", "-fPIC")
 	for name, variable := range variables {
@@ -97,6 +98,7 @@ func expectOperators(t *testing.T, report *heapReport, rounds uint64) {
 }
 
 func TestOperatorsCountOnceAndMayThrow(t *testing.T) {
+	t.Parallel()
 	program := buildProgram(t, "operators.cc", "-std=c++17", "-fsized-deallocation")
 	for name, variable := range allocators(t) {
 		t.Run(name, func(t *testing.T) {

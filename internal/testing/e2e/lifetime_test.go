@@ -84,6 +84,7 @@ func TestBeforeMainAndAfterExit(t *testing.T) {
 }
 
 func TestLibrariesThatShareAnAddressOrAPath(t *testing.T) {
+	t.Parallel()
 	for _, compiler := range []string{"cc", "musl-gcc"} {
 		t.Run(compiler, func(t *testing.T) {
 			// The two have their calls at the same offsets, and frames of different sizes.

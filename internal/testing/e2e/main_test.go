@@ -2,9 +2,18 @@
 package e2e
 
 import (
+	"flag"
+	"runtime"
+	"strconv"
 	"testing"
 
 	"nativehook/internal/testing/testkit"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	// These tests wait much of their time for other processes. An explicit -parallel is parsed later, and wins.
+	if !testkit.OnVirtualDevice() && flag.Set("test.parallel", strconv.Itoa(2*runtime.GOMAXPROCS(0))) != nil {
+		panic("the testing package has no flag for parallelism")
+	}
+	testkit.Main(m)
+}

@@ -164,6 +164,7 @@ func TestArkProfilesFromTheRuntime(t *testing.T) {
 }
 
 func TestPerfCommand(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	expectRun(t, 1, "junk: not a perf.data file", "perf", putFile(t, dir, "junk", "junk"))
 	expectRun(t, 2, "one perf.data file", "perf")

@@ -149,6 +149,7 @@ func TestCompareAndGate(t *testing.T) {
 }
 
 func TestExportsAndTheirFiles(t *testing.T) {
+	t.Parallel()
 	trace, dir := recordQuestions(t, "--", buildQuestions(t, "-O2")), t.TempDir()
 	exported := filepath.Join(dir, "heap.pb.gz")
 	testkit.MustRun(t, testkit.Binary(t), "report", trace, "-o", exported)

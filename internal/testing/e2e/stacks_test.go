@@ -88,6 +88,7 @@ func (r *heapReport) expectAlignedCode(t *testing.T) {
 }
 
 func TestRulesThatWantOneSlot(t *testing.T) {
+	t.Parallel()
 	report, _ := recordAsBare(t, nil, buildProgram(t, "stacks.c"), "aligned_code")
 	report.expectSound(t)
 	report.expectAlignedCode(t)
@@ -117,6 +118,7 @@ func TestNewFramesNeedNoCopyOfTheStack(t *testing.T) {
 }
 
 func TestUnwindTablesThatTheProgramHides(t *testing.T) {
+	t.Parallel()
 	report, _ := recordAsBare(t, nil, buildProgram(t, "stacks.c", "-Wl,-z,separate-code"), "hidden_tables")
 	report.expectSound(t)
 	report.expectThrough(t, map[string]blocks{"without_tables": {100, 3100, 3100}, "main": {101, 3130, 3100}})
