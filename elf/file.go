@@ -82,6 +82,7 @@ type File struct {
 	lines       *lineIndex
 	importsOnce sync.Once
 	imports     map[uint64]string // by their slots
+	variables   variableIndex
 }
 
 // Open opens the ELF file at path. If path is a zip archive (.hap, .apk), offset

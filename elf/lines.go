@@ -37,8 +37,7 @@ type lineIndex struct {
 // function first, the real one last. It is nil without debug information. For a
 // return address, ask one byte earlier.
 func (f *File) Lines(address uint64) (lines []Line) {
-	f.linesOnce.Do(func() { f.readDWARF(func() (err error) { f.lines, err = f.indexLines(); return err }) })
-	x := f.lines
+	x := f.lineIndex()
 	if x == nil {
 		return nil
 	}
@@ -61,6 +60,12 @@ func (f *File) Lines(address uint64) (lines []Line) {
 		last.Short = names.ShortOfSymbol(symbol.Name)
 	}
 	return lines
+}
+
+// lineIndex returns nil without debug information.
+func (f *File) lineIndex() *lineIndex {
+	f.linesOnce.Do(func() { f.readDWARF(func() (err error) { f.lines, err = f.indexLines(); return err }) })
+	return f.lines
 }
 
 // readDWARF turns every failure of read into a warning: debug/dwarf may panic on damaged input.
@@ -100,6 +105,14 @@ func (f *File) indexLines() (*lineIndex, error) {
 
 func (x *lineIndex) findUnits() error {
 	defer x.units.sort()
+	return x.eachUnit(func(u *unit) error {
+		x.units.add(x.codeRanges(x.info, u.entry), u)
+		return nil
+	})
+}
+
+// eachUnit stops at the first error.
+func (x *lineIndex) eachUnit(use func(*unit) error) error {
 	for r := x.info.Reader(); ; r.SkipChildren() {
 		entry, err := r.Next()
 		if entry == nil {
@@ -111,7 +124,9 @@ func (x *lineIndex) findUnits() error {
 		if dir := entry.AttrField(dwarf.AttrCompDir); dir != nil { // debug/dwarf reads it too, and not from a shared file
 			dir.Val = x.info.text(entry, dwarf.AttrCompDir)
 		}
-		x.units.add(x.codeRanges(x.info, entry), &unit{entry: entry})
+		if err := use(&unit{entry: entry}); err != nil {
+			return err
+		}
 	}
 }
 
