@@ -17,8 +17,9 @@ import (
 
 // features are those of a process that the session asks for something.
 type features struct {
-	marks *marks.Marks
-	leaks *leaks.Check // nil without a leak check
+	censuses *resident.Censuses
+	marks    *marks.Marks
+	leaks    *leaks.Check // nil without a leak check
 }
 
 // An equipper gives a loop its features.
@@ -35,7 +36,7 @@ func (s *Session) equipAny(loop *record.Loop, mappers *census.Mappers) features 
 		loop.EndInterval()
 	})
 	loop.Add(ending, censuses, marked, &detours.Unseen{Parts: parts, Mappers: mappers})
-	return features{marks: marked}
+	return features{censuses: censuses, marks: marked}
 }
 
 func (s *Session) equipStock(client *hook.Stock) equipper {
@@ -56,9 +57,13 @@ func (s *Session) equipNative(client *hook.Native) equipper {
 		loop.Add(detours.New(parts, client, planner), scripts.New(parts, &s.scripts), resident.NewUnjoined(parts))
 		mappers := census.NewMappers(parts.Heap, parts.Frames.Table(), planner.IsAllocatorCode)
 		all := s.equipAny(loop, mappers)
+		all.censuses.HasOnlyGlibc = func() bool { return planner.Names() == "glibc" }
 		s.marks.Join(all.marks, client)
 		if s.options.LeakCheck {
-			all.leaks = leaks.New(parts, client, leaks.Allocators{Planner: planner, Mappers: mappers}, loop.Drain)
+			all.leaks = leaks.New(parts, leaks.Options{
+				Client: client, Allocators: leaks.Allocators{Planner: planner, Mappers: mappers}, AtResident: s.options.InspectAt,
+				Drain: loop.Drain, EndInterval: loop.EndInterval, BeforeLastResume: all.censuses.RetakeLast,
+			})
 			loop.Add(all.leaks)
 		}
 		return all

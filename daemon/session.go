@@ -39,6 +39,7 @@ type Options struct {
 	Expand            bool // complete cut stacks from the thread's earlier ones
 	CheckWalks        bool // compare each of the native client's walks with the full unwinder
 	LeakCheck         bool
+	InspectAt         uint64 // with LeakCheck: also check a process when its resident size first passes this
 	Version           string
 	// Warn hears of each problem that does not end the session. It is called from any goroutine.
 	Warn func(message string)

@@ -49,6 +49,7 @@ func (t *Trace) newInterval(p *Process, s Status) *pb.Interval {
 		interval.Coverage = s.Coverage.Message()
 	}
 	interval.Ending = s.Ending
+	interval.Holders = holders(p, s.Holders)
 	interval.Title = []byte(s.Title)
 	interval.HighestRssBytes = s.HighestRSS
 	interval.Censuses = p.written.censusesToWrite(s.Censuses)
@@ -103,6 +104,23 @@ func reachability(p *Process, result *pb.Reachability) *pb.Reachability {
 		for i, site := range sites {
 			sites[i] = p.written.sites[site-1]
 		}
+	}
+	return result
+}
+
+// holders does the same for those.
+func holders(p *Process, result *pb.Holders) *pb.Holders {
+	result = proto.CloneOf(result)
+	renumber := func(site *uint32) {
+		if *site != 0 {
+			*site = p.written.sites[*site-1]
+		}
+	}
+	for i := range result.GetHeld().GetSite() {
+		renumber(&result.Held.Site[i])
+	}
+	for _, place := range result.GetPlaces() {
+		renumber(&place.Site)
 	}
 	return result
 }

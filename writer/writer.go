@@ -48,6 +48,7 @@ type Status struct {
 	Censuses       []*pb.Census // oldest first; each is written once in a file
 	Health         *pb.Health
 	Reachability   *pb.Reachability
+	Holders        *pb.Holders
 	Coverage       coverage.Coverage
 	Ending         *pb.Ending
 	Notes          []string // since the last interval

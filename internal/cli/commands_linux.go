@@ -7,7 +7,7 @@ import (
 )
 
 func recordingCommands() []*cobra.Command {
-	return []*cobra.Command{demoCommand(), recordCommand(), serveCommand(), ctlCommand(), doctorCommand()}
+	return []*cobra.Command{demoCommand(), recordCommand(), inspectCommand(), serveCommand(), ctlCommand(), doctorCommand()}
 }
 
 // runStockCommandLine runs argv if it is for one of OpenHarmony's own programs, whose flags follow other rules than ours.

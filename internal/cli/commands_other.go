@@ -10,7 +10,7 @@ import (
 )
 
 func recordingCommands() []*cobra.Command {
-	return []*cobra.Command{recordCommand(), doctorCommand(), unavailable("demo"), unavailable("serve"), unavailable("ctl")}
+	return []*cobra.Command{recordCommand(), doctorCommand(), unavailable("inspect"), unavailable("demo"), unavailable("serve"), unavailable("ctl")}
 }
 
 // unavailable returns a command that only says where it does work.

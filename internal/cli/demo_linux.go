@@ -13,7 +13,7 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	o := &recordOptions{quiet: true}
+	o := &recordOptions{quiet: true, leakCheck: true}
 	command := &cobra.Command{
 		Use:     "demo",
 		Short:   "Record a built-in leaky program and explain the result",
@@ -26,20 +26,21 @@ func demoCommand() *cobra.Command {
 }
 
 const demoIntroduction = `Recording a small server that handles 400 requests. It has one fault of each kind:
-open_session leaks 4 KiB a request, export_report holds 8 MiB for a moment, and
-format_log_line makes 40,000 short-lived blocks. Its cache_page fills 512 KiB and then
-stays level, which is no fault. This is what nativehook finds:
+open_session loses 4 KiB a request, subscribe adds 2 KiB to a list that is never emptied,
+export_report holds 8 MiB for a moment, and format_log_line makes 40,000 short-lived blocks.
+Its cache_page fills 512 KiB and then stays level, which is no fault. This is what nativehook finds:
 
 `
 
 const demoConclusion = `
-Each entry is a call stack, from the line that allocated out to main. Not freed is what was
-left at the end; Peak is who held the heap when it was largest; Growth is what kept rising.
+An entry is a call stack, from the line that allocated out to main. Lost is what nothing points
+to; Held names the variables that keep the rest; Peak is who had the heap when it was largest;
+Growth is what kept rising.
 
 Now try your own program:
 
-  nativehook record -o app.htrace -- PROGRAM [ARG]...
-  nativehook report app.htrace                   the three answers above
+  nativehook record --leak-check -o app.htrace -- PROGRAM [ARG]...
+  nativehook report app.htrace                   the answers above
   nativehook report app.htrace --by temporary    blocks that were freed at once
   nativehook report app.htrace -o app.html       a timeline and flame graphs
 `

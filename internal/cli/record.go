@@ -27,7 +27,8 @@ func recordCommand() *cobra.Command {
 	}
 	o, flags := newRecordOptions(command), command.Flags()
 	flags.StringVar(&o.socket, "socket", "", "`PATH` of the stock client's hook socket")
-	flags.BoolVar(&o.leakCheck, "leak-check", false, "at the end, tell lost blocks from those still reachable")
+	flags.BoolVar(&o.leakCheck, "leak-check", false, "at the end, tell lost blocks from those still reachable, and say what holds each")
+	flags.Func("inspect-at", "as --leak-check, and also check when the resident size first passes `SIZE`", o.setInspectAt)
 	flags.StringArrayVar(&o.allocators, "allocator", nil, "record the program's own `ALLOC:FREE` functions as pools, such as 'take(_, size):drop(_, ptr)'; may be repeated")
 	flags.BoolVar(&o.scriptFrames, "script-frames", false, "show the Python, JavaScript and Java functions of PROGRAM in its stacks")
 	flags.BoolVar(&o.checkWalks, "check-walks", false, "compare every in-process stack walk with the full unwinder (slow)")
@@ -58,6 +59,7 @@ type recordOptions struct {
 	name, startup           string
 	client, dialect, socket string
 
+	inspectAt                                          uint64
 	leakCheck, scriptFrames, checkWalks, noWait, quiet bool
 
 	listening listening
@@ -82,6 +84,12 @@ func newRecordOptions(command *cobra.Command) *recordOptions {
 	choiceFlag(command, &o.client, "client", "`CLIENT` by which -p and -n attach", "stock", "native")
 	flags.StringVar(&o.dialect, "dialect", "", "speak the stock wire of this OpenHarmony `RELEASE` (default: the device's)")
 	return o
+}
+
+func (o *recordOptions) setInspectAt(text string) error {
+	size, err := bytesize.Parse(text)
+	o.inspectAt, o.leakCheck = max(size, 1), true
+	return err
 }
 
 func (o *recordOptions) setSampling(text string) error {

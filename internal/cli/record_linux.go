@@ -36,7 +36,7 @@ func (o *recordOptions) sessionOptions() (daemon.Options, error) {
 		return daemon.Options{}, err
 	}
 	options := daemon.Options{
-		Config: config, Format: format, Expand: o.expand, CheckWalks: o.checkWalks, LeakCheck: o.leakCheck,
+		Config: config, Format: format, Expand: o.expand, CheckWalks: o.checkWalks, LeakCheck: o.leakCheck, InspectAt: o.inspectAt,
 		Version: version, Warn: newMergingWarner(o.remark),
 	}
 	if o.all {

@@ -23,7 +23,7 @@ written. Several files are the processes, or the rotated parts, of one recording
   nativehook report app.htrace -o app.html
   nativehook report new.htrace --base old.htrace`,
 	}
-	o := newReportOptions(command, "leaked", "peak", "allocated", "count", "temporary", "growth", "lost", "resident", "pinned")
+	o := newReportOptions(command, "leaked", "peak", "allocated", "count", "temporary", "growth", "lost", "retained", "resident", "pinned")
 	o.declareForTraces(command)
 	command.RunE = action(func(paths []string) error { return o.run(paths, o.loadTraces) })
 	return command
@@ -40,7 +40,7 @@ func newReportOptions(command *cobra.Command, measures ...string) *reportOptions
 	o.declare(flags)
 	flags.StringVar(&o.By, "by", "", "rank by this `MEASURE`: "+strings.Join(measures, ", "))
 	offer(command, "by", measures...)
-	choiceFlag(command, &o.Group, "group", "sum by `KEY`", "stack", "function", "line", "innermost", "library", "process", "thread", "tag")
+	choiceFlag(command, &o.Group, "group", "sum by `KEY`", "stack", "function", "line", "innermost", "library", "process", "thread", "tag", "type")
 	choiceFlag(command, &o.Format, "format", "write this `FORMAT`, and not that of -o's extension", report.Formats...)
 	flags.StringVarP(&o.output, "output", "o", "", "write to `FILE`, not to stdout")
 	return o

@@ -88,6 +88,12 @@ func (c Coverage) HasUnknownBlocks() bool {
 	return c.SkipsBlocks() || c.Has(Inherited, LostEvents, Uncounted)
 }
 
+// LacksOnlyEarlierBlocks reports whether all that is unknown was there before an attach or a fork.
+func (c Coverage) LacksOnlyEarlierBlocks() bool {
+	others := c.Without(Earlier).Without(Inherited)
+	return len(others) < len(c) && !others.HasUnknownBlocks() && !others.Has(SomeMappings)
+}
+
 // OfConfig returns the gaps that a recording's settings make.
 func OfConfig(config *pb.NativeHookConfig) (c Coverage) {
 	if interval := config.GetSampleInterval(); interval > 1 {

@@ -18,8 +18,9 @@ func (p *Profile) Subtract(base *Profile) {
 			side.ChargePeak(side.Peak(ledger), ledger)
 		}
 	}
-	sites := newAlignment(p, base).differences()
-	whole := &Process{LeakChecked: p.LeakChecked() && base.LeakChecked(), Residence: p.residenceOver(base)}
+	aligned := newAlignment(p, base)
+	sites := aligned.differences()
+	whole := &Process{LeakChecked: p.LeakChecked() && base.LeakChecked(), Residence: p.residenceOver(base), Holders: aligned.holderDifferences()}
 	lacksPinned := cmp.Or(p.LacksPinned(), base.LacksPinned())
 	for _, side := range []*Profile{p, base} {
 		combine := (*Counters).Add

@@ -109,12 +109,14 @@ func (p folder) standIn(members, sites []uint32) *Process {
 	}
 	all.Name, _, _ = strings.Cut(first.Name, ": ")
 	group := &Profile{}
+	var holders holderSum
 	for _, member := range members {
 		process := p.Processes[member]
 		group.AddProcess(process)
 		all.StandsFor += max(process.StandsFor, 1)
 		all.Started, all.HighestRSS = min(all.Started, process.Started), max(all.HighestRSS, process.HighestRSS)
 		all.Health.Add(process.Health)
+		holders.add(process.Holders, 1, sameStack)
 		for _, gap := range process.Coverage {
 			all.Coverage = all.Coverage.With(gap.Kind, gap.Reason)
 		}
@@ -126,6 +128,7 @@ func (p folder) standIn(members, sites []uint32) *Process {
 			all.Histogram[bits] += count
 		}
 	}
+	all.Holders = holders.Holders
 	all.Threads = []Thread{{Name: "[all]", Counters: all.Totals[Heap]}}
 	all.Timeline = folder{group}.jointTimeline(sites)
 	return all

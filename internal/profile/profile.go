@@ -152,6 +152,7 @@ type Process struct {
 	Health                 Health
 	Coverage               coverage.Coverage
 	LostTree               []LostNode    // after a leak check; a parent comes before its children
+	Holders                *Holders      // after a leak check; otherwise nil
 	LeakChecked            bool          // the counters split leaks by reachability
 	GrowthSpan             time.Duration // what GrowthBytes was gained over; 0 if the timeline is too short to tell
 

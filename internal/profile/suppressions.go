@@ -137,6 +137,7 @@ func (p *Profile) Suppress(suppressions []Suppression) {
 	for _, process := range p.Processes {
 		total.Add(s.suppressHeld(process, isSuppressed))
 		process.dropSurvivors(isSuppressed)
+		process.Holders = process.Holders.without(s.matchesStack)
 	}
 	p.Notef("suppressed %s in %s", words.Plain(total.LeakedBytes, "leaked byte"), words.Plain(total.LeakedAllocations, "block"))
 	for i, suppression := range suppressions {

@@ -12,7 +12,14 @@ import (
 // A foldedWriter writes "outermost;...;innermost value", once for each path of function names.
 type foldedWriter struct{ *Report }
 
+// foldedName replaces the separator, for which the format has no escape, and which Rust's array types contain.
+func foldedName(name string) string { return strings.ReplaceAll(name, ";", ":") }
+
 func (f foldedWriter) writeTo(out *bufio.Writer) error {
+	if f.options.ranksHolders() {
+		f.writeHolders(out)
+		return nil
+	}
 	var names []string
 	indexes := map[string]uint32{}
 	tree := f.newCallTree(func(frame uint32) (functions []uint32) {
@@ -20,8 +27,7 @@ func (f foldedWriter) writeTo(out *bufio.Writer) error {
 			return []uint32{number(indexes, &names, noStack)}
 		}
 		for _, line := range slices.Backward(f.Lines(frame)) {
-			// The format has no escape for its separator, which Rust's array types contain.
-			functions = append(functions, number(indexes, &names, strings.ReplaceAll(line.Function, ";", ":")))
+			functions = append(functions, number(indexes, &names, foldedName(line.Function)))
 		}
 		return functions
 	})

@@ -20,7 +20,7 @@ type group struct {
 
 func (g *group) shown() string { return cmp.Or(g.short, g.name) }
 
-var groupings = []string{"stack", "function", "line", "innermost", "library", "process", "thread", "tag"}
+var groupings = []string{"stack", "function", "line", "innermost", "library", "process", "thread", "tag", "type"}
 
 // A grouper sums stacks as --group says.
 type grouper struct{ *Report }
@@ -29,6 +29,8 @@ func (r grouper) groups(sites []uint32) (groups []*group) {
 	switch r.options.Group {
 	case "thread":
 		return r.threadGroups()
+	case "type":
+		return r.typeGroups()
 	case "process":
 		for _, f := range r.families(sites, r.ledger(), program) {
 			f.short = r.describeFamily(f)

@@ -69,6 +69,7 @@ func (b *pageBuilder) build() *page.Data {
 			b.addView(memory)
 		}
 	}
+	b.addHolders()
 	for _, node := range b.tree.Nodes {
 		data.Callers = append(data.Callers, node.Caller)
 		data.NodePlaces = append(data.NodePlaces, node.Frame)

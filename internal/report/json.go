@@ -128,7 +128,7 @@ func (j jsonWriter) writeTo(out *bufio.Writer) error {
 	if j.Largest() != nil && !j.Compared {
 		head = head.number("peak_pss", j.PeakPSS())
 	}
-	hasShares := j.LacksShares() == "" && j.options.Group != "thread"
+	hasShares := j.LacksShares() == "" && j.options.Group != "thread" && j.options.Group != "type"
 	unavailable := map[string]string{}
 	for _, m := range j.measures {
 		if why := j.lacks(m); why != "" {
@@ -173,6 +173,9 @@ func (j jsonWriter) writeTo(out *bufio.Writer) error {
 		})
 	}
 	frames := make([][]byte, len(j.Frames))
+	if j.HasHolders() {
+		j.writeHolders(out, frames)
+	}
 	writeList(out, "stacks", j.jsonSites(), func(o object, id uint32) object { return j.withStack(o, &j.Sites[id], frames) })
 	_, err := out.WriteString("}\n")
 	return err
@@ -252,13 +255,17 @@ func (j jsonWriter) withStack(o object, site *profile.Site, frames [][]byte) obj
 	if (process.LeakChecked || site.UncheckedBytes != 0) && site.Type == profile.Malloc {
 		o = withReachability(o, &site.Counters)
 	}
+	return j.withFrames(o, site.Node, frames)
+}
+
+func (j jsonWriter) withFrames(o object, innermost uint32, frames [][]byte) object {
 	o = append(o.key("frames"), '[')
-	for node := site.Node; node != 0; node = j.Nodes[node].Caller {
+	for node := innermost; node != 0; node = j.Nodes[node].Caller {
 		id := j.Nodes[node].Frame
 		if frames[id] == nil {
 			frames[id] = j.encodeFrame(id)
 		}
-		if node != site.Node {
+		if node != innermost {
 			o = append(o, ',')
 		}
 		o = append(o, frames[id]...)

@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 
+	"nativehook/internal/formats/pb"
 	"nativehook/internal/profile"
 )
 
@@ -24,6 +25,9 @@ var (
 
 	byResident = measure{"resident", "Resident", "on pages that were in memory at the last census", "", func(c *profile.Counters) int64 { return c.ResidentBytes }}
 	byPinned   = measure{"pinned", "Pinned", "unused, but kept resident by live blocks on the same pages", "", func(c *profile.Counters) int64 { return c.PinnedBytes }}
+
+	// byRetained ranks holders, and so is no measure of a stack.
+	byRetained = measure{name: "retained"}
 
 	bySamples = measure{"count", "Samples", "", "sample", func(c *profile.Counters) int64 { return c.Samples }}
 	byPeriod  = measure{"period", "Events", "the sum of the samples' periods", "event", func(c *profile.Counters) int64 { return c.Period }}
@@ -64,12 +68,17 @@ func leakedInView(p *profile.Profile) measure {
 	switch {
 	case p.FromMark != "":
 		m.title, m.meaning = "Stayed", "allocated in the window, and live at its end"
-	case p.Running:
+	case p.Running, isInspection(p):
 		m.title, m.meaning = "Live", "not freed yet"
 	case !p.LeakChecked():
 		m.title, m.meaning = "Not freed", "live when the recording ended"
 	}
 	return m
+}
+
+// isInspection reports that the processes were looked at once and never recorded, so that no block has a stack.
+func isInspection(p *profile.Profile) bool {
+	return len(p.Processes) > 0 && !slices.ContainsFunc(p.Processes, func(process *profile.Process) bool { return process.Attached != pb.Inspected })
 }
 
 // isLeak is true of the measures that count what stacks did not give back.
@@ -92,6 +101,8 @@ func (r *Report) lacks(m measure) string {
 		return r.LacksPinned()
 	case m.name == byLost.name && !r.LeakChecked():
 		return "the trace has no leak check, which tells lost blocks from reachable ones; record with `nativehook record --leak-check`, and give no time window"
+	case m.name == byRetained.name && !r.HasHolders():
+		return "the trace has no holders; record with `nativehook record --leak-check`, or use `nativehook inspect`, and give no time window"
 	case m.name == byGrowth.name && !slices.ContainsFunc(r.Processes, measuredGrowth):
 		return "growth needs allocations in at least three intervals; record for longer, with a smaller statistics_interval, or with --events"
 	}

@@ -35,6 +35,9 @@ func WritePprof(w io.Writer, p *pprof.Profile) error {
 func (r *Report) Pprof() (*pprof.Profile, error) { return newPprofBuilder(r).build() }
 
 func (b *pprofBuilder) build() (*pprof.Profile, error) {
+	if b.options.ranksHolders() {
+		return b.holders(), nil
+	}
 	result := &pprof.Profile{
 		SampleType: []*pprof.ValueType{
 			{Type: "alloc_objects", Unit: "count"}, {Type: "alloc_space", Unit: "bytes"},

@@ -61,7 +61,7 @@ func (o *Options) Check() error {
 		value *string
 		known []string
 	}{
-		{"by", &o.By, append(measureNames, "period")},
+		{"by", &o.By, append(measureNames, byRetained.name, "period")},
 		{"group", &o.Group, groupings}, {"memory", &o.Memory, slices.Sorted(maps.Keys(memories))},
 	} {
 		*option.value = strings.ToLower(*option.value)
@@ -80,14 +80,21 @@ func (o *Options) Check() error {
 		return fmt.Errorf("--group works with text and json; %s always has whole stacks", o.Format)
 	case o.Group == "thread" && (o.filtered() || cmp.Or(o.Memory, "heap") != "heap" || slices.Contains([]string{"growth", "lost", "resident", "pinned"}, o.By)):
 		return errors.New("threads have heap totals and no stacks, so --group thread excludes --focus, --ignore, --memory, --by growth and --by lost, resident or pinned")
+	case o.By == byRetained.name && o.grouped() && o.Group != "type":
+		return fmt.Errorf("--by retained ranks holders, so it excludes --group %s", o.Group)
+	case o.Group == "type" && (o.filtered() || !slices.Contains([]string{"", byLeaked.name, byRetained.name}, o.By)):
+		return errors.New("types have live blocks and no stacks, so --group type excludes --focus, --ignore and --by")
+	case (o.By == byRetained.name || o.Group == "type") && cmp.Or(o.Memory, "heap") != "heap":
+		return fmt.Errorf("--memory %s has no holders or types; only heap blocks do", o.Memory)
 	case o.By == "resident" && o.Memory == "traced", o.By == "pinned" && cmp.Or(o.Memory, "heap") != "heap":
 		return fmt.Errorf("--memory %s has no %s bytes", o.Memory, o.By)
 	}
 	return nil
 }
 
-func (o *Options) grouped() bool  { return o.Group != "" && o.Group != "stack" }
-func (o *Options) filtered() bool { return o.Focus != nil || o.Ignore != nil }
+func (o *Options) grouped() bool      { return o.Group != "" && o.Group != "stack" }
+func (o *Options) ranksHolders() bool { return o.By == byRetained.name && !o.grouped() }
+func (o *Options) filtered() bool     { return o.Focus != nil || o.Ignore != nil }
 
 // A Report is a profile with the options that were checked against it.
 type Report struct {
@@ -131,8 +138,11 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 		r.totals[ledger] = p.Totals(ledger)
 		p.ChargePeak(p.Peak(ledger), ledger)
 	}
-	i := slices.IndexFunc(r.measures, func(m measure) bool { return options.By == "" || m.name == options.By })
+	isOfHolders := options.By == byRetained.name || options.Group == "type"
+	i := slices.IndexFunc(r.measures, func(m measure) bool { return options.By == "" || isOfHolders || m.name == options.By })
 	switch {
+	case isOfHolders && r.lacks(byRetained) != "":
+		return nil, errors.New(r.lacks(byRetained))
 	case i < 0 && p.Sampled:
 		return nil, fmt.Errorf("CPU samples have no --by %s; use count or period", options.By)
 	case i < 0:
@@ -147,14 +157,17 @@ func New(p *profile.Profile, options Options) (*Report, error) {
 		r.by = byPeriod // as perf ranks; the formats for other tools count samples
 	}
 	r.selectSites()
-	if r.memory == "" {
+	if isOfHolders {
+		r.memory = "heap"
+	} else if r.memory == "" {
 		r.memory = r.likeliestMemory()
 	}
 	r.health.noteHealth()
 	return r, nil
 }
 
-func (r *Report) selectSites() {
+// stackFilter returns a function that reports whether a node passes Focus and Ignore.
+func (r *Report) stackFilter() func(node uint32) bool {
 	var focused, ignored []bool
 	if r.options.Focus != nil {
 		focused = r.Matches(r.options.Focus)
@@ -162,12 +175,16 @@ func (r *Report) selectSites() {
 	if r.options.Ignore != nil {
 		ignored = r.Matches(r.options.Ignore)
 	}
+	return func(node uint32) bool { return (focused == nil || focused[node]) && (ignored == nil || !ignored[node]) }
+}
+
+func (r *Report) selectSites() {
+	passes := r.stackFilter()
 	r.selected = make([]uint32, 0, len(r.Sites))
 	for id := range r.Sites {
 		site := &r.Sites[id]
 		counts := site.Allocations != 0 || r.hasCounts(site.Counters)
-		wanted := (focused == nil || focused[site.Node]) && (ignored == nil || !ignored[site.Node])
-		if counts && wanted {
+		if counts && passes(site.Node) {
 			r.selected = append(r.selected, uint32(id))
 		}
 	}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"bufio"
+	"slices"
 	"strings"
 
 	"nativehook/internal/profile"
@@ -12,6 +13,7 @@ import (
 const (
 	rankedStacks, rankedDepth = 10, 16
 	rankedGroups              = 20
+	inspectedTypes            = 5
 	listedFamilies            = 10
 	detailedFamilies          = 4
 	listedUnrecorded          = 10
@@ -32,15 +34,22 @@ func (r textReport) writeTo(out *bufio.Writer) error {
 		t.explainResident(r.Largest(), r.by.isOfCensus())
 	}
 	switch {
+	case r.options.Group == "type":
+		tablePrinter{t}.typeTable(rankedGroups)
+	case r.options.ranksHolders():
+		t.rankHolders()
 	case len(r.Sites) == 0:
 	case r.options.grouped():
 		tablePrinter{t}.groupTable(sites)
 	case r.options.By != "" || r.Sampled:
 		t.section(section{by: r.by, memory: r.memory, sites: sites, stacks: rankedStacks, depth: rankedDepth, namesProcesses: true})
+	case isInspection(r.Profile) && r.HasHolders():
+		t.rankHolders()
+		tablePrinter{t}.typeTable(inspectedTypes)
 	case len(r.Processes) > 1:
 		t.eachFamily(families)
 	default:
-		t.overview(sites)
+		t.overview(sites, everyProcess)
 		t.otherMemory()
 	}
 	t.unrecorded()
@@ -108,7 +117,7 @@ func (t textWriter) eachFamily(families []*family) {
 			shown++
 			t.blank()
 			t.linef(bold, "== %s ==", t.describeFamily(f))
-			t.overview(f.sites)
+			t.overview(f.sites, func(process uint32) bool { return slices.Contains(f.processes, process) })
 		}
 	}
 }

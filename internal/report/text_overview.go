@@ -30,7 +30,7 @@ var byReachable = measure{byLeaked.name, "Not lost", "not freed, but still reach
 	return c.LeakedBytes - byLost.value(c)
 }}
 
-func (t textWriter) overview(sites []uint32) {
+func (t textWriter) overview(sites []uint32, isOfThem func(process uint32) bool) {
 	measures := slices.DeleteFunc([]measure{t.inView(byLost), t.inView(byLeaked), byPeak, byGrowth}, func(m measure) bool { return t.lacks(m) != "" })
 	peak := t.chargePeak(sites, t.ledger())
 	sites = t.keep(sites, func(site *profile.Site) bool {
@@ -59,6 +59,9 @@ func (t textWriter) overview(sites []uint32) {
 		isTrifle := m.name == byLeaked.name && (isHealthy || s.by.title == byReachable.title) && total < trifleBytes && total < peak.Bytes/trifleShareOfPeak
 		if !isTrifle && !wasFreed || t.options.Top > 0 {
 			o.list(s, entries, total)
+		}
+		if m.name == byLost.name && t.memory == "heap" {
+			t.overviewOfHolders(isOfThem)
 		}
 	}
 	if t.lacks(byGrowth) != "" {

@@ -84,9 +84,13 @@ func (t summaryPrinter) summary() {
 		if t.Sampled || ledger > 0 && totals == (profile.Counters{}) {
 			continue
 		}
-		line := fmt.Sprintf("%s %s in %s, peak %s, allocated %s in %s", strings.ToLower(t.measures[0].title),
-			t.figures.bytes(totals.LeakedBytes), t.figures.counted(totals.LeakedAllocations, "block"),
-			t.figures.bytes(totals.PeakBytes), t.figures.bytes(totals.AllocatedBytes), t.figures.counted(totals.Allocations, "call"))
+		line := fmt.Sprintf("%s %s in %s", strings.ToLower(t.measures[0].title), t.figures.bytes(totals.LeakedBytes), t.figures.counted(totals.LeakedAllocations, "block"))
+		switch {
+		case !isInspection(t.Profile):
+			line += fmt.Sprintf(", peak %s, allocated %s in %s", t.figures.bytes(totals.PeakBytes), t.figures.bytes(totals.AllocatedBytes), t.figures.counted(totals.Allocations, "call"))
+		case !t.LeakChecked():
+			line = "not known"
+		}
 		if totals.Temporaries != 0 {
 			line += fmt.Sprintf(" (%s%s temporary)", t.figures.mark(totals.Temporaries), words.Digits(totals.Temporaries))
 		}
@@ -144,7 +148,7 @@ func (r *Report) timeline() []profile.Moment {
 
 // overTime draws the heap above the resident size.
 func (t summaryPrinter) overTime(moments []profile.Moment) {
-	if len(moments) < 2 {
+	if len(moments) < 2 || isInspection(t.Profile) {
 		return
 	}
 	ledger := t.ledger()

@@ -15,9 +15,19 @@ func spanOf(b stats.Block) pages.Span {
 	return pages.Span{Start: start, End: start + min(b.Size, addressBits)}
 }
 
+// live yields the blocks and the mappings.
+func (p Process) live(yield func(stats.Block) bool) {
+	for _, b := range p.Unrecorded {
+		if !yield(stats.Block{Type: stats.Malloc, Addr: b.Start, Size: b.End - b.Start}) {
+			return
+		}
+	}
+	p.Heap.Live()(yield)
+}
+
 // heapBlocks yields where the live heap blocks are.
 func (p Process) heapBlocks(yield func(pages.Span) bool) {
-	for b := range p.Heap.Live() {
+	for b := range p.live {
 		if b.Type == stats.Malloc && !yield(spanOf(b)) {
 			return
 		}
@@ -32,7 +42,7 @@ func (c *count) inBatches(visit func([]stats.Block)) {
 		visit(batch)
 		batch = batch[:0]
 	}
-	for b := range c.process.Heap.Live() {
+	for b := range c.process.live {
 		batch = append(batch, b)
 		if len(batch) == cap(batch) {
 			flush()

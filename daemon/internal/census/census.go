@@ -40,6 +40,8 @@ type share struct{ resident, pinned uint64 }
 type Process struct {
 	PID  int
 	Heap *stats.Heap
+	// Unrecorded are live blocks that the heap lacks. No site has their shares.
+	Unrecorded []pages.Span
 	// HasUnseenBlocks says that some blocks are unknown, as after an attach or with sampling.
 	HasUnseenBlocks bool
 	// Earlier, unless nil, says that those lie only in the memory that it has.
@@ -133,7 +135,7 @@ func (c *count) message() *pb.Census {
 	m.Sites = new(pb.CensusSites)
 	previous := 0
 	for site, s := range c.shares {
-		if s == (share{}) {
+		if s == (share{}) || site == 0 {
 			continue
 		}
 		m.Sites.SiteDistance = append(m.Sites.SiteDistance, uint32(site-previous))

@@ -5,6 +5,8 @@ import (
 	"nativehook/daemon/internal/feature"
 	"nativehook/internal/allocators"
 	"nativehook/internal/coverage"
+	"nativehook/internal/heapgraph"
+	"nativehook/internal/linux/glibcheap"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/reach"
 	"nativehook/stats"
@@ -35,17 +37,28 @@ func (a Allocators) describe(parts feature.Parts) reach.Allocators {
 }
 
 // liveBlocks gives the blocks that an allocator has made for itself their state beforehand: they are no leaks.
-func (a Allocators) liveBlocks(heap *stats.Heap) (blocks []reach.Block) {
-	states := make([]reach.State, heap.SiteCount()+1)
-	for site := 1; a.Planner.HasOtherThanLibc() && site < len(states); site++ {
+// It adds those that were never recorded, if there are any, and closes their list.
+func (a Allocators) liveBlocks(heap *stats.Heap, unrecorded *glibcheap.Heap) []heapgraph.Block {
+	states := make([]heapgraph.State, heap.SiteCount()+1)
+	for site := 1; site < len(states) && a.Planner.HasOtherThanLibc(); site++ {
 		if caller := a.Mappers.Caller(stats.SiteID(site)); caller != nil && a.Planner.IsAllocatorCode(caller) {
-			states[site] = reach.Reachable
+			states[site] = heapgraph.OfAllocator
 		}
+	}
+	if unrecorded == nil {
+		unrecorded = new(glibcheap.Heap)
+	}
+	defer unrecorded.Close()
+	totals, _ := heap.Totals(stats.Malloc)
+	blocks := make([]heapgraph.Block, 0, totals.LiveAllocations+uint64(len(unrecorded.Blocks)))
+	for _, b := range unrecorded.Blocks {
+		blocks = append(blocks, heapgraph.Block{Addr: b.Start, Size: b.End - b.Start})
 	}
 	for b := range heap.Live() {
 		if b.Type == stats.Malloc {
-			blocks = append(blocks, reach.Block{Addr: reach.Untagged(b.Addr), Size: b.Size, Owner: uint32(b.Site), State: states[b.Site]})
+			blocks = append(blocks, heapgraph.Block{Addr: reach.Untagged(b.Addr), Size: b.Size, Owner: uint32(b.Site), State: states[b.Site]})
 		}
 	}
+	reach.Sort(blocks)
 	return blocks
 }

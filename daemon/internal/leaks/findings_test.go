@@ -4,29 +4,29 @@ import (
 	"slices"
 	"testing"
 
-	"nativehook/internal/linux/reach"
+	"nativehook/internal/heapgraph"
 )
 
-func block(addr uint64, site uint32, state reach.State) reach.Block {
-	return reach.Block{Addr: addr, Size: 10, Owner: site, State: state}
+func block(addr uint64, site uint32, state heapgraph.State) heapgraph.Block {
+	return heapgraph.Block{Addr: addr, Size: 10, Owner: site, State: state}
 }
 
 func TestFindingsOfAnEarlierScan(t *testing.T) {
-	const unjudged = reach.Lost
-	for isRecent, ofReachable := range map[bool]reach.State{true: reach.Reachable, false: reach.Unchecked} {
-		f := findings{blocks: []reach.Block{
-			block(100, 1, reach.Reachable), block(200, 1, reach.Lost), block(300, 1, reach.Lost), block(400, 1, reach.IndirectlyLost), block(500, 1, reach.Lost),
+	const unjudged = heapgraph.Lost
+	for isRecent, ofReachable := range map[bool]heapgraph.State{true: heapgraph.Reachable, false: heapgraph.Unchecked} {
+		f := findings{blocks: []heapgraph.Block{
+			block(100, 1, heapgraph.Reachable), block(200, 1, heapgraph.Lost), block(300, 1, heapgraph.Lost), block(400, 1, heapgraph.IndirectlyLost), block(500, 1, heapgraph.Lost),
 		}}
-		f.Held = []reach.Holding{{Holder: 2, Block: 3}}
+		f.held = []heapgraph.Holding{{Holder: 2, Block: 3}}
 		// The holder at 300 has been freed, another site has the address 500, and 600 is new.
-		f.bringUpTo([]reach.Block{
-			block(600, 1, unjudged), block(500, 2, unjudged), block(400, 1, unjudged), block(200, 1, unjudged), block(100, 1, unjudged),
+		f.bringUpTo([]heapgraph.Block{
+			block(100, 1, unjudged), block(200, 1, unjudged), block(400, 1, unjudged), block(500, 2, unjudged), block(600, 1, unjudged),
 		}, isRecent)
-		var got []reach.State
+		var got []heapgraph.State
 		for _, b := range f.blocks {
 			got = append(got, b.State)
 		}
-		if want := []reach.State{ofReachable, reach.Lost, reach.Lost, reach.Unchecked, reach.Unchecked}; !slices.Equal(got, want) {
+		if want := []heapgraph.State{ofReachable, heapgraph.Lost, heapgraph.Lost, heapgraph.Unchecked, heapgraph.Unchecked}; !slices.Equal(got, want) {
 			t.Errorf("recent %v: got %v, want %v", isRecent, got, want)
 		}
 	}
@@ -34,10 +34,10 @@ func TestFindingsOfAnEarlierScan(t *testing.T) {
 
 // chain is a dropped block that holds a block of each further site, one through the other.
 func chain(sites ...uint32) *findings {
-	f := &findings{blocks: []reach.Block{block(16, sites[0], reach.Lost)}}
+	f := &findings{blocks: []heapgraph.Block{block(16, sites[0], heapgraph.Lost)}}
 	for i, site := range sites[1:] {
-		f.blocks = append(f.blocks, block(uint64(32+16*i), site, reach.IndirectlyLost))
-		f.Held = append(f.Held, reach.Holding{Holder: uint32(i), Block: uint32(i + 1)})
+		f.blocks = append(f.blocks, block(uint64(32+16*i), site, heapgraph.IndirectlyLost))
+		f.held = append(f.held, heapgraph.Holding{Holder: uint32(i), Block: uint32(i + 1)})
 	}
 	return f
 }

@@ -1,4 +1,6 @@
-// Package leaks stops a process at its end, and tells its lost blocks from those that it can still reach.
+// Package leaks stops a process, tells its lost blocks from those that it can still reach, and says what holds each.
+//
+// A Check does so for a recorded process, and an Inspection for one that never was.
 package leaks
 
 import (
@@ -9,6 +11,7 @@ import (
 	"nativehook/internal/coverage"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
 	"nativehook/stats"
 	"nativehook/writer"
@@ -22,29 +25,55 @@ type Client interface {
 	Drained() bool
 	// Resume lets a thread go on that waits for the check.
 	Resume()
+	// Stop lets the process run on unrecorded.
+	Stop()
 	HasHiddenBreak() bool
 	SavedRegisters(memory []byte) []uint64
 }
 
-// staysRecent is how long a scan stands for the end of a process that then ends without another.
-const staysRecent = time.Second
+// Options are what a Check needs besides the parts.
+type Options struct {
+	Client     Client
+	Allocators Allocators
+	// AtResident, unless 0, asks for a check when the resident size first passes it.
+	AtResident uint64
+
+	Drain       func() error // is called while the process is stopped
+	EndInterval func()
+	// BeforeLastResume is called after the last scan, while the process is still stopped.
+	BeforeLastResume func()
+}
+
+const (
+	// staysRecent is how long a scan stands for the end of a process that then ends without another.
+	staysRecent = time.Second
+	pollPeriod  = 10 * time.Millisecond
+)
 
 // Check is the feature.
 type Check struct {
 	feature.Idle
 	feature.Parts
+	options Options
 	scanner scanner
 
-	waitsFor    event.Kind // Exiting or Leaving, while a thread waits for a scan
+	waitsFor event.Kind // Exiting or Leaving, while a thread waits for a scan
+	polledAt time.Time
+
+	analysis    *analysis // of the latest scan, until its findings are taken
+	isUrgent    bool      // they are to be written at once, since the process may be killed, and we with it
 	latest      *findings
 	failure     error
 	isConcluded bool
-	result      *pb.Reachability
+
+	// What the file lacks.
+	result  *pb.Reachability
+	holders *pb.Holders
 }
 
-// New returns the feature. It calls drain while the process is stopped.
-func New(parts feature.Parts, client Client, allocators Allocators, drain func() error) *Check {
-	return &Check{Parts: parts, scanner: scanner{Parts: parts, client: client, allocators: allocators, drain: drain}}
+// New returns the feature.
+func New(parts feature.Parts, options Options) *Check {
+	return &Check{Parts: parts, options: options, scanner: scanner{Parts: parts, client: options.Client, allocators: options.Allocators, drain: options.Drain}}
 }
 
 // Observe implements feature.Feature.
@@ -56,14 +85,33 @@ func (c *Check) Observe(ev *event.Event) {
 	}
 }
 
-// Act checks a process that waits to end.
+// Act checks a process that waits to end, or that has grown too large.
 func (c *Check) Act() {
 	if c.waitsFor == event.Leaving {
 		c.CheckEarly(func() {})
 	}
 	if c.waitsFor == event.Exiting {
 		c.conclude()
+	} else if c.hasPassedResident() {
+		c.options.AtResident = 0
+		c.CheckEarly(func() {})
+		c.isUrgent = true
 	}
+	if c.isUrgent && c.analysis != nil && c.analysis.isDone() {
+		c.takeFindings()
+		if c.latest != nil {
+			c.result, c.holders = c.latest.message(), c.latest.holders
+			c.options.EndInterval()
+		}
+	}
+}
+
+func (c *Check) hasPassedResident() bool {
+	if c.options.AtResident == 0 || c.isConcluded || time.Since(c.polledAt) < pollPeriod {
+		return false
+	}
+	c.polledAt = time.Now()
+	return procfs.Resident(c.Subject.PID) > c.options.AtResident
 }
 
 // Stop implements feature.Feature.
@@ -76,47 +124,70 @@ func (c *Check) conclude() {
 	if c.isConcluded {
 		return
 	}
-	found, err := c.scanner.stopAndScan(func() {})
+	err := c.scan(c.options.BeforeLastResume)
 	c.waitsFor = 0
 	if !errors.Is(err, ptrace.ErrGone) { // or what it logged last has yet to be counted
-		c.isConcluded = true
-		c.latest, c.failure = found, err
+		c.isConcluded, c.latest = true, nil
 	}
 }
 
 // CheckEarly makes a scan whose result stands if the process ends without another, as by a signal or an exec.
 func (c *Check) CheckEarly(whileStopped func()) {
-	found, err := c.scanner.stopAndScan(whileStopped)
+	_ = c.scan(whileStopped) // Finish reports a failure
+	c.options.Client.ReleaseResizes()
+	if c.waitsFor != event.Exiting { // another thread may have got there meanwhile
+		c.waitsFor, c.scanner.exitRegisters = 0, 0
+		c.options.Client.Resume()
+	}
+}
+
+// scan starts the analysis of what it has read.
+func (c *Check) scan(whileStopped func()) error {
+	c.takeFindings() // there may be no room for two
+	read, err := c.scanner.stopAndScan(whileStopped)
 	if err == nil {
-		c.latest = found
+		c.analysis = analyse(read, 0)
 	} else if !errors.Is(err, ptrace.ErrGone) {
 		c.failure = err
 	}
-	c.scanner.client.ReleaseResizes()
-	if c.waitsFor != event.Exiting { // another thread may have got there meanwhile
-		c.waitsFor, c.scanner.exitRegisters = 0, 0
-		c.scanner.client.Resume()
+	return err
+}
+
+// takeFindings waits for the analysis that is under way.
+func (c *Check) takeFindings() {
+	if c.analysis == nil {
+		return
 	}
+	<-c.analysis.done
+	c.latest, c.failure = c.analysis.found, c.analysis.failure
+	c.analysis, c.isUrgent = nil, false
 }
 
 // Finish implements feature.Feature.
 func (c *Check) Finish() {
+	c.options.Client.Stop() // so that the process does not wait for the analysis
+	endedAt := time.Now()
+	c.takeFindings()
 	if c.latest == nil {
 		c.reportNone()
 		return
 	}
 	reason := "only memory that may be free, or may be a block that was never seen, leads to them"
 	if !c.isConcluded {
-		c.latest.bringUpTo(c.scanner.allocators.liveBlocks(c.Heap), time.Since(c.latest.at) < staysRecent)
+		c.latest.bringUpTo(c.scanner.allocators.liveBlocks(c.Heap, nil), endedAt.Sub(c.latest.at) < staysRecent)
 		reason = "the process ran on after its last check"
 	}
 	if c.latest.hasUnchecked() {
 		c.Subject.LeavesOut(coverage.Unchecked, reason)
 	}
-	if partly := c.latest.PartlyRead; len(partly) > 0 {
-		c.Subject.Notef("the leak check of %s read only the resident pages of %q, so a block that only their other pages point to counts as lost", c.Subject, partly)
+	notePartlyRead(c.Parts, c.latest)
+	c.result, c.holders = c.latest.message(), c.latest.holders
+}
+
+func notePartlyRead(parts feature.Parts, found *findings) {
+	if partly := found.partlyRead; len(partly) > 0 {
+		parts.Subject.Notef("the leak check of %s read only the resident pages of %q, so a block that only their other pages point to counts as lost", parts.Subject, partly)
 	}
-	c.result = c.latest.message()
 }
 
 func (c *Check) reportNone() {
@@ -134,7 +205,8 @@ func (c *Check) reportNone() {
 
 // Describe implements feature.Feature.
 func (c *Check) Describe(status *writer.Status) {
-	if status.Last {
-		status.Reachability = c.result
-	}
+	status.Reachability, status.Holders = c.result, c.holders
 }
+
+// Written implements feature.Feature.
+func (c *Check) Written(*writer.Status) { c.result, c.holders = nil, nil }

@@ -2,7 +2,7 @@ package leaks
 
 import (
 	"nativehook/internal/formats/pb"
-	"nativehook/internal/linux/reach"
+	"nativehook/internal/heapgraph"
 )
 
 // Past these, what is deeper is counted further up.
@@ -20,7 +20,7 @@ type lostTree struct {
 type lostKey struct{ parent, site uint32 }
 
 // add counts a block under the node of its holder, or under 0, and returns its own node.
-func (t *lostTree) add(holder uint32, b reach.Block) uint32 {
+func (t *lostTree) add(holder uint32, b heapgraph.Block) uint32 {
 	key := lostKey{holder, b.Owner}
 	node := t.nodes[key]
 	if node == 0 {

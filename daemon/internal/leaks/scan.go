@@ -1,22 +1,32 @@
 package leaks
 
 import (
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"nativehook/daemon/internal/feature"
+	"nativehook/daemon/internal/holders"
+	"nativehook/daemon/internal/unrecorded"
+	"nativehook/internal/heapgraph"
+	"nativehook/internal/linux/glibcheap"
 	"nativehook/internal/linux/libraries"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
 	"nativehook/internal/linux/reach"
-	"nativehook/unwind"
+	"nativehook/internal/text/bytesize"
+	"nativehook/stats"
 )
 
-// settleAttempts bounds how often a process is stopped in the hope that no thread is
-// half-way through a record or a realloc.
-const settleAttempts = 500
+const (
+	// settleAttempts bounds how often a process is stopped in the hope that no thread is
+	// half-way through a record or a realloc, or holds a lock of the allocator.
+	settleAttempts = 500
+	// The same for a thread that merely runs in the C library, and for a heap that does not add up.
+	politeAttempts, walkAttempts = 50, 3
+)
 
 // A scanner stops a process, and finds the state of each of its live blocks.
 type scanner struct {
@@ -26,12 +36,14 @@ type scanner struct {
 	drain      func() error
 	// exitRegisters is where a thread that waits to exit has saved its registers, or 0.
 	exitRegisters uint64
+	// How often the process has been stopped for this scan, and its heap was walked in vain.
+	attempts, failedWalks int
 }
 
-var errUnsettled = errors.New("a thread is inside a record or a realloc")
+var errUnsettled = errors.New("a thread is inside a record or the allocator")
 
 // stopAndScan calls afterScan while the process is still stopped, unless the scan has failed.
-func (s *scanner) stopAndScan(afterScan func()) (found *findings, err error) {
+func (s *scanner) stopAndScan(afterScan func()) (read *reading, err error) {
 	if s.Subject.Gone() {
 		return nil, ptrace.ErrGone
 	}
@@ -40,22 +52,31 @@ func (s *scanner) stopAndScan(afterScan func()) (found *findings, err error) {
 	if s.Subject.Injected != "" {
 		pause = ptrace.PauseByDeputy
 	}
-	attempts := 0
-	pauseError := pause(s.Subject.PID, func(threads []ptrace.State) (again bool) {
-		attempts++
-		found, err = s.tryScan(threads, attempts == settleAttempts)
+	return s.whileStopped(pause, func(threads []ptrace.State) (*reading, error) {
+		read, err := s.tryScan(threads)
 		if err == nil {
 			afterScan()
 		}
-		return errors.Is(err, errUnsettled)
+		return read, err
 	})
-	if pauseError != nil {
-		return nil, pauseError
-	}
-	return found, err
 }
 
-func (s *scanner) tryScan(threads []ptrace.State, isLastAttempt bool) (*findings, error) {
+// whileStopped stops the process again for as long as the error is errUnsettled.
+func (s *scanner) whileStopped(pause func(int, ptrace.Look) error, try func([]ptrace.State) (*reading, error)) (read *reading, err error) {
+	s.attempts, s.failedWalks = 0, 0
+	pauseError := pause(s.Subject.PID, func(threads []ptrace.State) (again bool) {
+		s.attempts++
+		read, err = try(threads)
+		return errors.Is(err, errUnsettled)
+	})
+	if pauseError != nil && read != nil {
+		read.Close()
+		read = nil
+	}
+	return read, cmp.Or(pauseError, err)
+}
+
+func (s *scanner) tryScan(threads []ptrace.State) (*reading, error) {
 	err := s.drain()
 	if s.Subject.Gone() {
 		return nil, ptrace.ErrGone
@@ -64,94 +85,74 @@ func (s *scanner) tryScan(threads []ptrace.State, isLastAttempt bool) (*findings
 		return nil, err
 	}
 	settled := s.client.Drained() && !s.Heap.Resizing()
-	if !settled && !isLastAttempt {
+	if !settled && s.attempts < settleAttempts {
 		return nil, errUnsettled
 	}
-	return s.scan(threads, settled)
+	known := s.allocators.describe(s.Parts)
+	known.UnknownBlocks = known.UnknownBlocks || !settled
+	known.UnknownBreak = s.client.HasHiddenBreak()
+	var earlier *glibcheap.Heap
+	if settled && s.wantsEarlierBlocks(known) {
+		if earlier, err = s.findUnrecorded(threads); errors.Is(err, errUnsettled) {
+			return nil, err
+		}
+		known.UnknownBlocks, known.HasFoundBlocks = err != nil, err == nil // failing that, the scan doubts what it cannot tell
+	}
+	return s.read(threads, known, s.allocators.liveBlocks(s.Heap, earlier))
 }
 
-func (s *scanner) scan(threads []ptrace.State, settled bool) (*findings, error) {
+// wantsEarlierBlocks is false for a forked child that has no block of its own to judge.
+func (s *scanner) wantsEarlierBlocks(known reach.Allocators) bool {
+	heap, _ := s.Heap.Totals(stats.Malloc)
+	isOnlyGlibc := !known.HasOther && !known.IsMusl
+	return isOnlyGlibc && s.Subject.Coverage().LacksOnlyEarlierBlocks() && (heap.LiveAllocations > 0 || !s.Subject.IsForked)
+}
+
+// findUnrecorded returns errUnsettled while another stop may do better.
+func (s *scanner) findUnrecorded(threads []ptrace.State) (*glibcheap.Heap, error) {
+	// A process with one thread takes no lock, and nor does a thread for its own cache.
+	runsInLibc := func(t ptrace.State) bool { return t.Vectors != nil && s.isInLibc(t.Registers[s.Subject.Arch.PC]) }
+	if s.attempts < politeAttempts && slices.ContainsFunc(threads, runsInLibc) {
+		return nil, errUnsettled
+	}
+	found, err := unrecorded.Find(threads[0].ID, s.Subject.Arch.WordSize, s.Heap)
+	if err != nil && !errors.Is(err, glibcheap.ErrBusy) {
+		s.failedWalks++
+	}
+	if err != nil && s.attempts < settleAttempts && s.failedWalks < walkAttempts {
+		return nil, errUnsettled
+	}
+	return found, err
+}
+
+func (s *scanner) read(threads []ptrace.State, known reach.Allocators, blocks []heapgraph.Block) (*reading, error) {
 	target := reach.Process{
 		PID:         threads[0].ID,
 		WordSize:    s.Subject.Arch.WordSize,
-		Allocators:  s.allocators.describe(s.Parts),
+		Allocators:  known,
 		IsAllocator: libraries.IsLibc,
 		OpenMapped:  s.Subject.OpenMapped,
+		NameVtable:  holders.VtableNamer(s.Frames.Space()),
 	}
-	target.UnknownBlocks = target.UnknownBlocks || !settled
-	target.UnknownBreak = s.client.HasHiddenBreak()
 	memory, err := os.Open(procfs.Path(target.PID, "mem"))
 	if err != nil {
 		return nil, err
 	}
 	defer memory.Close()
 	for _, t := range threads {
-		target.Threads = append(target.Threads, s.rootsOf(t, memory))
+		roots := s.rootsOf(t, memory)
+		roots.ID = t.ID
+		target.Threads = append(target.Threads, roots)
 	}
-	found := &findings{blocks: s.allocators.liveBlocks(s.Heap)}
-	found.Result, err = reach.Classify(target, found.blocks)
-	found.at = time.Now()
-	return found, err
-}
-
-func (s *scanner) rootsOf(t ptrace.State, memory *os.File) reach.Thread {
-	regs := t.Registers
-	roots := reach.Thread{StackInUse: regs[s.Subject.Arch.SP] - ptrace.RedZone, Pointer: t.Pointer, Registers: regs}
-	const waitFrames = 4096 // more than the client uses below its saved registers
-	if s.exitRegisters-regs[s.Subject.Arch.SP] < waitFrames {
-		return s.rootsAtExit(roots, memory)
+	result, err := reach.Read(target, blocks)
+	if err != nil {
+		return nil, err
 	}
-	// A copy under way may hold a pointer nowhere else.
-	for vectors := t.Vectors; len(vectors) >= 8; vectors = vectors[8:] {
-		roots.Registers = append(roots.Registers, binary.LittleEndian.Uint64(vectors))
+	read := &reading{Result: result, at: time.Now()}
+	if limit := s.Subject.MemoryLimit(); s.Heap.MemoryBytes()+result.DominanceBytes() > limit {
+		s.Subject.Notef("%s has a leak check but no holders, which would take more than %s of our memory; raise max_memory", s.Subject, bytesize.Format(limit))
+		return read, nil
 	}
-	return roots
-}
-
-// rootsAtExit takes the exiting thread as it was on entering the client. If main has
-// returned, it also leaves out the frames of exit, whose unused slots hold what main left there.
-func (s *scanner) rootsAtExit(roots reach.Thread, memory *os.File) reach.Thread {
-	saved := make([]byte, 16*s.Subject.Arch.WordSize)
-	if _, err := memory.ReadAt(saved, int64(s.exitRegisters)); err != nil {
-		return roots
-	}
-	roots.Registers = s.client.SavedRegisters(saved)
-	roots.StackInUse = s.exitRegisters
-	frames, result := ptrace.Unwind(s.Frames.Space(), memory, roots.Registers, true)
-	if len(frames) < 2 {
-		return roots
-	}
-	last := frames[len(frames)-1]
-	for _, frame := range frames[1 : len(frames)-1] { // between the client and _start
-		if !s.isInLibc(frame.Site()) {
-			return roots
-		}
-	}
-	if result.End == unwind.Complete {
-		return reach.Thread{StackInUse: last.SP, Pointer: roots.Pointer}
-	}
-	if top, found := s.findCallOfExit(last.SP, memory); found && s.isInLibc(last.Site()) {
-		return reach.Thread{StackInUse: top, Pointer: roots.Pointer}
-	}
-	return roots
-}
-
-func (s *scanner) isInLibc(pc uint64) bool {
-	at, _ := s.Frames.Space().Locate(pc)
-	return libraries.IsLibc(at.Path)
-}
-
-// findCallOfExit is for 32-bit arm, where exit has no unwind entry. It returns the place on the
-// stack where exit has saved its return address, if exit was called on the return of main.
-func (s *scanner) findCallOfExit(sp uint64, memory *os.File) (place uint64, found bool) {
-	const wordBytes, framesOfExit = 4, 1024
-	stack := make([]byte, framesOfExit)
-	got, _ := memory.ReadAt(stack, int64(sp)) // the read ends where the stack does
-	for at := 0; at+wordBytes <= got; at += wordBytes {
-		value := uint64(binary.LittleEndian.Uint32(stack[at:]))
-		if s.isInLibc(value) && s.Frames.Space().FollowsExitOfMain(value) {
-			return sp + uint64(at), true
-		}
-	}
-	return 0, false
+	read.survey = holders.NewSurvey(s.Parts, target.Threads, memory, result)
+	return read, nil
 }

@@ -13,9 +13,11 @@ import (
 
 	"nativehook/daemon/internal/census"
 	"nativehook/daemon/internal/feature"
+	"nativehook/daemon/internal/unrecorded"
 	"nativehook/internal/coverage"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/linux/glibcheap"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/procfs"
 	"nativehook/stats"
@@ -26,12 +28,16 @@ import (
 type Censuses struct {
 	feature.Idle
 	feature.Parts
+	// HasOnlyGlibc, unless nil, reports that glibc's structures list every block of the process.
+	HasOnlyGlibc func() bool
+
 	mappers      *census.Mappers
 	schedule     schedule
 	clientMemory map[pages.Span]bool
 	earlier      *census.Earlier // nil unless it ran before, and then from the first Act
 	hasActed     bool
-	isOver       bool // the last one has been taken, or none can be
+	isOver       bool   // the last one has been taken, or none can be
+	wantsRetake  string // the occasion of a last one that may have lacked blocks
 
 	largest, latest *pb.Census
 	ofMarks         []*pb.Census // until they are written
@@ -66,7 +72,7 @@ func (c *Censuses) addClientMemory(start, size uint64) {
 // Act implements feature.Feature.
 func (c *Censuses) Act() {
 	c.measureDrift()
-	if !c.hasActed && !c.isOver && c.lacksOnlyEarlierBlocks() {
+	if !c.hasActed && !c.isOver && c.Subject.Coverage().LacksOnlyEarlierBlocks() {
 		c.earlier = census.ReadEarlier(procfs.WithMemory(c.Subject.PID))
 	}
 	c.hasActed = true
@@ -104,31 +110,68 @@ func (c *Censuses) TakeForMark() {
 }
 
 func (c *Censuses) takeLast(occasion string) {
-	c.take(occasion)
+	if c.isOver {
+		return
+	}
+	// The walk reads all of the heap, which must not make a short-lived child of a large parent much slower.
+	const walkedInASecond, share = 1 << 30, 20
+	cost := time.Duration(float64(procfs.Resident(c.Subject.PID)) / walkedInASecond * float64(time.Second))
+	if c.Subject.IsForked && time.Since(c.Subject.Began) < share*cost || !c.takeWithEarlierBlocks(occasion) {
+		c.take(occasion)
+		c.wantsRetake = occasion
+	}
 	c.isOver = true
 }
 
-// take reports whether there is a new census.
-func (c *Censuses) take(occasion string) bool {
-	if c.isOver {
+// takeWithEarlierBlocks asks glibc's structures for the blocks from before an attach or a fork. While the process runs, they may not add up.
+func (c *Censuses) takeWithEarlierBlocks(occasion string) bool {
+	if c.HasOnlyGlibc == nil || !c.HasOnlyGlibc() || !c.Subject.Coverage().LacksOnlyEarlierBlocks() {
 		return false
 	}
+	found, err := unrecorded.Find(procfs.WithMemory(c.Subject.PID), c.Subject.Arch.WordSize, c.Heap)
+	if err != nil {
+		return false
+	}
+	defer found.Close()
+	return c.takeKnowing(occasion, found)
+}
+
+// RetakeLast is for a process that stands still. It replaces a last census that lacked the earlier blocks.
+func (c *Censuses) RetakeLast() {
+	if c.wantsRetake != "" && c.takeWithEarlierBlocks(c.wantsRetake) {
+		c.wantsRetake = ""
+	}
+}
+
+// take reports whether there is a new census.
+func (c *Censuses) take(occasion string) bool { return !c.isOver && c.takeKnowing(occasion, nil) }
+
+// takeKnowing takes the blocks that the heap lacks, or nil.
+func (c *Censuses) takeKnowing(occasion string, found *glibcheap.Heap) bool {
 	c.measureDrift()
 	began := time.Now()
 	defer func() { c.schedule.charge(time.Since(began)) }()
 	pid := procfs.WithMemory(c.Subject.PID)
 	covered := c.Subject.Coverage()
-	if !c.lacksOnlyEarlierBlocks() {
+	if !covered.LacksOnlyEarlierBlocks() {
 		c.earlier = nil
 	}
-	taken, err := census.Take(census.Process{
+	process := census.Process{
 		PID:             pid,
 		Heap:            c.Heap,
 		HasUnseenBlocks: covered.HasUnknownBlocks() || covered.Has(coverage.SomeMappings),
 		Earlier:         c.earlier,
 		ClientMemory:    slices.Collect(maps.Keys(c.clientMemory)),
 		Mappers:         c.mappers,
-	})
+	}
+	heap, _ := c.Heap.Totals(stats.Malloc)
+	if found != nil {
+		process.Unrecorded, process.HasUnseenBlocks, process.Earlier = found.Blocks, false, nil
+		for _, b := range found.Blocks {
+			heap.LiveBytes += b.End - b.Start
+		}
+	}
+	taken, err := census.Take(process)
 	if c.Subject.Gone() {
 		return false
 	}
@@ -139,18 +182,11 @@ func (c *Censuses) take(occasion string) bool {
 	if err != nil {
 		return false
 	}
-	heap, _ := c.Heap.Totals(stats.Malloc)
 	taken.ElapsedNs = uint64(c.Subject.Elapsed())
 	taken.Occasion = occasion
 	taken.LiveHeapBytes = heap.LiveBytes
 	c.keep(taken)
 	return true
-}
-
-func (c *Censuses) lacksOnlyEarlierBlocks() bool {
-	covered := c.Subject.Coverage()
-	others := covered.Without(coverage.Earlier).Without(coverage.Inherited)
-	return len(others) < len(covered) && !others.HasUnknownBlocks() && !others.Has(coverage.SomeMappings)
 }
 
 func (c *Censuses) keep(taken *pb.Census) {

@@ -16,6 +16,18 @@ FUNCTION void open_session(void) {
     session[0] = 1;
 }
 
+// No leak to a leak check, since a global list has each. But nothing ever takes one out.
+struct listener {
+    struct listener *next;
+    char state[2040];
+} *listeners;
+
+FUNCTION void subscribe(void) {
+    struct listener *added = malloc(sizeof *added);
+    added->next = listeners;
+    listeners = added;
+}
+
 // Not a leak: it stops growing, and is emptied at the end.
 FUNCTION void cache_page(void **slot) {
     free(*slot);
@@ -36,6 +48,7 @@ FUNCTION void format_log_line(void) {
 
 FUNCTION void handle_request(int number, void **cache) {
     open_session();
+    subscribe();
     cache_page(&cache[number % CACHED]);
     format_log_line();
     if (number == REQUESTS / 2) export_report();

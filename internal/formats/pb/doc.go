@@ -9,3 +9,6 @@ package pb
 
 // NativeClient is the Client of a Process that our own client recorded.
 const NativeClient = "native"
+
+// Inspected is the Attached of a Process that was looked at once, and never recorded.
+const Inspected = "inspect"

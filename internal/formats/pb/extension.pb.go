@@ -76,6 +76,116 @@ func (FrameKind) EnumDescriptor() ([]byte, []int) {
 	return file_extension_proto_rawDescGZIP(), []int{0}
 }
 
+type PlaceKind int32
+
+const (
+	PlaceKind_GLOBAL       PlaceKind = 0
+	PlaceKind_THREAD_LOCAL PlaceKind = 1 // with no module, the C library's descriptor of a thread
+	PlaceKind_STACK        PlaceKind = 2 // or the registers
+	PlaceKind_MAPPING      PlaceKind = 3
+)
+
+// Enum value maps for PlaceKind.
+var (
+	PlaceKind_name = map[int32]string{
+		0: "GLOBAL",
+		1: "THREAD_LOCAL",
+		2: "STACK",
+		3: "MAPPING",
+	}
+	PlaceKind_value = map[string]int32{
+		"GLOBAL":       0,
+		"THREAD_LOCAL": 1,
+		"STACK":        2,
+		"MAPPING":      3,
+	}
+)
+
+func (x PlaceKind) Enum() *PlaceKind {
+	p := new(PlaceKind)
+	*p = x
+	return p
+}
+
+func (x PlaceKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PlaceKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_extension_proto_enumTypes[1].Descriptor()
+}
+
+func (PlaceKind) Type() protoreflect.EnumType {
+	return &file_extension_proto_enumTypes[1]
+}
+
+func (x PlaceKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PlaceKind.Descriptor instead.
+func (PlaceKind) EnumDescriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{1}
+}
+
+type HolderKind int32
+
+const (
+	HolderKind_ROOTS        HolderKind = 0
+	HolderKind_DROPPED      HolderKind = 1 // lost blocks that nothing points to
+	HolderKind_CYCLE        HolderKind = 2 // rings of lost blocks
+	HolderKind_SEVERAL_LOST HolderKind = 3 // more than one of those two
+	HolderKind_DOUBTFUL     HolderKind = 4 // memory that may not be in use
+	HolderKind_ALLOCATOR    HolderKind = 5 // the allocator has made the blocks for itself
+)
+
+// Enum value maps for HolderKind.
+var (
+	HolderKind_name = map[int32]string{
+		0: "ROOTS",
+		1: "DROPPED",
+		2: "CYCLE",
+		3: "SEVERAL_LOST",
+		4: "DOUBTFUL",
+		5: "ALLOCATOR",
+	}
+	HolderKind_value = map[string]int32{
+		"ROOTS":        0,
+		"DROPPED":      1,
+		"CYCLE":        2,
+		"SEVERAL_LOST": 3,
+		"DOUBTFUL":     4,
+		"ALLOCATOR":    5,
+	}
+)
+
+func (x HolderKind) Enum() *HolderKind {
+	p := new(HolderKind)
+	*p = x
+	return p
+}
+
+func (x HolderKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (HolderKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_extension_proto_enumTypes[2].Descriptor()
+}
+
+func (HolderKind) Type() protoreflect.EnumType {
+	return &file_extension_proto_enumTypes[2]
+}
+
+func (x HolderKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use HolderKind.Descriptor instead.
+func (HolderKind) EnumDescriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{2}
+}
+
 type Extension struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Recording  *Recording             `protobuf:"bytes,1,opt,name=recording,proto3" json:"recording,omitempty"` // in the first batch of every file
@@ -337,7 +447,7 @@ type Process struct {
 	Command        [][]byte               `protobuf:"bytes,4,rep,name=command,proto3" json:"command,omitempty"`
 	Arch           string                 `protobuf:"bytes,5,opt,name=arch,proto3" json:"arch,omitempty"`
 	Client         string                 `protobuf:"bytes,6,opt,name=client,proto3" json:"client,omitempty"`                                        // "native", or "stock" and the dialect
-	Attached       string                 `protobuf:"bytes,7,opt,name=attached,proto3" json:"attached,omitempty"`                                    // "launch", "startup", "signal" or "ptrace"
+	Attached       string                 `protobuf:"bytes,7,opt,name=attached,proto3" json:"attached,omitempty"`                                    // "launch", "startup", "signal", "ptrace" or "inspect"
 	DropsUncounted bool                   `protobuf:"varint,8,opt,name=drops_uncounted,json=dropsUncounted,proto3" json:"drops_uncounted,omitempty"` // the client can drop events and leave no trace
 	SizeClasses    bool                   `protobuf:"varint,9,opt,name=size_classes,json=sizeClasses,proto3" json:"size_classes,omitempty"`          // sizes are rounded up to the allocator's classes
 	StartedNs      uint64                 `protobuf:"varint,10,opt,name=started_ns,json=startedNs,proto3" json:"started_ns,omitempty"`               // when its recording began, since Recording.start_ns; 0: not known
@@ -905,7 +1015,8 @@ type Interval struct {
 	HighestRssBytes uint64    `protobuf:"varint,15,opt,name=highest_rss_bytes,json=highestRssBytes,proto3" json:"highest_rss_bytes,omitempty"` // so far, also between censuses; 0: not known
 	// It stands until a later interval gives another. Where a process has none, a reader works it out from the config.
 	Coverage      *Coverage `protobuf:"bytes,16,opt,name=coverage,proto3" json:"coverage,omitempty"`
-	Ending        *Ending   `protobuf:"bytes,17,opt,name=ending,proto3" json:"ending,omitempty"` // in the last interval
+	Ending        *Ending   `protobuf:"bytes,17,opt,name=ending,proto3" json:"ending,omitempty"`   // in the last interval
+	Holders       *Holders  `protobuf:"bytes,18,opt,name=holders,proto3" json:"holders,omitempty"` // after a leak check; they stand until a later interval gives others
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1076,6 +1187,13 @@ func (x *Interval) GetCoverage() *Coverage {
 func (x *Interval) GetEnding() *Ending {
 	if x != nil {
 		return x.Ending
+	}
+	return nil
+}
+
+func (x *Interval) GetHolders() *Holders {
+	if x != nil {
+		return x.Holders
 	}
 	return nil
 }
@@ -2163,6 +2281,449 @@ func (x *LostTree) GetBytes() []uint64 {
 	return nil
 }
 
+// What held each heap block at a leak check. Its lists are its own, and are numbered from 1; 0 is none.
+type Holders struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ElapsedNs     uint64                 `protobuf:"varint,1,opt,name=elapsed_ns,json=elapsedNs,proto3" json:"elapsed_ns,omitempty"` // since Recording.start_ns
+	Modules       []*Module              `protobuf:"bytes,2,rep,name=modules,proto3" json:"modules,omitempty"`
+	Places        []*Place               `protobuf:"bytes,3,rep,name=places,proto3" json:"places,omitempty"`
+	Classes       [][]byte               `protobuf:"bytes,4,rep,name=classes,proto3" json:"classes,omitempty"` // of C++, demangled
+	Holders       []*Holder              `protobuf:"bytes,5,rep,name=holders,proto3" json:"holders,omitempty"`
+	Held          *HeldBlocks            `protobuf:"bytes,6,opt,name=held,proto3" json:"held,omitempty"`
+	Types         *BlockTypes            `protobuf:"bytes,7,opt,name=types,proto3" json:"types,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holders) Reset() {
+	*x = Holders{}
+	mi := &file_extension_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holders) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holders) ProtoMessage() {}
+
+func (x *Holders) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holders.ProtoReflect.Descriptor instead.
+func (*Holders) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Holders) GetElapsedNs() uint64 {
+	if x != nil {
+		return x.ElapsedNs
+	}
+	return 0
+}
+
+func (x *Holders) GetModules() []*Module {
+	if x != nil {
+		return x.Modules
+	}
+	return nil
+}
+
+func (x *Holders) GetPlaces() []*Place {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *Holders) GetClasses() [][]byte {
+	if x != nil {
+		return x.Classes
+	}
+	return nil
+}
+
+func (x *Holders) GetHolders() []*Holder {
+	if x != nil {
+		return x.Holders
+	}
+	return nil
+}
+
+func (x *Holders) GetHeld() *HeldBlocks {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
+func (x *Holders) GetTypes() *BlockTypes {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+// Where a pointer lies that is outside every block.
+type Place struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Kind   PlaceKind              `protobuf:"varint,1,opt,name=kind,proto3,enum=PlaceKind" json:"kind,omitempty"`
+	Module uint32                 `protobuf:"varint,2,opt,name=module,proto3" json:"module,omitempty"`
+	// The ELF address of the word, or its offset among the module's thread-locals. For a stack, that of the frame's call.
+	Address       uint64 `protobuf:"varint,3,opt,name=address,proto3" json:"address,omitempty"`
+	Name          []byte `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`     // the variable or the function, mangled, if the recorder had its symbol; the path of a mapping
+	Thread        []byte `protobuf:"bytes,5,opt,name=thread,proto3" json:"thread,omitempty"` // with tid, for a stack
+	Tid           uint32 `protobuf:"varint,6,opt,name=tid,proto3" json:"tid,omitempty"`
+	Site          uint32 `protobuf:"varint,7,opt,name=site,proto3" json:"site,omitempty"` // that made a mapping
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Place) Reset() {
+	*x = Place{}
+	mi := &file_extension_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Place) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Place) ProtoMessage() {}
+
+func (x *Place) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Place.ProtoReflect.Descriptor instead.
+func (*Place) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Place) GetKind() PlaceKind {
+	if x != nil {
+		return x.Kind
+	}
+	return PlaceKind_GLOBAL
+}
+
+func (x *Place) GetModule() uint32 {
+	if x != nil {
+		return x.Module
+	}
+	return 0
+}
+
+func (x *Place) GetAddress() uint64 {
+	if x != nil {
+		return x.Address
+	}
+	return 0
+}
+
+func (x *Place) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Place) GetThread() []byte {
+	if x != nil {
+		return x.Thread
+	}
+	return nil
+}
+
+func (x *Place) GetTid() uint32 {
+	if x != nil {
+		return x.Tid
+	}
+	return 0
+}
+
+func (x *Place) GetSite() uint32 {
+	if x != nil {
+		return x.Site
+	}
+	return 0
+}
+
+type Holder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  HolderKind             `protobuf:"varint,1,opt,name=kind,proto3,enum=HolderKind" json:"kind,omitempty"`
+	// Of the roots that lead to its blocks, in order of kind, module and address: the first, one in each
+	// of a few variables or threads between, and the last.
+	Places        []uint32 `protobuf:"varint,2,rep,packed,name=places,proto3" json:"places,omitempty"`
+	HasMore       bool     `protobuf:"varint,3,opt,name=has_more,json=hasMore,proto3" json:"has_more,omitempty"` // other variables or threads lead there too
+	Dropped       uint64   `protobuf:"varint,4,opt,name=dropped,proto3" json:"dropped,omitempty"`                // how many blocks or rings
+	IsRest        bool     `protobuf:"varint,5,opt,name=is_rest,json=isRest,proto3" json:"is_rest,omitempty"`    // it sums the holders of its kind that were too small to keep apart
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holder) Reset() {
+	*x = Holder{}
+	mi := &file_extension_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holder) ProtoMessage() {}
+
+func (x *Holder) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holder.ProtoReflect.Descriptor instead.
+func (*Holder) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Holder) GetKind() HolderKind {
+	if x != nil {
+		return x.Kind
+	}
+	return HolderKind_ROOTS
+}
+
+func (x *Holder) GetPlaces() []uint32 {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *Holder) GetHasMore() bool {
+	if x != nil {
+		return x.HasMore
+	}
+	return false
+}
+
+func (x *Holder) GetDropped() uint64 {
+	if x != nil {
+		return x.Dropped
+	}
+	return 0
+}
+
+func (x *Holder) GetIsRest() bool {
+	if x != nil {
+		return x.IsRest
+	}
+	return false
+}
+
+// Each block is in one row, with those of its kind that have the same holder and parent.
+type HeldBlocks struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Holder        []uint32               `protobuf:"varint,1,rep,packed,name=holder,proto3" json:"holder,omitempty"`
+	Parent        []uint32               `protobuf:"varint,2,rep,packed,name=parent,proto3" json:"parent,omitempty"` // an earlier row; 0 directly under the holder
+	Site          []uint32               `protobuf:"varint,3,rep,packed,name=site,proto3" json:"site,omitempty"`     // 0 for blocks that were never recorded
+	Class         []uint32               `protobuf:"varint,4,rep,packed,name=class,proto3" json:"class,omitempty"`
+	Blocks        []uint64               `protobuf:"varint,5,rep,packed,name=blocks,proto3" json:"blocks,omitempty"`
+	Bytes         []uint64               `protobuf:"varint,6,rep,packed,name=bytes,proto3" json:"bytes,omitempty"`
+	ByMiddle      []uint64               `protobuf:"varint,7,rep,packed,name=by_middle,json=byMiddle,proto3" json:"by_middle,omitempty"`       // how many of the blocks are held through a pointer into their middle
+	ClosesRing    []bool                 `protobuf:"varint,8,rep,packed,name=closes_ring,json=closesRing,proto3" json:"closes_ring,omitempty"` // one of them points back to the first block of a cycle
+	IsRest        []bool                 `protobuf:"varint,9,rep,packed,name=is_rest,json=isRest,proto3" json:"is_rest,omitempty"`             // it sums the kinds that were too small or too deep to keep apart
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldBlocks) Reset() {
+	*x = HeldBlocks{}
+	mi := &file_extension_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldBlocks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldBlocks) ProtoMessage() {}
+
+func (x *HeldBlocks) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldBlocks.ProtoReflect.Descriptor instead.
+func (*HeldBlocks) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *HeldBlocks) GetHolder() []uint32 {
+	if x != nil {
+		return x.Holder
+	}
+	return nil
+}
+
+func (x *HeldBlocks) GetParent() []uint32 {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+func (x *HeldBlocks) GetSite() []uint32 {
+	if x != nil {
+		return x.Site
+	}
+	return nil
+}
+
+func (x *HeldBlocks) GetClass() []uint32 {
+	if x != nil {
+		return x.Class
+	}
+	return nil
+}
+
+func (x *HeldBlocks) GetBlocks() []uint64 {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+func (x *HeldBlocks) GetBytes() []uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return nil
+}
+
+func (x *HeldBlocks) GetByMiddle() []uint64 {
+	if x != nil {
+		return x.ByMiddle
+	}
+	return nil
+}
+
+func (x *HeldBlocks) GetClosesRing() []bool {
+	if x != nil {
+		return x.ClosesRing
+	}
+	return nil
+}
+
+func (x *HeldBlocks) GetIsRest() []bool {
+	if x != nil {
+		return x.IsRest
+	}
+	return nil
+}
+
+// Each block is in one row: that of its class, or else of its size. The row with neither sums the smallest.
+type BlockTypes struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Class         []uint32               `protobuf:"varint,1,rep,packed,name=class,proto3" json:"class,omitempty"`
+	Size          []uint64               `protobuf:"varint,2,rep,packed,name=size,proto3" json:"size,omitempty"`
+	Blocks        []uint64               `protobuf:"varint,3,rep,packed,name=blocks,proto3" json:"blocks,omitempty"`
+	Bytes         []uint64               `protobuf:"varint,4,rep,packed,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockTypes) Reset() {
+	*x = BlockTypes{}
+	mi := &file_extension_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockTypes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockTypes) ProtoMessage() {}
+
+func (x *BlockTypes) ProtoReflect() protoreflect.Message {
+	mi := &file_extension_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockTypes.ProtoReflect.Descriptor instead.
+func (*BlockTypes) Descriptor() ([]byte, []int) {
+	return file_extension_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *BlockTypes) GetClass() []uint32 {
+	if x != nil {
+		return x.Class
+	}
+	return nil
+}
+
+func (x *BlockTypes) GetSize() []uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+func (x *BlockTypes) GetBlocks() []uint64 {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+func (x *BlockTypes) GetBytes() []uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return nil
+}
+
 type Mark struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`          // unique in the process; a mark that was set in several processes has one name in all
@@ -2174,7 +2735,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_extension_proto_msgTypes[23]
+	mi := &file_extension_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2186,7 +2747,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[23]
+	mi := &file_extension_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2199,7 +2760,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{23}
+	return file_extension_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Mark) GetName() []byte {
@@ -2242,7 +2803,7 @@ type Survivors struct {
 
 func (x *Survivors) Reset() {
 	*x = Survivors{}
-	mi := &file_extension_proto_msgTypes[24]
+	mi := &file_extension_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2254,7 +2815,7 @@ func (x *Survivors) String() string {
 func (*Survivors) ProtoMessage() {}
 
 func (x *Survivors) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[24]
+	mi := &file_extension_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2267,7 +2828,7 @@ func (x *Survivors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survivors.ProtoReflect.Descriptor instead.
 func (*Survivors) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{24}
+	return file_extension_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Survivors) GetSite() []uint32 {
@@ -2342,7 +2903,7 @@ type Preview struct {
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_extension_proto_msgTypes[25]
+	mi := &file_extension_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2354,7 +2915,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_extension_proto_msgTypes[25]
+	mi := &file_extension_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2367,7 +2928,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_extension_proto_rawDescGZIP(), []int{25}
+	return file_extension_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Preview) GetStartNs() uint64 {
@@ -2491,7 +3052,7 @@ const file_extension_proto_rawDesc = "" +
 	"\x04type\x18\x03 \x03(\rR\x04type\x12\x10\n" +
 	"\x03end\x18\x04 \x03(\rR\x03end\x12\x10\n" +
 	"\x03tag\x18\x05 \x03(\fR\x03tag\x12\x1a\n" +
-	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xab\x05\n" +
+	"\bexpanded\x18\x06 \x03(\bR\bexpanded\"\xcf\x05\n" +
 	"\bInterval\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\rR\aprocess\x12\x1d\n" +
 	"\n" +
@@ -2516,7 +3077,8 @@ const file_extension_proto_rawDesc = "" +
 	"\bcensuses\x18\x0e \x03(\v2\a.CensusR\bcensuses\x12*\n" +
 	"\x11highest_rss_bytes\x18\x0f \x01(\x04R\x0fhighestRssBytes\x12%\n" +
 	"\bcoverage\x18\x10 \x01(\v2\t.CoverageR\bcoverage\x12\x1f\n" +
-	"\x06ending\x18\x11 \x01(\v2\a.EndingR\x06ending\"$\n" +
+	"\x06ending\x18\x11 \x01(\v2\a.EndingR\x06ending\x12\"\n" +
+	"\aholders\x18\x12 \x01(\v2\b.HoldersR\aholders\"$\n" +
 	"\bCoverage\x12\x18\n" +
 	"\x04gaps\x18\x01 \x03(\v2\x04.GapR\x04gaps\"1\n" +
 	"\x03Gap\x12\x12\n" +
@@ -2630,6 +3192,48 @@ const file_extension_proto_rawDesc = "" +
 	"\x06parent\x18\x01 \x03(\rR\x06parent\x12\x12\n" +
 	"\x04site\x18\x02 \x03(\rR\x04site\x12\x16\n" +
 	"\x06blocks\x18\x03 \x03(\x04R\x06blocks\x12\x14\n" +
+	"\x05bytes\x18\x04 \x03(\x04R\x05bytes\"\xec\x01\n" +
+	"\aHolders\x12\x1d\n" +
+	"\n" +
+	"elapsed_ns\x18\x01 \x01(\x04R\telapsedNs\x12!\n" +
+	"\amodules\x18\x02 \x03(\v2\a.ModuleR\amodules\x12\x1e\n" +
+	"\x06places\x18\x03 \x03(\v2\x06.PlaceR\x06places\x12\x18\n" +
+	"\aclasses\x18\x04 \x03(\fR\aclasses\x12!\n" +
+	"\aholders\x18\x05 \x03(\v2\a.HolderR\aholders\x12\x1f\n" +
+	"\x04held\x18\x06 \x01(\v2\v.HeldBlocksR\x04held\x12!\n" +
+	"\x05types\x18\a \x01(\v2\v.BlockTypesR\x05types\"\xab\x01\n" +
+	"\x05Place\x12\x1e\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\n" +
+	".PlaceKindR\x04kind\x12\x16\n" +
+	"\x06module\x18\x02 \x01(\rR\x06module\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\x04R\aaddress\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\fR\x04name\x12\x16\n" +
+	"\x06thread\x18\x05 \x01(\fR\x06thread\x12\x10\n" +
+	"\x03tid\x18\x06 \x01(\rR\x03tid\x12\x12\n" +
+	"\x04site\x18\a \x01(\rR\x04site\"\x8f\x01\n" +
+	"\x06Holder\x12\x1f\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\v.HolderKindR\x04kind\x12\x16\n" +
+	"\x06places\x18\x02 \x03(\rR\x06places\x12\x19\n" +
+	"\bhas_more\x18\x03 \x01(\bR\ahasMore\x12\x18\n" +
+	"\adropped\x18\x04 \x01(\x04R\adropped\x12\x17\n" +
+	"\ais_rest\x18\x05 \x01(\bR\x06isRest\"\xeb\x01\n" +
+	"\n" +
+	"HeldBlocks\x12\x16\n" +
+	"\x06holder\x18\x01 \x03(\rR\x06holder\x12\x16\n" +
+	"\x06parent\x18\x02 \x03(\rR\x06parent\x12\x12\n" +
+	"\x04site\x18\x03 \x03(\rR\x04site\x12\x14\n" +
+	"\x05class\x18\x04 \x03(\rR\x05class\x12\x16\n" +
+	"\x06blocks\x18\x05 \x03(\x04R\x06blocks\x12\x14\n" +
+	"\x05bytes\x18\x06 \x03(\x04R\x05bytes\x12\x1b\n" +
+	"\tby_middle\x18\a \x03(\x04R\bbyMiddle\x12\x1f\n" +
+	"\vcloses_ring\x18\b \x03(\bR\n" +
+	"closesRing\x12\x17\n" +
+	"\ais_rest\x18\t \x03(\bR\x06isRest\"d\n" +
+	"\n" +
+	"BlockTypes\x12\x14\n" +
+	"\x05class\x18\x01 \x03(\rR\x05class\x12\x12\n" +
+	"\x04size\x18\x02 \x03(\x04R\x04size\x12\x16\n" +
+	"\x06blocks\x18\x03 \x03(\x04R\x06blocks\x12\x14\n" +
 	"\x05bytes\x18\x04 \x03(\x04R\x05bytes\"N\n" +
 	"\x04Mark\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x16\n" +
@@ -2658,7 +3262,21 @@ const file_extension_proto_rawDesc = "" +
 	"\x0eRETURN_ADDRESS\x10\x00\x12\f\n" +
 	"\bEXACT_PC\x10\x01\x12\n" +
 	"\n" +
-	"\x06SCRIPT\x10\x02B Z\x1enativehook/internal/formats/pbb\x06proto3"
+	"\x06SCRIPT\x10\x02*A\n" +
+	"\tPlaceKind\x12\n" +
+	"\n" +
+	"\x06GLOBAL\x10\x00\x12\x10\n" +
+	"\fTHREAD_LOCAL\x10\x01\x12\t\n" +
+	"\x05STACK\x10\x02\x12\v\n" +
+	"\aMAPPING\x10\x03*^\n" +
+	"\n" +
+	"HolderKind\x12\t\n" +
+	"\x05ROOTS\x10\x00\x12\v\n" +
+	"\aDROPPED\x10\x01\x12\t\n" +
+	"\x05CYCLE\x10\x02\x12\x10\n" +
+	"\fSEVERAL_LOST\x10\x03\x12\f\n" +
+	"\bDOUBTFUL\x10\x04\x12\r\n" +
+	"\tALLOCATOR\x10\x05B Z\x1enativehook/internal/formats/pbb\x06proto3"
 
 var (
 	file_extension_proto_rawDescOnce sync.Once
@@ -2672,71 +3290,86 @@ func file_extension_proto_rawDescGZIP() []byte {
 	return file_extension_proto_rawDescData
 }
 
-var file_extension_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_extension_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_extension_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_extension_proto_goTypes = []any{
 	(FrameKind)(0),       // 0: FrameKind
-	(*Extension)(nil),    // 1: Extension
-	(*Recording)(nil),    // 2: Recording
-	(*Process)(nil),      // 3: Process
-	(*Unrecorded)(nil),   // 4: Unrecorded
-	(*Module)(nil),       // 5: Module
-	(*FunctionName)(nil), // 6: FunctionName
-	(*Frames)(nil),       // 7: Frames
-	(*LateName)(nil),     // 8: LateName
-	(*Nodes)(nil),        // 9: Nodes
-	(*Sites)(nil),        // 10: Sites
-	(*Interval)(nil),     // 11: Interval
-	(*Coverage)(nil),     // 12: Coverage
-	(*Gap)(nil),          // 13: Gap
-	(*Ending)(nil),       // 14: Ending
-	(*Reaped)(nil),       // 15: Reaped
-	(*Census)(nil),       // 16: Census
-	(*CensusSites)(nil),  // 17: CensusSites
-	(*Ledger)(nil),       // 18: Ledger
-	(*SiteRows)(nil),     // 19: SiteRows
-	(*ThreadRow)(nil),    // 20: ThreadRow
-	(*Health)(nil),       // 21: Health
-	(*Reachability)(nil), // 22: Reachability
-	(*LostTree)(nil),     // 23: LostTree
-	(*Mark)(nil),         // 24: Mark
-	(*Survivors)(nil),    // 25: Survivors
-	(*Preview)(nil),      // 26: Preview
+	(PlaceKind)(0),       // 1: PlaceKind
+	(HolderKind)(0),      // 2: HolderKind
+	(*Extension)(nil),    // 3: Extension
+	(*Recording)(nil),    // 4: Recording
+	(*Process)(nil),      // 5: Process
+	(*Unrecorded)(nil),   // 6: Unrecorded
+	(*Module)(nil),       // 7: Module
+	(*FunctionName)(nil), // 8: FunctionName
+	(*Frames)(nil),       // 9: Frames
+	(*LateName)(nil),     // 10: LateName
+	(*Nodes)(nil),        // 11: Nodes
+	(*Sites)(nil),        // 12: Sites
+	(*Interval)(nil),     // 13: Interval
+	(*Coverage)(nil),     // 14: Coverage
+	(*Gap)(nil),          // 15: Gap
+	(*Ending)(nil),       // 16: Ending
+	(*Reaped)(nil),       // 17: Reaped
+	(*Census)(nil),       // 18: Census
+	(*CensusSites)(nil),  // 19: CensusSites
+	(*Ledger)(nil),       // 20: Ledger
+	(*SiteRows)(nil),     // 21: SiteRows
+	(*ThreadRow)(nil),    // 22: ThreadRow
+	(*Health)(nil),       // 23: Health
+	(*Reachability)(nil), // 24: Reachability
+	(*LostTree)(nil),     // 25: LostTree
+	(*Holders)(nil),      // 26: Holders
+	(*Place)(nil),        // 27: Place
+	(*Holder)(nil),       // 28: Holder
+	(*HeldBlocks)(nil),   // 29: HeldBlocks
+	(*BlockTypes)(nil),   // 30: BlockTypes
+	(*Mark)(nil),         // 31: Mark
+	(*Survivors)(nil),    // 32: Survivors
+	(*Preview)(nil),      // 33: Preview
 }
 var file_extension_proto_depIdxs = []int32{
-	2,  // 0: Extension.recording:type_name -> Recording
-	3,  // 1: Extension.processes:type_name -> Process
-	5,  // 2: Extension.modules:type_name -> Module
-	6,  // 3: Extension.names:type_name -> FunctionName
-	7,  // 4: Extension.frames:type_name -> Frames
-	9,  // 5: Extension.nodes:type_name -> Nodes
-	10, // 6: Extension.sites:type_name -> Sites
-	11, // 7: Extension.intervals:type_name -> Interval
-	4,  // 8: Extension.unrecorded:type_name -> Unrecorded
-	8,  // 9: Extension.late_names:type_name -> LateName
-	15, // 10: Extension.reaped:type_name -> Reaped
+	4,  // 0: Extension.recording:type_name -> Recording
+	5,  // 1: Extension.processes:type_name -> Process
+	7,  // 2: Extension.modules:type_name -> Module
+	8,  // 3: Extension.names:type_name -> FunctionName
+	9,  // 4: Extension.frames:type_name -> Frames
+	11, // 5: Extension.nodes:type_name -> Nodes
+	12, // 6: Extension.sites:type_name -> Sites
+	13, // 7: Extension.intervals:type_name -> Interval
+	6,  // 8: Extension.unrecorded:type_name -> Unrecorded
+	10, // 9: Extension.late_names:type_name -> LateName
+	17, // 10: Extension.reaped:type_name -> Reaped
 	0,  // 11: Frames.kind:type_name -> FrameKind
-	18, // 12: Interval.heap:type_name -> Ledger
-	18, // 13: Interval.mappings:type_name -> Ledger
-	18, // 14: Interval.traced:type_name -> Ledger
-	19, // 15: Interval.sites:type_name -> SiteRows
-	20, // 16: Interval.threads:type_name -> ThreadRow
-	21, // 17: Interval.health:type_name -> Health
-	22, // 18: Interval.reachability:type_name -> Reachability
-	24, // 19: Interval.mark:type_name -> Mark
-	25, // 20: Interval.survivors:type_name -> Survivors
-	16, // 21: Interval.censuses:type_name -> Census
-	12, // 22: Interval.coverage:type_name -> Coverage
-	14, // 23: Interval.ending:type_name -> Ending
-	13, // 24: Coverage.gaps:type_name -> Gap
-	14, // 25: Reaped.ending:type_name -> Ending
-	17, // 26: Census.sites:type_name -> CensusSites
-	23, // 27: Reachability.lost_tree:type_name -> LostTree
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	20, // 12: Interval.heap:type_name -> Ledger
+	20, // 13: Interval.mappings:type_name -> Ledger
+	20, // 14: Interval.traced:type_name -> Ledger
+	21, // 15: Interval.sites:type_name -> SiteRows
+	22, // 16: Interval.threads:type_name -> ThreadRow
+	23, // 17: Interval.health:type_name -> Health
+	24, // 18: Interval.reachability:type_name -> Reachability
+	31, // 19: Interval.mark:type_name -> Mark
+	32, // 20: Interval.survivors:type_name -> Survivors
+	18, // 21: Interval.censuses:type_name -> Census
+	14, // 22: Interval.coverage:type_name -> Coverage
+	16, // 23: Interval.ending:type_name -> Ending
+	26, // 24: Interval.holders:type_name -> Holders
+	15, // 25: Coverage.gaps:type_name -> Gap
+	16, // 26: Reaped.ending:type_name -> Ending
+	19, // 27: Census.sites:type_name -> CensusSites
+	25, // 28: Reachability.lost_tree:type_name -> LostTree
+	7,  // 29: Holders.modules:type_name -> Module
+	27, // 30: Holders.places:type_name -> Place
+	28, // 31: Holders.holders:type_name -> Holder
+	29, // 32: Holders.held:type_name -> HeldBlocks
+	30, // 33: Holders.types:type_name -> BlockTypes
+	1,  // 34: Place.kind:type_name -> PlaceKind
+	2,  // 35: Holder.kind:type_name -> HolderKind
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_extension_proto_init() }
@@ -2751,8 +3384,8 @@ func file_extension_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_extension_proto_rawDesc), len(file_extension_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   26,
+			NumEnums:      3,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

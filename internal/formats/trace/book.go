@@ -21,10 +21,11 @@ type book struct {
 	threads  map[uint32]*threadAccount
 	order    []*threadAccount
 
-	reachability  map[uint32]profile.Counters // by account
-	bases         map[int64]row               // the latest rows before the window: by account, and below 0 by thread
-	histogramBase [65]int64                   // before the window
-	inherited     map[uint32][]uint32         // by site: accounts of earlier parts that this one has not reopened
+	reachability    map[uint32]profile.Counters // by account
+	wasCheckedEarly bool                        // the process ran on after that
+	bases           map[int64]row               // the latest rows before the window: by account, and below 0 by thread
+	histogramBase   [65]int64                   // before the window
+	inherited       map[uint32][]uint32         // by site: accounts of earlier parts that this one has not reopened
 
 	// derived is set when the trace gives no totals, or none for the window. They are then
 	// summed from the rows, and the peak is the highest sum at the end of an interval.
@@ -224,10 +225,11 @@ func (b *book) close() {
 		counters := a.at(b.Totals[a.ledger].PeakBytes).counters()
 		b.profile.Sites[a.site].Add(counters)
 		b.Totals[a.ledger].PeakAllocations += counters.PeakAllocations
-	}
-	for index, split := range b.reachability {
-		b.profile.Sites[b.accounts[index].site].Add(split)
-		b.Totals[profile.Heap].Add(split)
+		if a.ledger == profile.Heap && b.reachability != nil {
+			split := b.reachabilityOf(uint32(i), counters)
+			b.profile.Sites[a.site].Add(split)
+			b.Totals[profile.Heap].Add(split)
+		}
 	}
 	for _, t := range b.order {
 		if counters := t.at(b.Totals[profile.Heap].PeakBytes).counters(); counters != (profile.Counters{}) {

@@ -128,7 +128,13 @@ func (f *ownFile) addInterval(m *pb.Interval, rows *columns) error {
 	if err := f.addMark(process, m); err != nil {
 		return err
 	}
+	if m.Holders != nil && !f.windowed() {
+		if err := f.addHolders(process, m.Holders); err != nil {
+			return err
+		}
+	}
 	if m.Reachability != nil && !f.windowed() {
+		process.wasCheckedEarly = !m.Last
 		return f.addReachability(process, m.Reachability)
 	}
 	return nil

@@ -267,6 +267,10 @@ func (f *ownFile) addProcess(m *pb.Process) error {
 	for _, word := range m.Command {
 		process.Command = append(process.Command, string(word))
 	}
+	if m.Attached == pb.Inspected {
+		f.profile.Lacks.Threads = "an inspection cannot tell which thread made a block"
+		f.profile.Lacks.Temporaries = "an inspection sees only the blocks that are live"
+	}
 	if m.SizeClasses {
 		f.profile.Notef("%s", sizeClassNote)
 	}

@@ -30,6 +30,18 @@ func (f *ownFile) addReachability(process *ownProcess, m *pb.Reachability) error
 	return f.addLostTree(process, m.LostTree)
 }
 
+// reachabilityOf splits what an account has not freed. What it has gained since an early check is unchecked.
+func (b *book) reachabilityOf(account uint32, now profile.Counters) profile.Counters {
+	split := b.reachability[account]
+	if b.wasCheckedEarly {
+		notLost := max(now.LeakedBytes-split.LostBytes-split.IndirectlyLostBytes, 0)
+		split.ReachableBytes = min(split.ReachableBytes, notLost)
+		split.ReachableBlocks = min(split.ReachableBlocks, now.LeakedAllocations)
+		split.UncheckedBytes = notLost - split.ReachableBytes
+	}
+	return split
+}
+
 // optional reads a list that an earlier release did not write.
 func optional(list []uint64, i int) int64 {
 	if i >= len(list) {

@@ -15,6 +15,8 @@ import (
 type Allocators struct {
 	// UnknownBlocks says that some live blocks are not among those given.
 	UnknownBlocks bool
+	// HasFoundBlocks says that some were found from glibc's structures, and not recorded.
+	HasFoundBlocks bool
 	// HasOther says that there is one besides the C library's.
 	HasOther bool
 	IsMusl   bool
@@ -102,7 +104,7 @@ func (s *scan) aroundStrayBlocks(known spanSet) (around []span) {
 			previous = r
 			around = append(around, span{start: b.Addr})
 		}
-		around[len(around)-1].end = b.end()
+		around[len(around)-1].end = b.End()
 	}
 	return around
 }

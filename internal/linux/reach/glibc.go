@@ -6,6 +6,7 @@ import (
 	"sort"
 	"strconv"
 
+	"nativehook/internal/heapgraph"
 	"nativehook/internal/linux/procfs"
 )
 
@@ -62,11 +63,14 @@ func (s *scan) firstBreak() uint64 {
 	return address
 }
 
-// isNextChunk reports whether an address is that of glibc's header for the chunk after a
-// block. Its first word is the block's last, so the allocator's lists point into blocks.
-func (s *scan) isNextChunk(address uint64, b *Block) bool {
-	word := uint64(s.WordSize)
-	return address > b.Addr && (address-b.Addr)%(2*word) == 0 && address+word >= b.end()
+// isChunkLink reports whether a pointer is to glibc's header for the chunk after a block. Its first word is the
+// block's last, so the allocator's lists point into blocks. Blocks that our client did not clear may have such leftovers.
+func (s *scan) isChunkLink(address uint64, target heapgraph.Link, inAllocator bool) bool {
+	if !inAllocator && !s.HasFoundBlocks {
+		return false
+	}
+	b, word := &s.blocks[target.Block()], s.word64()
+	return address > b.Addr && (address-b.Addr)%(2*word) == 0 && address+word >= b.End() && (inAllocator || b.Owner == 0)
 }
 
 // walkArenas goes through the chunks, where some blocks are not known. A chunk in use that is no known block stays a root.
@@ -87,10 +91,10 @@ func (s *scan) walkArenas(arenas []span) (unused, inDoubt []span) {
 }
 
 // pointersIn returns those outside all blocks that lie in some memory.
-func (s *scan) pointersIn(memory span) []pointer {
-	first := sort.Search(len(s.outside), func(i int) bool { return s.outside[i].at >= memory.start })
+func (s *scan) pointersIn(memory span) []heapgraph.Root {
+	first := sort.Search(len(s.outside), func(i int) bool { return s.outside[i].At >= memory.start })
 	rest := s.outside[first:]
-	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].at >= memory.end })]
+	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].At >= memory.end })]
 }
 
 // A chunkWalk lists the chunks that seem to be in use, are no known blocks, and hold pointers.

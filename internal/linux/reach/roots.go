@@ -3,6 +3,8 @@ package reach
 import (
 	"os"
 	"slices"
+
+	"nativehook/internal/heapgraph"
 )
 
 // signpostMagic is SIGNPOST_MAGIC in the client's wire.h.
@@ -14,13 +16,6 @@ type signpost struct {
 	at, bytes uint64
 	// In the thread-locals of any thread but the first, these are its descriptor and its thread pointer.
 	pthread, threadPointer uint64
-}
-
-func blocksOf(pointers []pointer) (blocks []uint32) {
-	for _, p := range pointers {
-		blocks = append(blocks, p.block)
-	}
-	return blocks
 }
 
 // sortOutside drops the pointers that lie in memory which the program cannot be using, and sets apart those where that is in doubt.
@@ -35,8 +30,8 @@ func (s *scan) sortOutside() {
 	s.outside = s.outside[:0]
 	for _, p := range all {
 		switch {
-		case unusedSet.holds(p.at):
-		case doubtfulSet.holds(p.at):
+		case unusedSet.holds(p.At):
+		case doubtfulSet.holds(p.At):
 			s.doubtful = append(s.doubtful, p)
 		default:
 			s.outside = append(s.outside, p)
@@ -44,13 +39,13 @@ func (s *scan) sortOutside() {
 	}
 }
 
-func (s *scan) roots() []uint32 {
-	roots := blocksOf(s.outside)
+func (s *scan) roots() []heapgraph.Root {
+	roots := s.outside
 	for _, t := range s.Threads {
 		// A thread may run on a stack that is itself a block.
 		for _, value := range append([]uint64{t.StackInUse, t.Pointer}, t.Registers...) {
-			if block, found := s.find(value); found {
-				roots = append(roots, block)
+			if target, found := s.find(value); found {
+				roots = append(roots, heapgraph.Root{At: t.StackInUse, To: target})
 			}
 		}
 	}

@@ -6,28 +6,25 @@ import (
 	"io"
 	"os"
 
+	"nativehook/internal/heapgraph"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/procfs"
 )
 
 // The memory of a process that was killed meanwhile reads as empty.
 
-// A pointer is a word outside every block that points into one.
-type pointer struct {
-	at    uint64
-	block uint32
-}
-
 type scan struct {
 	Process
-	graph
+	index
+	graph     *heapgraph.Graph
+	classes   classes
 	memory    *os.File
 	pages     *pages.Table
 	regions   []region
 	window    []byte
 	next      int // the first block that ends above what has been read
-	outside   []pointer
-	doubtful  []pointer // see Unchecked
+	outside   []heapgraph.Root
+	doubtful  []heapgraph.Root
 	signposts []signpost
 	heaps     []span // of glibc's arenas
 
@@ -58,6 +55,9 @@ func (s *scan) run() (err error) {
 		if err := s.sweep(&s.regions[i]); err != nil {
 			return err
 		}
+	}
+	if s.graph.LinkCount() >= heapgraph.MostLinks {
+		return errTooMany
 	}
 	s.sortOutside()
 	if _, err := s.memory.ReadAt(s.window[:1], int64(s.regions[0].Start)); errors.Is(err, io.EOF) {
@@ -95,6 +95,7 @@ func (s *scan) read(r *region, file *os.File, base uint64, run span) {
 	for at := run.start; at < run.end; {
 		got, _ := file.ReadAt(s.window[:min(run.end-at, windowBytes)], int64(at-base))
 		s.inspect(r, at, s.window[:got])
+		s.nameClasses(at, s.window[:got])
 		// A page that cannot be read, such as a guard inside a mapping, is passed over.
 		at += max(uint64(got), page)
 	}
@@ -117,7 +118,7 @@ func (s *scan) wordAt(address uint64, index int) uint64 {
 func (s *scan) inspect(r *region, address uint64, bytes []byte) {
 	size := uint64(s.WordSize)
 	magic := uint64(signpostMagic) & (1<<(8*s.WordSize) - 1)
-	mayLinkChunks := s.UnknownBlocks || r.HasFile() && s.IsAllocator(r.Path)
+	mayLinkChunks := s.UnknownBlocks || s.HasFoundBlocks || r.HasFile() && s.IsAllocator(r.Path)
 	for ; len(bytes) >= s.WordSize; bytes, address = bytes[size:], address+size {
 		value := s.word(bytes)
 		if value^address == magic {
@@ -127,18 +128,16 @@ func (s *scan) inspect(r *region, address uint64, bytes []byte) {
 		if !found {
 			continue
 		}
-		for s.next < len(s.blocks) && s.blocks[s.next].end() <= address {
+		for s.next < len(s.blocks) && s.blocks[s.next].End() <= address {
 			s.next++
 		}
 		isInBlock := s.next < len(s.blocks) && s.blocks[s.next].Addr <= address
 		switch {
-		case isInBlock:
-			if address+size <= s.blocks[s.next].end() {
-				s.link(s.next, target)
-			}
-		case mayLinkChunks && s.isNextChunk(value, &s.blocks[target]):
-		default:
-			s.outside = append(s.outside, pointer{address, target})
+		case s.isChunkLink(value, target, mayLinkChunks && !isInBlock):
+		case !isInBlock:
+			s.outside = append(s.outside, heapgraph.Root{At: address, To: target})
+		case address+size <= s.blocks[s.next].End() && s.graph.LinkCount() < heapgraph.MostLinks:
+			s.graph.Add(uint32(s.next), target)
 		}
 	}
 }

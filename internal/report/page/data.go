@@ -30,6 +30,17 @@ type Data struct {
 	Processes []Process `json:"processes"`
 	Tags      []string  `json:"tags"`
 	Views     []View    `json:"views"`
+	Held      []Held    `json:"held"` // a parent comes before its children
+}
+
+// Held is a holder, or some blocks beneath one.
+type Held struct {
+	Parent   int    `json:"parent"` // -1 for a holder
+	Name     string `json:"name"`
+	Where    string `json:"where"`
+	ByMiddle bool   `json:"byMiddle"` // most are held through a pointer into their middle
+	// Each four numbers are a process, the node of a stack, its blocks here and their bytes.
+	Parts []int64 `json:"parts"`
 }
 
 // A Mark is a moment that has a name.

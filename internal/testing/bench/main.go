@@ -18,7 +18,7 @@ import (
 var (
 	runs = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
 	only = flag.String("only", "overhead,scripts,server,threads,turns,sampling,stock,perf,scale,library,allocators",
-		"the sections to run; there are also census, earlier, forks, live and soak")
+		"the sections to run; there are also census, earlier, forks, holders, live and soak")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
 	workloads = flag.String("workloads", "internal/testing/bench/testdata", "the folder with the workloads' files")
 )
@@ -61,6 +61,7 @@ func main() {
 		"allocators": allocators,
 		"live":       live,
 		"forks":      forks,
+		"holders":    holders,
 		"soak":       soak,
 	}
 	for name := range strings.SplitSeq(*only, ",") {

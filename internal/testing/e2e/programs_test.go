@@ -119,7 +119,10 @@ func TestRedisUnderLoad(t *testing.T) {
 
 func TestDemoAndHelp(t *testing.T) {
 	out := testkit.MustRun(t, testkit.Binary(t), "demo")
-	for heading, function := range map[string]string{"\nNot freed:": `1\. .*\n +open_session`, "\nPeak:": `2\. .*\n +export_report`, "\nGrowth:": `.*: open_session, entry 1 above`} {
+	for heading, function := range map[string]string{
+		"\nLost:": `1\. .*\n +open_session`, "\nHeld:": `1\. 800.0 KiB .* by the global listeners \(demo.c:`,
+		"\nPeak:": `3\. .*\n +export_report`, "\nGrowth:": `.*: open_session, entry 1 above`,
+	} {
 		if !regexp.MustCompile(heading + `.*\n +` + function).MatchString(out) {
 			t.Errorf("%q does not start with %s in:\n%s", heading, function, out)
 		}

@@ -280,6 +280,7 @@ const (
 	IntervalHighestRssBytes = 15
 	IntervalCoverage        = 16
 	IntervalEnding          = 17
+	IntervalHolders         = 18
 )
 
 // The fields of Coverage.
@@ -408,6 +409,58 @@ const (
 	LostTreeSite   = 2
 	LostTreeBlocks = 3
 	LostTreeBytes  = 4
+)
+
+// The fields of Holders.
+const (
+	HoldersElapsedNs = 1
+	HoldersModules   = 2
+	HoldersPlaces    = 3
+	HoldersClasses   = 4
+	HoldersHolders   = 5
+	HoldersHeld      = 6
+	HoldersTypes     = 7
+)
+
+// The fields of Place.
+const (
+	PlaceKind    = 1
+	PlaceModule  = 2
+	PlaceAddress = 3
+	PlaceName    = 4
+	PlaceThread  = 5
+	PlaceTid     = 6
+	PlaceSite    = 7
+)
+
+// The fields of Holder.
+const (
+	HolderKind    = 1
+	HolderPlaces  = 2
+	HolderHasMore = 3
+	HolderDropped = 4
+	HolderIsRest  = 5
+)
+
+// The fields of HeldBlocks.
+const (
+	HeldBlocksHolder     = 1
+	HeldBlocksParent     = 2
+	HeldBlocksSite       = 3
+	HeldBlocksClass      = 4
+	HeldBlocksBlocks     = 5
+	HeldBlocksBytes      = 6
+	HeldBlocksByMiddle   = 7
+	HeldBlocksClosesRing = 8
+	HeldBlocksIsRest     = 9
+)
+
+// The fields of BlockTypes.
+const (
+	BlockTypesClass  = 1
+	BlockTypesSize   = 2
+	BlockTypesBlocks = 3
+	BlockTypesBytes  = 4
 )
 
 // The fields of Mark.

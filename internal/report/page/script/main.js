@@ -4,6 +4,7 @@ import {choose} from './choice.js';
 import {byId, keepingFocus} from './dom.js';
 import {drawFlame, setUpFlame} from './flame.js';
 import {drawHeader, setUpHeader} from './header.js';
+import {drawHolders} from './holders.js';
 import {setUpLive} from './live.js';
 import {drawMarks, setUpMarks} from './marks.js';
 import {drawNeighbours} from './neighbours.js';
@@ -12,7 +13,7 @@ import {currentState} from './state.js';
 import {drawTable, setUpTable} from './table.js';
 import {drawTimeline, setUpTimeline} from './timeline.js';
 
-const panels = [drawHeader, drawAnswer, drawTimeline, drawMarks, drawFlame, drawTable, drawNeighbours, drawResident];
+const panels = [drawHeader, drawAnswer, drawTimeline, drawMarks, drawFlame, drawHolders, drawTable, drawNeighbours, drawResident];
 
 function drawPage() {
   const choice = choose(currentState());

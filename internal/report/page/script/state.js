@@ -3,7 +3,7 @@
 /** @type {State} */
 const defaults = {
   memory: '', process: '', measure: '', from: '', to: '', since: '', until: '', bands: '', rss: '', search: '',
-  direction: '', frames: '', library: '', zoom: '', table: '', sort: '', inclusive: '', function: '', census: '', theme: '',
+  direction: '', frames: '', library: '', zoom: '', holder: '', table: '', sort: '', inclusive: '', function: '', census: '', theme: '',
 };
 
 /** @returns {State} */

@@ -23,8 +23,10 @@ interface Data {
   processes: Process[];
   tags: string[];
   views: View[];
+  held: Held[];
 }
 
+interface Held { parent: number; name: string; where: string; byMiddle: boolean; parts: number[] }
 interface Mark { name: string; seconds: number; processes: number[] }
 interface Measure { name: string; title: string; meaning: string; unit: string }
 interface Place { function: number; wholeName?: string; module?: string; file?: string; line?: number; source?: string; origin?: number }
@@ -78,6 +80,8 @@ interface State {
   library: string;
   /** The labels from the root to the zoomed box, one a line. */
   zoom: string;
+  /** The same for the flame graph of the holders. */
+  holder: string;
   table: string;
   /** A column's name, with "-" in front for the reverse of its usual order. */
   sort: string;
