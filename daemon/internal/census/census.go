@@ -40,7 +40,7 @@ type share struct{ resident, pinned uint64 }
 type Process struct {
 	PID  int
 	Heap *stats.Heap
-	// Unrecorded are live blocks that the heap lacks. No site has their shares.
+	// Unrecorded, unless nil, are all the blocks that glibc has handed out and the heap lacks. No site has their shares.
 	Unrecorded []pages.Span
 	// HasUnseenBlocks says that some blocks are unknown, as after an attach or with sampling.
 	HasUnseenBlocks bool
@@ -206,6 +206,8 @@ func (c *count) addRegion(r *pages.Region, kind regionKind) {
 // the C library's, for its malloc; the rest is the loader's, or from raw system calls.
 func (c *count) ownerOfAnonymous(r *pages.Region, holdsBlocks bool) Class {
 	switch {
+	case c.process.Unrecorded != nil: // glibc's arenas are known by their places, and its other mappings are all blocks
+		return Mapping
 	case holdsBlocks:
 		return AllocatorFree
 	case c.process.Earlier != nil && !c.process.Earlier.overlaps(r):

@@ -39,11 +39,20 @@ func censusesIn(t *testing.T, path string) (censuses []*pb.Census) {
 		for _, bytes := range c.Sites.GetPinnedBytes() {
 			pinned += bytes
 		}
-		if sum != c.TotalBytes || pinned != c.PinnedBytes {
+		if sum != c.TotalBytes || pinned > c.PinnedBytes || pinned < c.PinnedBytes && heapOfNoSite(c) == 0 {
 			t.Errorf("the classes add up to %d, and the sites pin %d: %v", sum, pinned, c)
 		}
 	}
 	return censuses
+}
+
+// heapOfNoSite returns the resident bytes of the blocks from before an attach or a fork, where those were found.
+func heapOfNoSite(c *pb.Census) uint64 {
+	ofSites := uint64(0)
+	for _, bytes := range c.Sites.GetResidentBytes() {
+		ofSites += bytes
+	}
+	return c.HeapBytes - min(ofSites, c.HeapBytes)
 }
 
 func lastCensus(t *testing.T, path, occasion string) *pb.Census {
@@ -134,7 +143,7 @@ func TestCensusOccasions(t *testing.T) {
 		},
 		"pages shared after a fork": func(t *testing.T) {
 			trace, _ := record(t, "forks")
-			children := slices.DeleteFunc(censusesIn(t, trace), func(c *pb.Census) bool { return c.Occasion != "exit" || c.EarlierHeapBytes < 24*mib })
+			children := slices.DeleteFunc(censusesIn(t, trace), func(c *pb.Census) bool { return c.Occasion != "exit" || c.EarlierHeapBytes+heapOfNoSite(c) < 23*mib })
 			if len(children) != 3 || slices.ContainsFunc(children, func(c *pb.Census) bool { return c.PssBytes > c.TotalBytes-11*mib }) {
 				t.Errorf("the children's censuses are %v", children)
 			}
@@ -162,8 +171,10 @@ func TestCensusOccasions(t *testing.T) {
 			}
 			end(syscall.SIGINT)
 			c := lastCensus(t, r.trace, "stop")
-			expectBetween(t, "the total", c.TotalBytes, rss, rss)
-			expectBetween(t, "what came before the attach", c.EarlierHeapBytes, 41*mib, 42*mib)
+			expectBetween(t, "the total", c.TotalBytes, rss-16<<10, rss+16<<10) // the thread that was borrowed may still be on its way back
+			expectBetween(t, "the heap from before the attach", c.HeapBytes, 24*mib, 24*mib+100<<10)
+			expectBetween(t, "the mappings from before it", c.MappingBytes, 21*mib, 21*mib+200<<10)
+			expectBetween(t, "what was not seen", c.EarlierHeapBytes, 0, 0)
 			_, _ = io.WriteString(app.Input, "\n")
 		},
 		"the stock client": func(t *testing.T) {
