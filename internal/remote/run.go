@@ -24,6 +24,7 @@ type Command struct {
 
 // supervisor runs a command and stops it when the link drops: hdcd then sends SIGTERM to this shell
 // alone, and closes its output. Either is enough. The script removes itself, since it may hold a token.
+// The ticker gets SIGKILL, because a subshell that has only just begun can lose a signal that its parent traps.
 const supervisor = `rm -f @DIR/.script
 trap 'kill -@SIGNAL $child; exit' TERM HUP
 @COMMAND </dev/null &
@@ -36,7 +37,8 @@ child=$!
 ticker=$!
 wait $child
 status=$?
-kill $ticker
+exec 2>/dev/null
+kill -KILL $ticker
 (exit $status)
 `
 

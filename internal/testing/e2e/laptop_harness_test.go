@@ -96,7 +96,7 @@ func tether(t *testing.T, device *stockDevice, hdcDir string) *tetheredDevice {
 	local := standinhdc.LocalShell(append(os.Environ(), "PATH="+device.dir+":"+os.Getenv("PATH")))
 	shell := func(ctx context.Context, command string, output io.Writer) {
 		if d.refusesSignals.Load() {
-			command = `kill() { case $1 in -*) echo "kill: Permission denied" >&2; return 1;; esac; command kill "$@"; }; ` + command
+			command = `kill() { case $1 in -INT) echo "kill: Permission denied" >&2; return 1;; esac; command kill "$@"; }; ` + command
 		}
 		local(ctx, strings.ReplaceAll(command, "/proc/[", device.dir+"/proc/["), output) // this machine has no apps to list
 	}
