@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"nativehook/internal/remote/hdc"
 	"nativehook/internal/testing/standinhdc"
 	"nativehook/internal/testing/testkit"
 )
@@ -119,6 +120,19 @@ func (d *tetheredDevice) recordArgs(options ...string) []string {
 func (d *tetheredDevice) expect(t *testing.T, status int, args []string, texts ...string) string {
 	t.Helper()
 	return expectResult(t, d.laptop.command(t, args...), status, texts...)
+}
+
+// inTerminal runs nativehook in a terminal of 60 columns. What it shows goes to the run's log.
+func (d *tetheredDevice) inTerminal(t *testing.T, args ...string) (laptopRun, *os.File) {
+	testkit.Need(t, "script")
+	cmd := testkit.Command(t, "script", "-qefc", "stty cols 60 rows 50; exec "+hdc.Quote(append(d.nativehook, args...)...), "/dev/null")
+	typed, keys, err := os.Pipe()
+	mustSucceed(t, err)
+	t.Cleanup(func() { _, _ = typed.Close(), keys.Close() })
+	run := laptopRun{cmd, logTo(t, cmd)}
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout = d.laptop.dir, append(d.laptop.environment, "TERM=xterm", "NO_COLOR="), typed, cmd.Stderr
+	startUntilCleanup(t, cmd)
+	return run, keys
 }
 
 // listApp makes the device list a process.

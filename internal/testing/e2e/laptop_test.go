@@ -22,8 +22,8 @@ func TestFromALaptop(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *tetheredDevice){
 		"awkward names and Ctrl-C": testAwkwardNamesAndControlC, "every file": testEveryFileIsFetched, "live": testLiveThroughHDC,
 		"short transfers": testShortTransfers, "a pulled cable": testPulledCable, "refusals": testRefusalsLoseNothing,
-		"an installed binary": testInstalledBinaryFindsTheDevices, "a program": testProgramOnTheDevice,
-		"doctor": testDoctorThroughHDC, "a user build": testUserBuild, "Ctrl-C on a user build": testStoppingTheStockRecorder,
+		"an installed binary": testInstalledBinaryFindsTheDevices, "a program": testProgramOnTheDevice, "a duration": testDurationEndsTheRecording,
+		"progress": testProgressInATerminal, "doctor": testDoctorThroughHDC, "a user build": testUserBuild, "Ctrl-C on a user build": testStoppingTheStockRecorder,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -92,6 +92,15 @@ func testLiveThroughHDC(t *testing.T, d *tetheredDevice) {
 	run.expectExit(t, 0)
 	d.expectTidy(t)
 	d.expect(t, 2, d.recordArgs("-p", "1", "--listen", "0.0.0.0:80"), "only a port of this machine's loopback")
+}
+
+func testProgressInATerminal(t *testing.T, d *tetheredDevice) {
+	app := d.startApp(t, "app", "all")
+	run, keys := d.inTerminal(t, d.recordArgs("-p", pidOf(app), "-o", "app.htrace")...)
+	app.Expect(t, "done")
+	run.await(t, "KiB on the device\x1b[K")
+	fmt.Fprint(keys, "\x03")
+	run.expectExit(t, 0, "\r\x1b[Knativehook: 222 allocations")
 }
 
 // folderToFetch returns the folder that a message says to fetch.
@@ -178,6 +187,12 @@ func testInstalledBinaryFindsTheDevices(t *testing.T, d *tetheredDevice) {
 		put(t, filepath.Join(prefix, dir, name), "#!/bin/sh\necho the one from "+dir+"\nexit 7\n")
 		d.expect(t, 7, d.recordArgs("-p", "1"), "the one from "+dir)
 	}
+}
+
+func testDurationEndsTheRecording(t *testing.T, d *tetheredDevice) {
+	app := d.startApp(t, "app", "all")
+	d.expect(t, 0, d.recordArgs("-p", pidOf(app), "--duration", "2s", "-o", "app.htrace"), "222 allocations")
+	app.Expect(t, "done", "unhooked")
 }
 
 func testProgramOnTheDevice(t *testing.T, d *tetheredDevice) {

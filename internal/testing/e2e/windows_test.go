@@ -9,7 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"nativehook/internal/remote/hdc"
 	"nativehook/internal/testing/testkit"
 )
 
@@ -106,18 +105,6 @@ func testWindowsReplacesFiles(t *testing.T, d *tetheredDevice) {
 	if files, _ := os.ReadDir(d.laptop.dir); len(files) != 2 || !strings.HasPrefix(contentsOf(t, d.path("报告.json")), "{") {
 		t.Errorf("the folder has %v, or the output was not replaced", files)
 	}
-}
-
-// inTerminal runs nativehook in a terminal of 60 columns. What it shows goes to the run's log.
-func (d *tetheredDevice) inTerminal(t *testing.T, args ...string) (laptopRun, *os.File) {
-	cmd := testkit.Command(t, "script", "-qefc", "stty cols 60 rows 50; exec "+hdc.Quote(append(d.nativehook, args...)...), "/dev/null")
-	typed, keys, err := os.Pipe()
-	mustSucceed(t, err)
-	t.Cleanup(func() { _, _ = typed.Close(), keys.Close() })
-	run := laptopRun{cmd, logTo(t, cmd)}
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout = d.laptop.dir, append(d.laptop.environment, "TERM=xterm", "NO_COLOR="), typed, cmd.Stderr
-	startUntilCleanup(t, cmd)
-	return run, keys
 }
 
 func testWindowsTerminal(t *testing.T, d *tetheredDevice) {
