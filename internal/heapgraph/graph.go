@@ -115,36 +115,3 @@ func (g *Graph) keepLinks(wanted func(from *Block, to Link) bool) {
 	g.first[len(g.Blocks)] = kept
 	g.links = g.links[:kept]
 }
-
-// A Flood follows pointers, as far as its caller lets it.
-type Flood struct {
-	graph   *Graph
-	pending []uint32
-}
-
-// NewFlood returns a Flood that may be used many times, and must be closed.
-func (g *Graph) NewFlood() *Flood { return &Flood{g, newList[uint32]()} }
-
-// Close gives back the memory.
-func (f *Flood) Close() { tables.Discard(&f.pending) }
-
-// From offers a link to enter, and then the links in each block for which that returns true.
-func (f *Flood) From(start Link, enter func(Link) bool) {
-	if enter(start) {
-		f.beyond(start.Block(), enter)
-	}
-}
-
-// beyond is From for the links in a block.
-func (f *Flood) beyond(block uint32, enter func(Link) bool) {
-	f.pending = tables.Append(f.pending, block)
-	for len(f.pending) > 0 {
-		last := len(f.pending) - 1
-		block, f.pending = f.pending[last], f.pending[:last]
-		for _, link := range f.graph.linksOf(block) {
-			if enter(link) {
-				f.pending = tables.Append(f.pending, link.Block())
-			}
-		}
-	}
-}

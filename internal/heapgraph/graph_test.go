@@ -187,3 +187,18 @@ func TestALongListBesideATable(t *testing.T) {
 		t.Errorf("the last node is held by %d, and its payload by %d", got[nodes-1], got[table-1])
 	}
 }
+
+func TestSortKeepsEachBlockWhole(t *testing.T) {
+	random := rand.New(rand.NewPCG(35, 4))
+	for _, count := range []int{0, 100, 70_000} {
+		blocks := make([]Block, count)
+		for i := range blocks {
+			address := random.Uint64N(1<<(8*(1+random.IntN(6)))) * 16
+			blocks[i] = Block{Addr: address, Size: address + 1}
+		}
+		want := slices.SortedFunc(slices.Values(blocks), func(a, b Block) int { return cmp.Compare(a.Addr, b.Addr) })
+		if Sort(blocks); !slices.Equal(blocks, want) {
+			t.Errorf("%d blocks are out of order", count)
+		}
+	}
+}

@@ -4,5 +4,5 @@ package mapped
 
 func release([]byte) {}
 
-// PreferHugePages does nothing on this system.
-func PreferHugePages([]byte) {}
+// preferHugePages does nothing on this system.
+func preferHugePages([]byte) {}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"nativehook/internal/coverage"
+	"nativehook/internal/mapped"
 	"nativehook/unwind"
 )
 
@@ -290,7 +291,7 @@ func (m Module) Name() string {
 // Inherit computes a value for every node from its caller's value and its own frame.
 // Node 0 has the zero value.
 func Inherit[T any](p *Profile, derive func(caller T, frame uint32) T) []T {
-	values := Reserve[T](nil, len(p.Nodes))[:len(p.Nodes)]
+	values := mapped.Reserve[T](nil, len(p.Nodes))[:len(p.Nodes)]
 	for id := 1; id < len(p.Nodes); id++ {
 		values[id] = derive(values[p.Nodes[id].Caller], p.Nodes[id].Frame)
 	}

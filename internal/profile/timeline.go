@@ -3,6 +3,8 @@ package profile
 import (
 	"slices"
 	"time"
+
+	"nativehook/internal/mapped"
 )
 
 // maxMoments bounds a timeline, so that a long recording needs no more memory than a short one.
@@ -136,8 +138,8 @@ func (p *Profile) MeasureGrowth() {
 		live, highest int64
 		floors        [3]int64
 	}
-	histories := Reserve[history](nil, len(p.Sites))[:len(p.Sites)]
-	candidates := Reserve[uint32](nil, len(p.Sites)) // the sites of a process that held anything by its last checkpoint
+	histories := mapped.Reserve[history](nil, len(p.Sites))[:len(p.Sites)]
+	candidates := mapped.Reserve[uint32](nil, len(p.Sites)) // the sites of a process that held anything by its last checkpoint
 	for _, process := range p.Processes {
 		at, span, ok := process.checkpoints()
 		if !ok {

@@ -2,7 +2,6 @@ package profile
 
 import (
 	"slices"
-	"unsafe"
 
 	"nativehook/internal/mapped"
 )
@@ -66,22 +65,7 @@ func (p *Profile) Site(key SiteKey) uint32 {
 
 // Reserve makes room for more nodes and sites, to save copying them as they grow.
 func (p *Profile) Reserve(nodes, sites int) {
-	p.Nodes = Reserve(p.Nodes, nodes)
-	p.links = Reserve(p.links, nodes)
-	p.Sites = Reserve(p.Sites, sites)
-}
-
-// Reserve is slices.Grow, except that it leaves the new room untouched, so that what is never used costs
-// no memory. A large table gets huge pages, since faults cost more than filling it does.
-func Reserve[T any](s []T, room int) []T {
-	if cap(s)-len(s) >= room {
-		return s
-	}
-	const hugePage = 2 << 20
-	grown := make([]T, len(s)+room)
-	if size := uintptr(len(grown)) * unsafe.Sizeof(grown[0]); size > 2*hugePage {
-		start := unsafe.Pointer(&grown[0])
-		mapped.PreferHugePages(unsafe.Slice((*byte)(start), size)[-uintptr(start)%hugePage:])
-	}
-	return grown[:copy(grown, s)]
+	p.Nodes = mapped.Reserve(p.Nodes, nodes)
+	p.links = mapped.Reserve(p.links, nodes)
+	p.Sites = mapped.Reserve(p.Sites, sites)
 }

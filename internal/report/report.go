@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"nativehook/internal/mapped"
 	"nativehook/internal/profile"
 	"nativehook/internal/text/words"
 )
@@ -232,7 +233,7 @@ func (r *Report) exportedSites() []uint32 {
 }
 
 func (r *Report) keep(sites []uint32, wanted func(*profile.Site) bool) []uint32 {
-	kept := profile.Reserve[uint32](nil, len(sites))
+	kept := mapped.Reserve[uint32](nil, len(sites))
 	for _, id := range sites {
 		if wanted(&r.Sites[id]) {
 			kept = append(kept, id)

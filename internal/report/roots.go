@@ -56,10 +56,11 @@ func (r rootNamer) name(h profile.Holder) rootName {
 	case h.Count == 0:
 		return described(rootShared, "many small roots")
 	}
-	roots := r.distinctRoots(h.Places[:h.Count])
+	roots := r.distinctRoots(h.Places[:h.Count], true)
 	if len(roots) == 1 && !h.HasMore {
 		return roots[0]
 	}
+	roots = r.distinctRoots(h.Places[:h.Count], false) // other members of each may lead there too
 	var shortNames, phrases []string
 	for _, root := range roots {
 		shortNames, phrases = append(shortNames, root.name), append(phrases, root.phrase)
@@ -72,7 +73,7 @@ func (r rootNamer) name(h profile.Holder) rootName {
 }
 
 // distinctRoots joins the places of one variable into the member that has them all, and those of one stack into the outermost frame.
-func (r rootNamer) distinctRoots(places []profile.Place) (roots []rootName) {
+func (r rootNamer) distinctRoots(places []profile.Place, withMembers bool) (roots []rootName) {
 	for len(places) > 0 {
 		place, at := places[0], r.Locate(places[0])
 		for places = places[1:]; len(places) > 0; places = places[1:] {
@@ -85,6 +86,9 @@ func (r rootNamer) distinctRoots(places []profile.Place) (roots []rootName) {
 				break
 			}
 			at.Members = commonPrefix(at.Members, nextAt.Members)
+		}
+		if !withMembers {
+			at.Members = nil
 		}
 		roots = append(roots, r.nameOne(place, at))
 	}

@@ -33,7 +33,9 @@ func findSources(graph *heapgraph.Graph, all *places) *sources {
 	s.places, roots = all.placeRoots(graph)
 	flood := graph.NewFlood()
 	defer flood.Close()
+	flood.ByBlock = s.setOf
 	s.spreadGroups(flood, roots)
+	flood.ByBlock = s.last
 	for i := len(roots) - 1; i >= 0; i-- {
 		flood.From(roots[i].to, func(link heapgraph.Link) bool {
 			isNew := s.last[link.Block()] == 0

@@ -9,6 +9,7 @@ import (
 	"nativehook/internal/linux/glibcheap"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/reach"
+	"nativehook/internal/mapped"
 	"nativehook/stats"
 )
 
@@ -50,7 +51,7 @@ func (a Allocators) liveBlocks(heap *stats.Heap, unrecorded *glibcheap.Heap) []h
 	}
 	defer unrecorded.Close()
 	totals, _ := heap.Totals(stats.Malloc)
-	blocks := make([]heapgraph.Block, 0, totals.LiveAllocations+uint64(len(unrecorded.Blocks)))
+	blocks := mapped.Reserve[heapgraph.Block](nil, int(totals.LiveAllocations)+len(unrecorded.Blocks))
 	for _, b := range unrecorded.Blocks {
 		blocks = append(blocks, heapgraph.Block{Addr: b.Start, Size: b.End - b.Start})
 	}
@@ -59,6 +60,6 @@ func (a Allocators) liveBlocks(heap *stats.Heap, unrecorded *glibcheap.Heap) []h
 			blocks = append(blocks, heapgraph.Block{Addr: reach.Untagged(b.Addr), Size: b.Size, Owner: uint32(b.Site), State: states[b.Site]})
 		}
 	}
-	reach.Sort(blocks)
+	heapgraph.Sort(blocks)
 	return blocks
 }

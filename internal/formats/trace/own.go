@@ -12,6 +12,7 @@ import (
 	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/formats/pb/field"
+	"nativehook/internal/mapped"
 	"nativehook/internal/profile"
 	"nativehook/unwind"
 )
@@ -324,7 +325,7 @@ func (f *ownFile) addNodes(message []byte) error {
 		return err
 	}
 	if room := f.roomFor(len(c[frames]), len(f.nodes), cap(f.nodes), nodeCost); room > 0 {
-		f.nodes = profile.Reserve(f.nodes, room)
+		f.nodes = mapped.Reserve(f.nodes, room)
 		f.profile.Reserve(room, 0)
 	}
 	for i, frame := range c[frames] {
@@ -354,11 +355,11 @@ func (f *ownFile) addSites(message []byte) error {
 		return err
 	}
 	room := f.roomFor(len(c[nodes]), len(f.sites), cap(f.sites), siteCost)
-	f.sites = profile.Reserve(f.sites, room)
-	f.live = profile.Reserve(f.live, room)
+	f.sites = mapped.Reserve(f.sites, room)
+	f.live = mapped.Reserve(f.live, room)
 	f.profile.Reserve(0, room)
 	if len(f.books) == 1 {
-		f.books[0].accounts = profile.Reserve(f.books[0].accounts, room)
+		f.books[0].accounts = mapped.Reserve(f.books[0].accounts, room)
 	}
 	var process *ownProcess
 	tag := fields.Message{Rest: message}

@@ -67,8 +67,8 @@ func (s *scan) allocatorMemory() (unused, inDoubt []span) {
 }
 
 func (s *scan) hasBlockIn(memory span) bool {
-	i, _ := slices.BinarySearch(s.starts, memory.start)
-	return i < len(s.starts) && s.starts[i] < memory.end
+	i := sort.Search(len(s.blocks), func(i int) bool { return s.blocks[i].Addr >= memory.start })
+	return i < len(s.blocks) && s.blocks[i].Addr < memory.end
 }
 
 // unclaimedMemory returns the anonymous memory that is no stack, no module's bss, and no thread's thread-locals.

@@ -7,11 +7,9 @@
 package reach
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"nativehook/internal/heapgraph"
 	"nativehook/internal/linux/pages"
@@ -51,11 +49,6 @@ type Result struct {
 	Regions []pages.Region
 	// PartlyRead names the shared mappings that were too large to read beyond their resident pages.
 	PartlyRead []string
-}
-
-// Sort prepares blocks for Read.
-func Sort(blocks []heapgraph.Block) {
-	slices.SortFunc(blocks, func(a, b heapgraph.Block) int { return cmp.Compare(a.Addr, b.Addr) })
 }
 
 var errTooMany = errors.New("it has more than two billion blocks or pointers")

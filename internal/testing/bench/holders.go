@@ -96,7 +96,7 @@ func inspectCache() (l look) {
 }
 
 func expectCacheFirst() {
-	if text := output("./nativehook", "report", "--by", "retained", "--top", "1", "ours.htrace"); !strings.Contains(text, "by the global g_cache (") {
+	if text := output("./nativehook", "report", "--by", "retained", "--top", "1", "ours.htrace"); !strings.Contains(text, "the global g_cache (") {
 		log.Panicf("the holder is not the cache:\n%s", text)
 	}
 }

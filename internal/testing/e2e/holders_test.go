@@ -147,6 +147,14 @@ func TestHoldersOfKnownPrograms(t *testing.T) {
 			t.Errorf("%d of %d bytes are held, by %v", report.total(), report.Totals.LeakedBytes, report.blocksHeld())
 		}
 	})
+	t.Run("forked", func(t *testing.T) {
+		trace := recordHolders(t, buildHolders(t), "2000", "20000", "fork")
+		child := holdersIn(t, trace, "--pid", strconv.Itoa(reportOn(t, trace).Processes[1].PID))
+		child.expectKnownHolders(t)
+		if child.total() != int64(child.Totals.LeakedBytes) {
+			t.Errorf("%d of %d bytes are held", child.total(), child.Totals.LeakedBytes)
+		}
+	})
 	for name, buildsFirst := range map[string]bool{"attached before": false, "attached after": true} {
 		t.Run(name, func(t *testing.T) {
 			p := startRunning(t, exec.Command(buildHolders(t)))

@@ -1,9 +1,9 @@
 // Builds a heap whose holders are known. It says "ready", builds at the first line of input, says "built", and ends
-// at the second with no destructor run. Its arguments are how many listeners and how many links to make.
+// at the second with no destructor run. Its arguments are how many listeners and links to make, and "fork".
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
-
 #include <cstdlib>
 #include <cstring>
 #include <functional>
@@ -138,6 +138,11 @@ void await_line() {
 int main(int argc, char **argv) {
     char done;
     pthread_t worker;
+    if (argc > 3) { // the child inherits a full cache, and the end of its list
+        free_some();
+        g_list = new Link{};
+        if (fork() != 0) _exit(wait(nullptr) < 0);
+    }
     if (pipe(built) != 0 || write(1, "ready\n", 6) != 6) return 1;
     await_line();
     pthread_create(&worker, nullptr, work, nullptr);
