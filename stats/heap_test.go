@@ -62,6 +62,8 @@ func TestTotals(t *testing.T) {
 		"a failed realloc changes nothing": {events: []ev{malloc(1, 16, 60), begin(1, 16, 0), failed}, want: Counters{1, 60, 1, 60, 0, 60}},
 		"the old address is reused during a realloc": {
 			events: []ev{malloc(1, 16, 60), begin(1, 16, 0), malloc(2, 16, 5), completing(malloc(1, 32, 70))}, want: Counters{3, 135, 2, 75, 1, 75}},
+		"the address of an unknown block is reused during its realloc": {
+			events: []ev{begin(1, 16, 0), malloc(2, 16, 5), completing(malloc(1, 32, 70))}, want: Counters{2, 75, 2, 75, 0, 75}, health: Health{UnknownFrees: 1}},
 		"a handler's munmap inside a realloc": {
 			events: []ev{malloc(1, 16, 60), begin(1, 16, 0), begin(1, 0x1000, 0x1000), done, completing(malloc(1, 32, 70))}, want: Counters{2, 130, 1, 70, 1, 70}},
 		"a handler's realloc whose old address is reused leaves the outer one to fail": {

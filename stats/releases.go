@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"math"
 	"slices"
 
 	"nativehook/internal/event"
@@ -28,6 +29,9 @@ type pendingRelease struct {
 // mostNestedReleases bounds what is kept for a thread whose outcomes are lost or jumped over.
 const mostNestedReleases = 8
 
+// unknownBlock stands for one that is older than the recording. No block has this address.
+const unknownBlock = math.MaxUint64
+
 func (h *Heap) beginRelease(t *Thread, ev *event.Event) {
 	if t.pendingReleases == mostNestedReleases {
 		oldest := slices.IndexFunc(h.pending, func(p pendingRelease) bool { return p.thread == t })
@@ -36,6 +40,9 @@ func (h *Heap) beginRelease(t *Thread, ev *event.Event) {
 	r := release{addr: ev.Addr, size: ev.Size, before: h.mappings.made + 1}
 	if r.size == event.WholeMapping {
 		r = h.wholeMappingAt(r)
+	}
+	if r.size == 0 && r.addr != 0 && h.heap.slots[h.heap.find(r.addr)].addr == 0 {
+		r.addr = unknownBlock // or the outcome would release another thread's new block at that address
 	}
 	h.pending = append(h.pending, pendingRelease{r, t})
 	t.pendingReleases++
