@@ -14,7 +14,8 @@ import (
 type Target struct {
 	Release Release // 0 is Newest
 	Arch    string  // arm64 (also when empty), arm or amd64
-	Native  bool    // our own Linux client
+	Native  bool    // our own client
+	InApp   bool    // with Native: as OpenHarmony's hook, which is the same for every release
 }
 
 const (
@@ -87,6 +88,11 @@ func (r resolver) check() error {
 		return fmt.Errorf("js_stack_report is %d; it must be 0, 1 or 2", hook.JsStackReport)
 	case r.MaxFiles > 0 && r.MaxFileBytes == 0:
 		return errors.New("max_files needs max_file_size")
+	case r.InApp && len(r.Allocators) > 0:
+		return errors.New("allocators need patching, which an app does not allow; it can report its pools with memtrace")
+	case r.InApp:
+		_, err := ResourceMask(hook.RestraceTag)
+		return err
 	}
 	return nil
 }
@@ -152,7 +158,7 @@ func (r resolver) imply() {
 		if r.Hook.ResponseLibraryMode {
 			r.change("js_stack_report", int32(0), "implied by response_library_mode")
 		}
-		if !r.Native && r.Hook.FpUnwind && r.Hook.JsStackReport > 0 && r.Hook.MaxJsStackDepth == 0 {
+		if (r.InApp || !r.Native && r.Hook.FpUnwind) && r.Hook.JsStackReport > 0 && r.Hook.MaxJsStackDepth == 0 {
 			r.change("max_js_stack_depth", uint32(10), "implied by js_stack_report")
 		}
 	}
@@ -172,6 +178,8 @@ func (r resolver) clamp() {
 	}
 	if !r.Native {
 		r.change("filter_size", min(hook.FilterSize, 65535), "the most allowed")
+	}
+	if !r.Native || r.InApp {
 		r.change("max_js_stack_depth", min(hook.MaxJsStackDepth, 255), "the most allowed")
 	}
 	longestMatching := uint32(3600)
@@ -218,11 +226,13 @@ func (r resolver) whyIneffective(key string) string {
 		return fmt.Sprintf("it is for releases after %v, and nativehook does nothing with it", Newest)
 	case r.Native && key == "fp_unwind":
 		return "the native client always walks by unwind rules, which need no frame pointers"
-	case r.Native && isNewer && key != "target_so_name":
-		return "it needs OpenHarmony's own client"
+	case r.Native && !r.InApp && isNewer && key != "target_so_name":
+		return "it is for OpenHarmony's apps"
 	case r.Release < since:
 		return fmt.Sprintf("it came with %v, and the target is %v", since, r.Release)
-	case since == Release61:
+	case r.InApp && key == "restrace_tag" && !hook.MemtraceEnable && r.Has("memtrace_enable"):
+		return "it needs memtrace_enable"
+	case since == Release61 && (!r.InApp || key != "restrace_tag"):
 		return "nativehook does not pass it to the client"
 	case key == "malloc_free_matching_cnt":
 		return "no release uses it"
@@ -236,7 +246,7 @@ func (r resolver) whyIneffective(key string) string {
 		return "it needs process_name"
 	case since == Release500 && key != "js_stack_report" && hook.JsStackReport == 0:
 		return "it needs js_stack_report"
-	case since == Release500 && !hook.FpUnwind:
+	case since == Release500 && !hook.FpUnwind && !r.InApp:
 		return "without fp_unwind, ArkTS frames need the device's libark_jsruntime.so, which nativehook cannot call"
 	case key == "filter_napi_name" && len(hook.FilterNapiName) > 63:
 		return "the client takes at most 63 bytes"

@@ -14,7 +14,7 @@ import (
 	"nativehook/internal/event"
 )
 
-// A reportOrder asks a stock client for its allocator's statistics.
+// A reportOrder asks an app's client for its allocator's statistics.
 type reportOrder struct {
 	kind    int32             // see hook.StockOptions
 	deliver func(text []byte) // nil to save them in a file

@@ -149,7 +149,7 @@ func (c *catalog) parse(path string) (*app, error) {
 	if !filepath.IsAbs(config.Output) {
 		config.Output = filepath.Join(request.Dir, config.Output)
 	}
-	_, err = config.Resolve(configs.Target{Native: !c.service.options.Stock})
+	_, err = config.Resolve(configs.Target{Native: !c.service.options.Stock || UsesOwnInApp(""), InApp: UsesOwnInApp("")})
 	return &app{path, name, request, config}, err
 }
 

@@ -85,6 +85,11 @@ func (w *appWatcher) holdAtStartup(name string) (err error) {
 	s.mutex.Lock()
 	server := s.server
 	s.mutex.Unlock()
+	if name != "" && !UsesOwnInApp("") {
+		if _, err := s.options.Release(); err != nil {
+			return err
+		}
+	}
 	if name != "" {
 		server, err = s.hookSocket()
 	}

@@ -44,7 +44,7 @@ func (r abilityRecorder) Start(caller uint32, job ability.Job) (ability.Session,
 	if job.Report != nil {
 		o.options.report = &reportOrder{job.Report.Kind, job.Report.Deliver}
 	}
-	request := Request{Client: "stock", FromFile: true, Dir: device.ScratchDir, Format: configs.OutputFormat(job.Format)}
+	request := Request{FromFile: true, Dir: device.ScratchDir, Format: configs.OutputFormat(job.Format)}
 	if err := r.service.start(o, request, job.Config); err != nil {
 		return ability.Session{}, err
 	}

@@ -11,27 +11,29 @@ import (
 	"nativehook/configs"
 	"nativehook/daemon/internal/access"
 	"nativehook/daemon/internal/arming"
+	"nativehook/daemon/internal/lending"
 	"nativehook/hook"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 )
 
-// HookSocketOptions say where stock clients connect, and which wire they speak.
+// HookSocketOptions say where apps connect, and which wire their stock clients speak.
 type HookSocketOptions struct {
 	// Socket is the path to bind. When empty it is the socket that init handed over, or else the stock path.
 	Socket  string
-	Release configs.Release
+	Release configs.Release      // 0 if it is not known, and then only our own client can be used
 	Warn    func(message string) // for what concerns no session; called from any goroutine
 
 	unchosen func(device.Process) // may yet choose a process that has connected by itself
 }
 
-// A HookSocket owns the hook socket, and passes each stock client to the session that chose
+// A HookSocket owns the hook socket, and passes each client to the session that chose
 // its process. While no client connects it only waits in accept.
 type HookSocket struct {
 	options HookSocketOptions
 	socket  *socket
 	clients *arming.Clients
+	lender  lending.Lender
 	start   sync.Once
 	callers sync.WaitGroup
 	// onlyDebuggable says that the stock daemon would refuse any other process.
@@ -53,7 +55,8 @@ func OpenHookSocket(options HookSocketOptions) (*HookSocket, error) {
 		return nil, err
 	}
 	s := &HookSocket{options: options, socket: socket, clients: arming.New(options.Release), chosen: map[int]*choice{}}
-	s.onlyDebuggable = options.Release >= configs.Release500 && device.This.IsUserBuild()
+	s.lender.Warn = options.Warn
+	s.onlyDebuggable = options.Release != configs.Release41 && device.This.IsUserBuild()
 	return s, nil
 }
 
@@ -123,21 +126,56 @@ func (s *HookSocket) answer(conn *net.UnixConn) {
 		c = s.claim(process)
 	}
 	if c == nil {
-		if !wasSignalled { // or else its recording has just ended, and has said so
+		if !wasSignalled && caller != nil { // or else its recording has just ended, and has said so
 			s.warnf("process %d (%s) connected, but no recording has chosen it", process.PID, procfs.Name(process.PID))
 		}
-		caller.Dismiss(s.options.Release)
+		s.dismiss(caller)
 		return
 	}
-	err = c.of.session.serveStock(caller, s, c, access.OfPeer(peer))
-	c.of.release(c, err)
+	s.callers.Go(c.loan.Return)
+	c.of.release(c, s.serve(c, conn, caller, access.OfPeer(peer)))
 }
 
+// serve records a client to its end. Its error says why nothing could be recorded.
+func (s *HookSocket) serve(c *choice, conn *net.UnixConn, caller *hook.StockCaller, user access.Identity) error {
+	session := c.of.session
+	refuse := func(reason string, err error) error {
+		s.dismiss(caller)
+		session.listUnrecorded(c.process.PID, c.command, reason)
+		return err
+	}
+	if isOwn := caller == nil; isOwn != session.options.InApp {
+		return refuse("it has the other client", otherClientError(c.process, session.options.InApp))
+	}
+	if err := s.checkSignature(c.process, session); err != nil {
+		return refuse("it is not signed for debugging", err)
+	}
+	if !session.admit() {
+		return refuse("its client connected too late", fmt.Errorf("process %d connected only as the recording ended", c.process.PID))
+	}
+	defer session.processes.Done()
+	if caller == nil {
+		return session.serveInApp(conn, c, user)
+	}
+	return session.serveStock(caller, s, c, user)
+}
+
+// dismiss sees a stock client off. Ours needs only the end of its connection.
+func (s *HookSocket) dismiss(caller *hook.StockCaller) {
+	if caller != nil {
+		caller.Dismiss(s.options.Release)
+	}
+}
+
+// greet returns nil for our own client, whose greeting is left for its handshake.
 func greet(conn *net.UnixConn, process device.Process, wasSignalled bool) (*hook.StockCaller, error) {
 	isStranger := !wasSignalled && !process.HasClientLoaded()
 	if isStranger {
-		timer := time.AfterFunc(strangerLimit, func() { _ = conn.SetReadDeadline(time.Now()) })
+		timer := time.AfterFunc(strangerLimit, func() { _ = conn.Close() })
 		defer timer.Stop()
+	}
+	if hook.IsOwnCaller(conn) {
+		return nil, nil
 	}
 	return hook.GreetStock(conn, process)
 }

@@ -54,7 +54,7 @@ func startStockApp(t *testing.T, program, socket string) *testkit.Talker {
 // startSession records an app, and returns the function that stops and gives its number of allocations.
 func startSession(t *testing.T, server *HookSocket, app *testkit.Talker, options Options) func() uint64 {
 	session := must(NewSession(options))
-	targets := server.StockTargets(session)
+	targets := server.HookTargets(session)
 	if err := errors.Join(targets.Signal(app.Process.Pid), session.Begin()); err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +75,7 @@ func TestSessionsShareAServer(t *testing.T) {
 	stopOther := startSession(t, server, other, stockOptions(t, "filter_size=2000"))
 
 	session := must(NewSession(stockOptions(t)))
-	third := server.StockTargets(session)
+	third := server.HookTargets(session)
 	if err := third.Signal(one.Process.Pid); !strings.Contains(fmt.Sprint(err), "recorded already") {
 		t.Errorf("choosing a process twice gives %v", err)
 	}

@@ -44,11 +44,12 @@ type order struct {
 // start returns once the order records. It then runs by itself.
 func (s *Service) start(o *order, request Request, config *configs.Config) error {
 	isStockByDefault := s.options.Stock || request.Dialect != ""
-	stock := request.Client == "stock" || request.Client == "" && isStockByDefault
-	if err := o.chooseTargets(config, stock); err != nil {
+	o.options.InApp = UsesOwnInApp(request.Client)
+	byHook := o.options.InApp || request.Client == "stock" || request.Client == "" && isStockByDefault
+	if err := o.chooseTargets(config, byHook); err != nil {
 		return err
 	}
-	server, config, err := s.resolve(request, config, stock)
+	server, config, err := s.resolve(request, config, byHook)
 	if err != nil {
 		return err
 	}
@@ -101,13 +102,13 @@ func (s *Service) warnOf(o *order, message string) {
 }
 
 // chooseTargets finds the config's processes, among those that the owner may record.
-func (o *order) chooseTargets(config *configs.Config, stock bool) error {
+func (o *order) chooseTargets(config *configs.Config, byHook bool) error {
 	hook := config.Clone().Hook
 	o.name = hook.ProcessName
 	if o.name != "" && !hook.StartupMode {
 		// Of several users' processes with the name, the owner's is meant.
 		named := device.Named(o.name)
-		owners := slices.IndexFunc(named, func(pid int) bool { return o.owner.MayRecord(pid, !stock) == nil })
+		owners := slices.IndexFunc(named, func(pid int) bool { return o.owner.MayRecord(pid, !byHook) == nil })
 		if owners >= 0 {
 			hook.ProcessName = ""
 			hook.ExpandPids = append(hook.ExpandPids, int32(named[owners]))
@@ -115,12 +116,12 @@ func (o *order) chooseTargets(config *configs.Config, stock bool) error {
 	}
 	o.pids, o.awaited = Selected(hook)
 	for _, pid := range o.pids {
-		if err := o.owner.MayRecord(pid, !stock); err != nil {
+		if err := o.owner.MayRecord(pid, !byHook); err != nil {
 			return err
 		}
 	}
 	switch {
-	case o.awaited != "" && stock && o.owner.UID != 0 && !o.owner.IsSystem:
+	case o.awaited != "" && byHook && o.owner.UID != 0 && !o.owner.IsSystem:
 		return fmt.Errorf("only root may wait for %s to start, since the startup parameter is the whole device's", o.awaited)
 	case o.awaited == "" && len(o.pids) == 0:
 		return errors.New("say what to record: -p PID, -n NAME or --startup NAME")
@@ -150,10 +151,13 @@ func (o *order) outputPath(request Request, path string) (string, error) {
 
 var errBadConfig = errors.New("bad settings")
 
-// resolve returns no server for the native client.
-func (s *Service) resolve(request Request, config *configs.Config, stock bool) (server *HookSocket, resolved *configs.Config, err error) {
-	if stock {
+// resolve returns no server for an attach.
+func (s *Service) resolve(request Request, config *configs.Config, byHook bool) (server *HookSocket, resolved *configs.Config, err error) {
+	if byHook {
 		server, err = s.hookSocket()
+		if err == nil && !UsesOwnInApp(request.Client) {
+			_, err = s.options.Release()
+		}
 		if err != nil {
 			return nil, nil, err
 		}
@@ -168,6 +172,9 @@ func (s *Service) resolve(request Request, config *configs.Config, stock bool) (
 }
 
 func (s *HookSocket) resolve(request Request, config *configs.Config) (*configs.Config, error) {
+	if UsesOwnInApp(request.Client) {
+		return ResolveInApp(config, request.FromFile)
+	}
 	wanted, _ := configs.ParseRelease(request.Dialect) // an unknown one is not ours either
 	if request.Dialect != "" && wanted != s.options.Release {
 		return nil, fmt.Errorf("the service speaks the wire of %v, not %s; `serve --dialect` chooses it", s.options.Release, request.Dialect)

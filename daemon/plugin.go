@@ -142,7 +142,12 @@ func (p *plugin) sessionOptions(command *pb.GetCommandResponse_Create, ring *hip
 		return options, errors.New("hiprofilerd sent no NativeHookConfig")
 	}
 	options = p.Session(configs.FromProto(hook))
-	options.Config, err = ResolveStock(options.Config, p.HookSocket.Release, true)
+	options.InApp = UsesOwnInApp("")
+	if options.InApp {
+		options.Config, err = ResolveInApp(options.Config, true)
+	} else {
+		options.Config, err = ResolveStock(options.Config, p.HookSocket.Release, true)
+	}
 	if err != nil {
 		return options, err
 	}

@@ -11,14 +11,14 @@ import (
 // the service and the plugin all run theirs through it.
 type Selection struct {
 	session     *Session
-	targets     *StockTargets // nil with our own client
+	targets     *HookTargets // nil for an attach
 	attachments []*Attachment
 	awaited     string
 	done        chan struct{}
 }
 
 // Record begins the session with running processes, and with the next one that starts with the
-// awaited name, if there is one. With a server it uses their stock clients; with nil it attaches
+// awaited name, if there is one. With a server it uses their hooks; with nil it attaches
 // our own. After an error the session is finished, and has left no file.
 func (s *Session) Record(server *HookSocket, pids []int, awaited string) (*Selection, error) {
 	r := s.newRecording(server)
@@ -39,7 +39,7 @@ func (s *Session) recordConnected(server *HookSocket, process device.Process) (*
 func (s *Session) newRecording(server *HookSocket) *Selection {
 	r := &Selection{session: s, done: make(chan struct{})}
 	if server != nil {
-		r.targets = server.StockTargets(s)
+		r.targets = server.HookTargets(s)
 	}
 	return r
 }
@@ -63,7 +63,7 @@ func (r *Selection) await(name string) error {
 		return nil
 	}
 	if r.targets == nil {
-		return fmt.Errorf("no process is called %s, and only the stock client can be awaited", name)
+		return fmt.Errorf("no process is called %s, and only OpenHarmony can hook one as it starts", name)
 	}
 	r.awaited = name
 	return r.targets.Await(name)

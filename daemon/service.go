@@ -75,7 +75,7 @@ type Service struct {
 
 	mutex  sync.Mutex
 	apps   *appWatcher // nil without a config directory
-	server *HookSocket // nil until a stock session needs it
+	server *HookSocket // nil until a session needs it
 	orders []*order
 	lastID int
 	closed bool
@@ -227,10 +227,7 @@ func (s *Service) hookSocket() (*HookSocket, error) {
 	if s.server != nil && !s.server.Displaced() {
 		return s.server, nil
 	}
-	release, err := s.options.Release()
-	if err != nil {
-		return nil, err
-	}
+	release, _ := s.options.Release() // only a session of the stock client needs it
 	server, err := OpenHookSocket(HookSocketOptions{Socket: s.options.HookSocket, Release: release, Warn: s.options.Log, unchosen: s.greetUnchosen})
 	if err != nil {
 		return nil, err

@@ -40,6 +40,7 @@ type Options struct {
 	CheckWalks        bool // compare each of the native client's walks with the full unwinder
 	LeakCheck         bool
 	InspectAt         uint64 // with LeakCheck: also check a process when its resident size first passes this
+	InApp             bool   // on a HookSocket, use our own client and not the stock one
 	Version           string
 	// Warn hears of each problem that does not end the session. It is called from any goroutine.
 	Warn func(message string)

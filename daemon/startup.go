@@ -15,7 +15,7 @@ import (
 var ErrStartupTaken = errors.New("the device can await only one name at a time")
 
 // Await chooses the next process that starts with this name.
-func (t *StockTargets) Await(name string) error {
+func (t *HookTargets) Await(name string) error {
 	s := t.server
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -30,14 +30,20 @@ func (t *StockTargets) Await(name string) error {
 	case s.awaited != nil:
 		return fmt.Errorf("cannot wait for %s beside %s: %w", name, s.awaited.name, ErrStartupTaken)
 	}
-	err := device.This.HookAtStartup(name)
+	loan, err := t.lendToSpawners()
+	if err != nil {
+		return err
+	}
+	err = device.This.HookAtStartup(name)
 	if errors.Is(err, device.ErrNotOpenHarmony) {
 		t.session.warnf("this system has no startup parameter, so %s has to connect by itself", name)
 	} else if err != nil {
+		loan.Return()
 		return err
 	}
-	s.awaited = &choice{of: t, name: name, command: [][]byte{[]byte(name)}, attached: "startup"}
+	s.awaited = &choice{of: t, name: name, command: [][]byte{[]byte(name)}, attached: "startup", loan: loan}
 	t.add(s.awaited)
+	t.watchLoader(s.awaited)
 	return nil
 }
 

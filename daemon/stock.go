@@ -29,21 +29,9 @@ func ResolveStock(config *configs.Config, release configs.Release, fromFile bool
 	return resolved, nil
 }
 
-// serveStock records a client to its end. Its error says why nothing could be recorded.
+// serveStock is for a client that the session has admitted.
 func (s *Session) serveStock(caller *hook.StockCaller, server *HookSocket, c *choice, user access.Identity) error {
 	release := server.options.Release
-	if err := server.checkSignature(c.process, s); err != nil {
-		caller.Dismiss(release)
-		s.listUnrecorded(c.process.PID, c.command, "it is not signed for debugging")
-		return err
-	}
-	if !s.admit() {
-		caller.Dismiss(release)
-		s.listUnrecorded(c.process.PID, c.command, "its client connected too late")
-		return fmt.Errorf("process %d connected only as the recording ended", c.process.PID)
-	}
-	defer s.processes.Done()
-
 	archName := c.process.Arch()
 	arch := unwind.ArchByName(cmp.Or(archName, runtime.GOARCH))
 	target := s.stockTarget(arch, subject.Describe(c.process.PID, "stock "+release.String(), c.attached))
@@ -76,7 +64,7 @@ func (s *Session) serveStock(caller *hook.StockCaller, server *HookSocket, c *ch
 	process := s.serveAdmitted(target, s.equipStock(client))
 	<-process.ended
 	switch {
-	case errors.Is(process.fault, hook.ErrWrongDialect):
+	case errors.Is(process.fault, hook.ErrNoRing):
 		return s.notRecorded(target, "its client did not take the ring", fmt.Sprintf("%v. %s", process.fault, c.silence().WhyNoRing()))
 	case process.last.Events == 0 && process.fault == nil:
 		return s.notRecorded(target, "its client never wrote", "it connected, but never wrote an event. "+c.silence().WhyNoEvents())

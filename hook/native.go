@@ -35,6 +35,7 @@ type Native struct {
 	saved    []int // see nativeMachine
 	rules    ruleTable
 	bell     *bell
+	app      *appLink // nil unless the client is OpenHarmony's hook
 
 	tail         uint32
 	wokeAt       uint32 // the tail when a writer was last woken
@@ -68,9 +69,15 @@ func (n *Native) Ended() bool {
 	}
 	stopped := n.stoppedAt.Load()
 	isPastGrace := stopped != nil && time.Since(*stopped) > stopGrace
-	isUnmapped := unix.Flock(int(n.file.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil // see share
-	n.gone = isPastGrace || isUnmapped
+	n.gone = isPastGrace || n.isUnmapped()
 	return n.gone
+}
+
+func (n *Native) isUnmapped() bool {
+	if n.app != nil {
+		return n.app.hasEnded()
+	}
+	return unix.Flock(int(n.file.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil // see share
 }
 
 // Stop implements Client.
@@ -155,5 +162,8 @@ func (n *Native) Close() error {
 	n.header.running.Store(0)
 	futexWake(&n.header.tail, math.MaxInt32)
 	n.bell.unwatch()
+	if n.app != nil { // an idle app keeps its mapping, but need not keep the pages
+		_ = unix.Madvise(n.memory[ringOffset:n.settings.filterOffset], unix.MADV_REMOVE)
+	}
 	return errors.Join(n.memory.Unmap(), n.file.Close())
 }

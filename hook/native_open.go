@@ -134,7 +134,7 @@ func newNative(memfd int, process nativeProcess, options NativeOptions) (*Native
 	if err := sealAtSize(memfd, int(settings.sharedBytes())); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	memory, err := mmap.Map(file, mmap.RDWR, 0)
+	memory, err := mmap.MapRegion(file, int(settings.sharedBytes()), mmap.RDWR, 0, 0) // a device's policy forbids asking for its size
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("mapping the ring: %w", err), file.Close())
 	}

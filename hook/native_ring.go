@@ -19,15 +19,21 @@ const maxMapsBytes = 64 << 20
 
 // Drain implements Client.
 func (n *Native) Drain(handle func(*event.Event)) error {
-	gaveWay := n.header.gaveWay.Load() != 0 // it has written its last record by then
+	ending := n.header.ending.Load() // it has written its last record by then
 	head := n.header.head.Load()
 	n.hasWritten = n.hasWritten || head != 0
 	if err := n.drainWithMarks(head, handle); err != nil {
 		return err
 	}
-	neverMapped := n.gone && !n.hasWritten && n.stoppedAt.Load() == nil // a client begins by sending its maps
-	if gaveWay || neverMapped {
+	isWanted := n.stoppedAt.Load() == nil
+	neverMapped := n.gone && !n.hasWritten && isWanted && n.app == nil // a preloaded client begins by sending its maps
+	switch {
+	case ending == endingGaveWay || neverMapped:
 		return ErrNoRoom
+	case ending == endingUnhooked && isWanted:
+		return ErrUnhooked
+	case n.app != nil && n.app.hasRefusedRing(n.header.isTaken.Load() != 0):
+		return ErrNoRing
 	}
 	return nil
 }
@@ -88,12 +94,23 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 		if length > head-n.tail {
 			return false, fmt.Errorf("a record of %d words passes the end of what was written", length)
 		}
-		if ev.Kind != event.Maps || n.collectMaps(ev, uint8(first)) {
+		if ev.Kind == event.Free || n.completes(ev, uint8(first)) {
 			handle(ev)
 		}
 		n.tail += length
 	}
 	return true, nil
+}
+
+// completes reports whether a record makes a whole event. Some long texts come in parts.
+func (n *Native) completes(ev *event.Event, kind uint8) bool {
+	switch ev.Kind {
+	case event.Maps:
+		return n.collectMaps(ev, kind)
+	case event.TracedMove, event.ScriptStack, event.ChainChange, event.AllocatorStats:
+		return n.app != nil && n.app.completes(ev)
+	}
+	return true
 }
 
 // decodeRun takes the plain mallocs, reallocs and frees at the tail, and reports whether

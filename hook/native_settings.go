@@ -47,6 +47,7 @@ type nativeProcess struct {
 	machine     elf.Machine
 	locksMemory bool
 	isInjected  bool
+	isApp       bool // its seccomp filter is the system's for apps, which allows all our calls
 }
 
 func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
@@ -78,7 +79,7 @@ func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
 		optionCheckWalks:   o.CheckWalks,
 		optionWaitAtExit:   o.WaitAtExit,
 		optionCensus:       o.Census,
-		optionConfined:     seccomp.HasOwnFilter(process.pid),
+		optionConfined:     !process.isApp && seccomp.HasOwnFilter(process.pid),
 		optionLimited:      room != unlimited,
 	} {
 		if isOn {

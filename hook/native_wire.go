@@ -77,8 +77,9 @@ type nativeHeader struct {
 	abandonedBefore  atomic.Uint32
 	hasHiddenBreak   atomic.Uint32
 	abandonedRecords atomic.Uint32
-	gaveWay          atomic.Uint32
-	_                [128 - 28]byte
+	ending           atomic.Uint32
+	isTaken          atomic.Uint32
+	_                [128 - 32]byte
 
 	tail, waiting, asleep, running, holding, resumes atomic.Uint32
 	_                                                [128 - 24]byte
@@ -87,7 +88,23 @@ type nativeHeader struct {
 
 	perfMapBytes atomic.Uint64
 	perfMapPath  [40]byte
+
+	app appSettings
 }
+
+type appSettings struct {
+	resources              uint64
+	scriptMode             int32
+	scriptDepth, sendsText uint8
+	leftOut                [64]byte
+	_                      [2]byte
+	reportOptions          [8]byte
+}
+
+const (
+	endingGaveWay = iota + 1
+	endingUnhooked
+)
 
 const (
 	baseStop        = 3
@@ -133,6 +150,11 @@ const (
 	recordStaying
 	recordJoinable
 	recordJoined
+	recordPoolMove
+	recordPoolFreeRange
+	recordScriptStack
+	recordChain
+	recordReportPart
 
 	kindMask      = 0x1f
 	flagCompletes = 0x20
@@ -149,6 +171,8 @@ var nativeKinds = [kindMask + 1]event.Kind{
 	recordRemember: event.Remember, recordRule: event.LearnedFrame, recordInnerFree: event.InnerFree,
 	recordMark: event.Mark, recordLeaving: event.Leaving, recordStaying: event.Staying,
 	recordJoinable: event.Joinable, recordJoined: event.Joined,
+	recordPoolMove: event.TracedMove, recordPoolFreeRange: event.TracedFreeRange,
+	recordScriptStack: event.ScriptStack, recordChain: event.ChainChange, recordReportPart: event.AllocatorStats,
 }
 
 // stamp is the upper half of the first word of a whole record at this position.

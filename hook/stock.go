@@ -17,8 +17,8 @@ import (
 	"nativehook/internal/formats/pb"
 )
 
-// ErrWrongDialect is Drain's error when the client ignored our config, as it does with another release's.
-var ErrWrongDialect = errors.New("its client did not take the ring")
+// ErrNoRing is Drain's error when an app's client has not mapped the ring, as the stock one does not with another release's config.
+var ErrNoRing = errors.New("its client did not take the ring")
 
 // StockOptions say what OpenHarmony's client is to do.
 type StockOptions struct {
@@ -147,7 +147,7 @@ func (s *Stock) watchNotifier() {
 // Drain implements Client.
 func (s *Stock) Drain(handle func(*event.Event)) error {
 	if s.life.refusedRing {
-		return ErrWrongDialect
+		return ErrNoRing
 	}
 	if err := s.checkWordSize(); err != nil {
 		return err

@@ -153,6 +153,10 @@ func (h *Heap) Apply(ev *event.Event, stack stacks.ID) {
 		h.allocate(&h.traced, t, h.placeInPools(ev), ev.Size, stack, ev.Text)
 	case event.TracedFree:
 		h.freeInPools(ev)
+	case event.TracedMove:
+		h.moveTraced(ev, t)
+	case event.TracedFreeRange:
+		h.freeTracedIn(ev.Addr, ev.Size)
 	case event.Mmap:
 		h.mmap(Mmap, ev, stack)
 	case event.MmapFile:

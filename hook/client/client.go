@@ -1,4 +1,4 @@
-// Package client provides the library that nativehook preloads into a program.
+// Package client provides the library that nativehook loads into a program.
 //
 // A release build carries it ready-made for each architecture. Any other build
 // carries the C source in src, and compiles it once into the user's cache.
@@ -27,6 +27,7 @@ type Unit string
 // The libraries.
 const (
 	Hook Unit = "client"
+	App  Unit = "app" // the same client, as OpenHarmony's libnative_hook.z.so
 	Demo Unit = "demo"
 )
 
@@ -60,9 +61,12 @@ func (u Unit) Compile(compiler []string, arch, output string) error {
 	cmd := exec.Command(compiler[0], compiler[1:]...)
 	cmd.Env = append(os.Environ(), "TMPDIR="+dir)
 	cmd.Args = append(append(cmd.Args, commonFlags...), archFlags[arch]...)
-	if u == Demo {
+	switch u {
+	case App:
+		cmd.Args = append(cmd.Args, "-fno-plt", "-Wl,-soname,libnative_hook.z.so,--build-id")
+	case Demo:
 		cmd.Args = append(cmd.Args, debugFlags(filepath.Join(dir, "src"))...)
-	} else {
+	case Hook:
 		cmd.Args = append(cmd.Args, "-Wl,-z,initfirst") // so that it patches an allocator before any constructor calls that
 	}
 	cmd.Args = append(cmd.Args, "-o", output, filepath.Join(dir, "src", string(u)+".c"), "-lgcc")
@@ -83,7 +87,7 @@ func (u Unit) Library(arch string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, fmt.Sprintf("%s-%s-%x.so", map[Unit]string{Hook: "libnativehook", Demo: "demo"}[u], arch, key.Sum(nil)[:8]))
+	path := filepath.Join(dir, fmt.Sprintf("%s-%s-%x.so", map[Unit]string{Hook: "libnativehook", App: "libnative_hook", Demo: "demo"}[u], arch, key.Sum(nil)[:8]))
 	if isWhole(path) {
 		return path, nil
 	}
@@ -99,9 +103,25 @@ func (u Unit) Library(arch string) (string, error) {
 	return path, errors.Join(os.Chmod(unfinished, 0o755), os.Rename(unfinished, path))
 }
 
+// Image returns the library's bytes. A release build then writes no file.
+func (u Unit) Image(arch string) ([]byte, error) {
+	if image, err := u.prebuiltImage(arch); err == nil {
+		return image, nil
+	}
+	path, err := u.Library(arch)
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+}
+
+func (u Unit) prebuiltImage(arch string) ([]byte, error) {
+	return fs.ReadFile(prebuilt, fmt.Sprintf("prebuilt/%s-%s.so", u, arch))
+}
+
 // builder returns the function that writes the library, and writes to key all that its bytes depend on.
 func (u Unit) builder(arch string, key hash.Hash) (func(path string) error, error) {
-	if image, err := fs.ReadFile(prebuilt, fmt.Sprintf("prebuilt/%s-%s.so", u, arch)); err == nil {
+	if image, err := u.prebuiltImage(arch); err == nil {
 		key.Write(image)
 		return func(path string) error { return os.WriteFile(path, image, 0o755) }, nil
 	}

@@ -35,6 +35,7 @@ func (o *recordOptions) diagnose(program []string) error {
 	for _, pid := range o.pids {
 		c.check(fmt.Sprint("process ", pid), procfs.Name(int(pid))+" can be recorded", canRecord(int(pid)))
 		c.checkAllocatorOfProcess(int(pid))
+		c.checkLoadedClient(int(pid))
 	}
 	if len(program) > 0 {
 		c.checkProgram(program)
@@ -81,11 +82,16 @@ func (c *checkup) checkLinux() {
 }
 
 func (c *checkup) checkDevice(socket string) {
+	ownShouldWork := c.checkOwnClient()
 	release, err := device.This.Release()
 	if err != nil {
-		err = fmt.Errorf("%w; --dialect names a wire, at the app's risk", err)
+		err = fmt.Errorf("%w; `--client native` needs no stock wire, and --dialect names one at the app's risk", err)
 	}
-	c.check("release", fmt.Sprint("the wire is that of ", release), err)
+	if err != nil && ownShouldWork {
+		c.say("note", "release", err.Error())
+	} else {
+		c.check("release", fmt.Sprint("the wire is that of ", release), err)
+	}
 	if doubt := device.This.DoubtAboutWire(); doubt != "" {
 		c.say("note", "release", doubt)
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 
+	"nativehook/configs"
 	"nativehook/daemon"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/linux/procfs"
@@ -96,8 +97,12 @@ func (o *recordOptions) nativeOptions() (daemon.Options, error) {
 	if err != nil {
 		return options, usagef("%s: %w", cmp.Or(o.configPath, "--set"), err)
 	}
-	if hook := options.Config.Hook; o.leakCheck && (hook.SampleInterval > 1 || hook.FilterSize != 0 || hook.MallocDisable || hook.TargetSoName != "") {
-		return options, usagef("--leak-check has to see every block, so it cannot go with sampling or a filter")
+	return options, o.checkLeakCheck(options.Config)
+}
+
+func (o *recordOptions) checkLeakCheck(config *configs.Config) error {
+	if hook := config.Hook; o.leakCheck && (hook.SampleInterval > 1 || hook.FilterSize != 0 || hook.MallocDisable || hook.TargetSoName != "") {
+		return usagef("--leak-check has to see every block, so it cannot go with sampling or a filter")
 	}
-	return options, nil
+	return nil
 }

@@ -31,6 +31,8 @@ func (o *recordOptions) recordRunning() error {
 		return usagef("give either -n or --startup")
 	case o.client == "native" && hasStockOption:
 		return usagef("--socket and --dialect are for the stock client")
+	case !hasStockOption && daemon.UsesOwnInApp(o.client):
+		return o.recordInApp(options, pids, awaited)
 	case o.client == "stock" || hasStockOption || o.client == "" && device.This.IsOpenHarmony():
 		return o.recordStock(options, pids, awaited)
 	case options.Config.Hook.StartupMode && awaited != "":
@@ -70,7 +72,7 @@ func stockRelease(dialect string) (configs.Release, error) {
 		return configs.Release41, nil
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%w; nothing was sent to any process, and --dialect overrides this at the app's risk", err)
+		return 0, fmt.Errorf("%w; nothing was sent to any process. `--client native` needs no stock wire, and --dialect names one at the app's risk", err)
 	}
 	if doubt := device.This.DoubtAboutWire(); doubt != "" {
 		noteLine(doubt)
@@ -80,7 +82,7 @@ func stockRelease(dialect string) (configs.Release, error) {
 
 func (o *recordOptions) recordStock(options daemon.Options, pids []int, awaited string) error {
 	if o.leakCheck || o.checkWalks {
-		return usagef("--leak-check and --check-walks need the native client")
+		return usagef("--leak-check and --check-walks need --client native")
 	}
 	release, err := stockRelease(o.dialect)
 	if err != nil {
@@ -135,7 +137,7 @@ func (o *recordOptions) follow(options daemon.Options, server *daemon.HookSocket
 	if err != nil && sumOf(session.Summaries()).Events == 0 {
 		return err // which says why there is nothing to sum up
 	}
-	if server != nil && !options.Config.Hook.Blocked {
+	if server != nil && !options.InApp && !options.Config.Hook.Blocked {
 		o.remark("blocked is false, so the client drops events without counting them whenever its ring is full")
 	}
 	o.summarize(session, options.Format)

@@ -114,7 +114,7 @@ func appRequest(path string) (daemon.Request, error) {
 func runPlugin() error {
 	useHilogUnderInit()
 	release, err := stockRelease(os.Getenv("NATIVEHOOK_DIALECT"))
-	if err != nil {
+	if err != nil && !daemon.UsesOwnInApp("") {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGHUP)

@@ -42,6 +42,10 @@ const (
 	Staying      // that call has failed
 	Joinable     // a thread that will have to be joined has been made; Addr is its descriptor, or with Size 1 points to that
 	Joined       // or detached
+
+	TracedMove      // the traced block at Addr is now at Offset, and has Size
+	TracedFreeRange // every traced block that begins within Addr and Size is released
+	ChainChange     // the thread's calls are made for Chain from now on, or for none if that is 0
 )
 
 // WholeMapping, as the Size of a ReleaseBegin, stands for that of the mapping which begins at Addr.

@@ -3,16 +3,18 @@ package frames
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/stacks"
 )
 
 // maxChains is how many chain ids are remembered at the least. A runtime may make one for each call.
 const maxChains = 1 << 16
 
-// arkTS holds the ArkTS stacks that the stock client sends as text. A nil one holds none.
+// arkTS holds the ArkTS stacks that a client sends as text. A nil one holds none.
 type arkTS struct {
 	table     *Table
 	depth     int
@@ -22,6 +24,17 @@ type arkTS struct {
 
 	// By chain id, in two generations, so that ids which are no longer used are forgotten.
 	chains, olderChains map[uint64][]uint32
+
+	// For our own client, which says when a thread's chain id changes.
+	ofThread map[uint32]uint64
+	joined   map[joining]stacks.ID
+}
+
+// A joining is a native stack with the ArkTS frames at its two ends.
+type joining struct {
+	native stacks.ID
+	inner  uint32
+	outer  *uint32 // the first of a list in byText, or nil
 }
 
 type scriptPlace struct{ function, position string }
@@ -38,6 +51,8 @@ func newArkTS(table *Table, config *pb.NativeHookConfig) *arkTS {
 		frames:    map[scriptPlace]uint32{},
 		byText:    map[string][]uint32{},
 		chains:    map[uint64][]uint32{},
+		ofThread:  map[uint32]uint64{},
+		joined:    map[joining]stacks.ID{},
 	}
 }
 
@@ -102,4 +117,40 @@ func (s *arkTS) appendOuter(ids []uint32, ev *event.Event) []uint32 {
 		return ids
 	}
 	return append(ids, s.chain(ev.Chain)...)
+}
+
+// changeChain gives a thread's later calls a chain id, or none for 0.
+func (s *arkTS) changeChain(tid uint32, chain uint64) {
+	switch {
+	case s == nil:
+	case chain == 0:
+		delete(s.ofThread, tid)
+	default:
+		s.ofThread[tid] = chain
+	}
+}
+
+// join adds the ArkTS frames to a stack that was unwound by tables.
+func (s *arkTS) join(native stacks.ID, ev *event.Event) stacks.ID {
+	key := joining{native: native}
+	inner := s.appendInner(nil, ev)
+	if len(inner) > 0 {
+		key.inner = inner[0]
+	}
+	outer := s.chain(s.ofThread[ev.TID])
+	if len(outer) > 0 {
+		key.outer = &outer[0]
+	}
+	if key == (joining{native: native}) {
+		return native
+	}
+	stack, isKnown := s.joined[key]
+	if !isKnown {
+		ids, root := s.table.Stacks.Frames(native, inner)
+		ids = append(ids, outer...)
+		slices.Reverse(ids)
+		stack = s.table.Stacks.Intern(root, ids)
+		s.joined[key] = stack
+	}
+	return stack
 }

@@ -87,7 +87,7 @@ func (r *Resolver) Table() *Table { return r.table }
 func (r *Resolver) Space() *unwind.Space { return r.space }
 
 // TakesRuns reports whether the stacks of an event.Run can go to the heap as they are.
-func (r *Resolver) TakesRuns() bool { return r.narrower == nil }
+func (r *Resolver) TakesRuns() bool { return r.narrower == nil && r.arkTS == nil }
 
 // Follow takes in an event that tells of code or of stacks. A Maps event has steps of its own:
 // CompareMaps, ChangeMaps and AnswerMaps.
@@ -103,6 +103,10 @@ func (r *Resolver) Follow(ev *event.Event) {
 		r.table.Stacks.Remember(ev.TID, ev.Addr)
 	case event.ScriptStack:
 		r.defineScriptStack(ev.Chain, ev.Text)
+	case event.ThreadStart:
+		r.arkTS.changeChain(ev.TID, 0)
+	case event.ChainChange:
+		r.arkTS.changeChain(ev.TID, ev.Chain)
 	}
 }
 
@@ -133,6 +137,10 @@ func (r *Resolver) Resolve(ev *event.Event) (stack stacks.ID, wanted bool) {
 		stack = r.fromAddresses(ev)
 	}
 	r.rules.publish()
+	if r.arkTS != nil && r.rules != nil {
+		r.table.SPs = r.table.SPs[:0]
+		stack = r.arkTS.join(stack, ev)
+	}
 	if r.narrower != nil {
 		r.table.SPs = r.table.SPs[:0]
 		return r.narrower.narrow(stack)

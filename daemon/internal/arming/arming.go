@@ -8,7 +8,7 @@
 //   - A second 36 while it loads starts a second loader.
 //   - A client that found nobody listening is stranded. On 4.1 and 6.0 it ignores 36 until it has had a 37.
 //
-// A connected client is stopped by package hook.
+// A connected client is stopped by package hook. Our own client needs less care: see own.go.
 package arming
 
 import (
@@ -40,8 +40,10 @@ type Clients struct {
 
 type client struct {
 	signalled   time.Time // zero unless it has had a 36 and has not connected since
+	requests    int       // for that signal, which is not sent again while the client may be loading
 	connections int
 	wasLoaded   bool // before that signal
+	isOwn       bool // the signal was meant for our own client
 	isInherited bool // another daemon had it before us, and left it in a state that we cannot see
 }
 
@@ -92,7 +94,7 @@ func (c *Clients) Arm(process device.Process, isTaken func() bool) error {
 	if isTaken() {
 		return nil
 	}
-	return c.sendStart(process)
+	return c.sendStart(process, false)
 }
 
 func (c *Clients) strandsUntilStopped() bool {
@@ -113,10 +115,11 @@ func (c *Clients) canStopSafely(process device.Process) bool {
 	return c.release < configs.Release60 || !process.HasClientLoaded() || process.HasSpareThread()
 }
 
-func (c *Clients) sendStart(process device.Process) error {
+func (c *Clients) sendStart(process device.Process, isOwn bool) error {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	state := c.stateOf(process)
+	state.requests++
 	mayBeLoading := !state.signalled.IsZero() && !state.wasLoaded && time.Since(state.signalled) < loadingLimit
 	if mayBeLoading {
 		return nil
@@ -125,7 +128,7 @@ func (c *Clients) sendStart(process device.Process) error {
 	if err := process.StartHook(); err != nil {
 		return err
 	}
-	state.signalled, state.wasLoaded = time.Now(), wasLoaded
+	state.signalled, state.wasLoaded, state.isOwn = time.Now(), wasLoaded, isOwn
 	return nil
 }
 
@@ -141,16 +144,20 @@ func (c *Clients) Retry(process device.Process) {
 	}
 	if process.StopHook() == nil {
 		time.Sleep(settling)
-		_ = c.sendStart(process) // it may have ended
+		_ = c.sendStart(process, false) // it may have ended
 	}
 }
 
 // AwaitStragglers gives the processes that have been signalled a last chance to connect, so that they are not stranded.
 func (c *Clients) AwaitStragglers() {
 	for process, state := range c.armed() {
-		for !c.look(process).signalled.IsZero() && process.Alive() && state.mayConnectSoon(process) {
-			time.Sleep(lookPeriod)
-		}
+		c.await(process, state)
+	}
+}
+
+func (c *Clients) await(process device.Process, state client) {
+	for !c.look(process).signalled.IsZero() && process.Alive() && state.mayConnectSoon(process) {
+		time.Sleep(lookPeriod)
 	}
 }
 
@@ -178,7 +185,7 @@ func (c *Clients) armed() map[device.Process]client {
 	defer c.mutex.Unlock()
 	armed := map[device.Process]client{}
 	for process, state := range c.known {
-		if !state.signalled.IsZero() {
+		if !state.signalled.IsZero() && !state.isOwn {
 			armed[process] = *state
 		}
 	}

@@ -49,6 +49,29 @@ func (s Silence) WhyNoConnection(socket string) string {
 	return list(causes)
 }
 
+// WhyOwnIsSilent lists the likely reasons for which a signalled process has not connected with our own client.
+func (s Silence) WhyOwnIsSilent(socket string) string {
+	if s.wasHasty() {
+		return s.tooShort()
+	}
+	causes := []string{"it made no allocation", "it cannot reach " + socket}
+	if !s.Process.HasClientLoaded() {
+		causes[1] = "its loader refused our client, as under code signing, which leaves it unharmed"
+	}
+	if s.mayBeRefused() {
+		causes = append(causes, "it is a system service, which SELinux keeps from a daemon in a shell ("+asDaemon+")")
+	}
+	return list(causes)
+}
+
+// WhyOwnTookNoRing lists the likely reasons for which our own client has connected, and has not mapped the ring.
+func (s Silence) WhyOwnTookNoRing() string {
+	if s.wasHasty() {
+		return "The recording was stopped before it could"
+	}
+	return list(append(s.refusedDescriptors(), "it has no room for the ring", "one of its threads is stuck in an earlier recording's hook"))
+}
+
 // WhyNoRing lists the likely reasons for which a connected client has not mapped the ring.
 func (s Silence) WhyNoRing() string {
 	return list(append([]string{"it does not speak the wire of " + s.Release.String() + " (see --dialect)"}, s.refusedDescriptors()...))

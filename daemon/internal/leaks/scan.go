@@ -49,7 +49,7 @@ func (s *scanner) stopAndScan(afterScan func()) (read *reading, err error) {
 	}
 	s.client.HoldResizes()
 	pause := ptrace.Pause // under Yama, only its ancestors may trace a launched program
-	if s.Subject.Injected != "" {
+	if s.Subject.Info.Attached != "launch" {
 		pause = ptrace.PauseByDeputy
 	}
 	return s.whileStopped(pause, func(threads []ptrace.State) (*reading, error) {

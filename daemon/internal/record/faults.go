@@ -19,6 +19,8 @@ func explain(err error) (reason, outcome string) {
 	switch {
 	case errors.Is(err, hook.ErrNoRoom):
 		return "a limit left no room for the client", runsOn
+	case errors.Is(err, hook.ErrUnhooked):
+		return "its hook was stopped", runsOn
 	case errors.Is(err, errTooLarge):
 		return "it passed max_memory", runsOn
 	case errors.Is(err, errPanic):

@@ -188,7 +188,7 @@ func (l *Loop) guard(step func()) {
 
 // endEarly says why the rest of the process's life is not recorded.
 func (l *Loop) endEarly(err error) {
-	if errors.Is(err, hook.ErrWrongDialect) { // then nothing was recorded, which the session reports
+	if errors.Is(err, hook.ErrNoRing) { // then nothing was recorded, which the session reports
 		l.fault = err
 		return
 	}

@@ -110,6 +110,7 @@ func (p *pipeline) handleRare(ev *event.Event) {
 		return
 	case event.ThreadStart:
 		p.threads.Started(ev.TID)
+		p.Frames.Follow(ev)
 	case event.Exiting, event.Leaving:
 		p.Subject.KeepTitle()
 	case event.NameMapping:

@@ -54,7 +54,7 @@ func (p *pipeline) progress(fault error, ended bool) *Progress {
 }
 
 func (p *pipeline) lostEvents(fault error) uint64 {
-	if fault != nil && !errors.Is(fault, hook.ErrWrongDialect) {
+	if fault != nil && !errors.Is(fault, hook.ErrNoRing) {
 		return p.client.Lost() + 1 // at least the one at which the recording ended
 	}
 	return p.client.Lost()

@@ -16,7 +16,7 @@ func main() {
 	if len(os.Args) != 3 {
 		log.Fatal("usage: prebuild GOARCH DIR")
 	}
-	for _, unit := range []client.Unit{client.Hook, client.Demo} {
+	for _, unit := range []client.Unit{client.Hook, client.App, client.Demo} {
 		if err := unit.Compile(client.Compiler(), os.Args[1], fmt.Sprintf("%s/%s-%s.so", os.Args[2], unit, os.Args[1])); err != nil {
 			log.Fatal(err)
 		}

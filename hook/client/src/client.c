@@ -1,6 +1,8 @@
-// The whole client as one unit, so that the hooks can inline the path of an event.
+// The whole preloaded client as one unit, so that the hooks can inline the path of an event.
 // Each file uses those above it, and the few functions that client.h declares.
 #define _GNU_SOURCE
+
+#include "preloaded.h"
 
 // Joining the daemon
 #include "lookup.c"
@@ -34,6 +36,7 @@
 #include "mappings.c"
 #include "marks.c"
 #include "jumps.c"
+#include "unloading.c"
 #include "watch.c"
 #include "joining.c"
 #include "exit.c"
@@ -42,6 +45,7 @@
 #include "children.c"
 
 // Starting, and attaching to a running process
+#include "forks.c"
 #include "start.c"
 #include "patch.c"
 #include "plan.c"

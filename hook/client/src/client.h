@@ -1,9 +1,9 @@
-// The native client: a preloaded library that logs a program's allocations.
+// The native client: a library that logs a program's allocations.
 //
 // It links to no C library and allocates nothing, so one build serves glibc and
 // musl, and no hook can call back into itself or need a lock that its caller holds.
 // It has no thread, no signal handler and no open descriptor. The files are
-// compiled as one unit, client.c, so everything here is static.
+// compiled as one unit, client.c or app.c, so everything here is static.
 //
 // It makes only the system calls that docs/limits.md lists, unless it knows that the
 // program has no seccomp filter of its own: see setup.confined.
@@ -60,7 +60,8 @@ static union {
 
         // How many threads are at work that must not overlap with the other of its pair.
         _Alignas(64) uint32_t reading_tables, hiding_memory; // see learn.c
-        uint32_t forking, patching;                          // see start.c
+        uint32_t forking, patching;                          // see forks.c
+        uint32_t switching;                                  // see app.c
     };
     char pages[LARGEST_PAGE];
 } process __attribute__((aligned(LARGEST_PAGE)));
@@ -68,7 +69,7 @@ static union {
 // What is known of the program. A forked child inherits it.
 static struct {
     bool done;
-    bool injected;       // the daemon loaded us into a running process; see attach.c
+    bool injected;       // we were loaded into a running process; see attach.c and app.c
     bool confined;       // the program may have a seccomp filter of its own
     bool wipes_on_fork;  // the kernel has agreed to clear `process` in children
     bool operators_stay; // the library that defines operator new cannot be unloaded
@@ -110,7 +111,7 @@ static struct {
 
 #define NO_STAMP UINT32_MAX // process.stamp never has this value
 
-static __thread __attribute__((tls_model("initial-exec"))) struct thread {
+static __thread __attribute__((tls_model(TLS_MODEL))) struct thread {
     struct signpost signpost;
     size_t countdown;               // bytes that can be allocated before the next sample; see sample.c
     size_t inner_size, inner_slack; // see outer_call_begin
@@ -135,7 +136,12 @@ static __thread __attribute__((tls_model("initial-exec"))) struct thread {
     int32_t spare_words;
     bool waits_for_turn;    // it has slept for room, and the daemon has not called it yet
     uintptr_t mapping_call; // see mapping_call_begin
-} self = {.stamp = NO_STAMP};
+
+    // Only in an app.
+    bool is_paused;            // see set_hook_flag
+    uint32_t chain_generation; // the connection that was told `chain`; see app_scripts.c
+    uint64_t chain;
+} thread_locals = {.stamp = NO_STAMP};
 
 // One thing to log.
 struct entry {

@@ -56,8 +56,8 @@ INLINE bool outer_call_end(void *block, size_t size) {
     return block
 
 // malloc and free are each in two parts, so that a call which is not sampled needs no frame.
-static void *logged_malloc(size_t size, uintptr_t caller);
-static void logged_free(void *block, uintptr_t caller);
+LOGGING_PART void *logged_malloc(size_t size, uintptr_t caller);
+LOGGING_PART void logged_free(void *block, uintptr_t caller);
 
 // The first call of either is never passed on at once, so `next` is filled in by then.
 #define FOUND(name) ((__typeof__(&hooked_##name))next.name)
@@ -68,7 +68,7 @@ HOOK(void *, malloc, size_t size) {
     return logged_malloc(size, CALLER);
 }
 
-NOINLINE void *logged_malloc(size_t size, uintptr_t caller) {
+LOGGING_PART void *logged_malloc(size_t size, uintptr_t caller) {
     notice_loader(caller);
     rule_prefetch(caller);
     void *block = NEXT(malloc)(size);
@@ -153,7 +153,7 @@ HOOK(void, free, void *block) {
     else logged_free(block, CALLER);
 }
 
-NOINLINE void logged_free(void *block, uintptr_t caller) {
+LOGGING_PART void logged_free(void *block, uintptr_t caller) {
     notice_loader(caller);
     log_free(block);
     NEXT(free)(block);

@@ -3,9 +3,6 @@
 
 #define USUAL_THREAD_STACK ((size_t)8 << 20)
 
-// Before glibc 2.34 these are in libpthread, which can be loaded after us.
-#define NEXT_IN_PTHREAD(name) (NEXT(name) ? NEXT(name) : (STORE(next.name, find_next(#name)), NEXT(name)))
-
 static bool is_joinable(const void *attributes) {
     int is_detached = 0;
     if (!attributes) return true;
@@ -22,7 +19,7 @@ INLINE void log_joinable(void **place) {
 // libc maps a thread's stack by itself.
 HOOK(int, pthread_create, void **thread, const void *attributes, void *run, void *argument) {
     POKE(setup.has_made_thread, true);
-    if (!NEXT_IN_PTHREAD(pthread_create)) return EAGAIN;
+    if (!NEXT_IF_LOADED(pthread_create)) return EAGAIN;
     if (is_stopped()) return NEXT(pthread_create)(thread, attributes, run, argument);
     bool is_followed = has_option(OPTION_CENSUS) && is_joinable(attributes);
     int error = NEXT(pthread_create)(thread, attributes, run, argument);
@@ -37,7 +34,7 @@ static int joined(void *thread, int error) {
 }
 
 // The body of a hook that may join or detach `thread`.
-#define JOIN(name, ...) return NEXT_IN_PTHREAD(name) ? joined(thread, NEXT(name)(__VA_ARGS__)) : ESRCH
+#define JOIN(name, ...) return NEXT_IF_LOADED(name) ? joined(thread, NEXT(name)(__VA_ARGS__)) : ESRCH
 
 HOOK(int, pthread_detach, void *thread) { JOIN(pthread_detach, thread); }
 HOOK(int, pthread_join, void *thread, void **result) { JOIN(pthread_join, thread, result); }

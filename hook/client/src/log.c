@@ -112,7 +112,7 @@ static bool prepare_retry(enum walk_outcome outcome, const struct walk *walk, co
     return rules != self.memory->rules && RULES_EPOCH(rules) == PEEK(session.epoch);
 }
 
-INLINE bool has_own_memory(void) { return self.memory && self.memory->owner == &self; }
+INLINE bool has_own_memory(void) { return self.memory && self.memory->owner == &self && !IS_LEFT_BEHIND(); }
 
 // All that the usual path of log_from leaves out.
 RARE void record_with_care(const struct entry *entry, const struct start *start) {

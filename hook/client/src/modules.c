@@ -2,8 +2,8 @@
 //
 // dlopen is not wrapped, since its search depends on its caller. glibc's loader
 // allocates after it maps a library and frees after it unmaps one, so we look at its
-// list whenever it calls us. musl never unmaps, so there it is enough to look when a
-// return address has no rule.
+// list whenever it calls us. With musl we look when a return address has no rule,
+// and when a library may have been unmapped: see maps_changed.
 #include <fcntl.h>
 
 #include "client.h"
@@ -12,6 +12,7 @@ static struct {
     uintptr_t start, size; // of the code of glibc's loader; empty with musl
     const struct r_debug *list;
     uint64_t fingerprint; // of the modules in the maps that were last sent
+    uint32_t unloads;     // see maps_changed
     bool was_answered;
 } loader;
 
@@ -35,6 +36,12 @@ VISITOR(count_loads, module, count) {
     return true; // musl takes no lock before the second module
 }
 
+INLINE uint64_t loads_by_iteration(void) {
+    uint64_t count = 0;
+    each_module(count_loads, &count);
+    return count;
+}
+
 // From version 2 of the structure, a pointer to the next dlmopen namespace follows it.
 static const struct r_debug *next_namespace(const struct r_debug *list) {
     return list->r_version >= 2 ? *(struct r_debug *const *)(list + 1) : NULL;
@@ -51,7 +58,7 @@ struct survey {
 static struct survey modules_survey(void) {
     struct survey survey = {0, UINTPTR_MAX};
     if (!loader.size) {
-        each_module(count_loads, &survey.fingerprint);
+        survey.fingerprint = MUSL_LOADS() + PEEK(loader.unloads);
         return survey;
     }
     uint64_t hash = 0;
@@ -99,6 +106,7 @@ static bool send_parts(int file, uintptr_t highest, struct entry *end) {
         long got = SYSCALL(SYS_read, file, text, sizeof text);
         if (got <= 0) return true;
         if (!record_plain(&(struct entry){RECORD_MAPS_PART, end->size, 0, text}, 0, got, NULL)) return false;
+        MAPS_PART_SENT(text, got, end->size);
         end->size += got;
         if (highest != UINTPTR_MAX) read_lines(&reader, text, got, highest);
     }
@@ -134,15 +142,24 @@ static bool maps_send(void) { return maps_send_changed((struct survey){modules_s
 
 // Returns whether the daemon now has maps that it did not have before.
 RARE bool maps_refresh(void) {
+    // With OpenHarmony's musl a survey takes a lock of the loader, which must not follow ours.
+    struct survey survey = loader.size ? (struct survey){0, 0} : modules_survey();
     uint64_t blocked = process_lock();
-    struct survey survey = modules_survey();
+    if (loader.size) survey = modules_survey();
     bool changed = survey.fingerprint != loader.fingerprint;
     if (changed) operators_forget();
     bool is_due = LOAD(process.state) == RECORDING && (changed || session.maps_unsent);
-    bool sent = is_due && (loader.was_answered ? maps_send_changed(survey) : maps_send());
+    if (!loader.was_answered) survey.highest_change = UINTPTR_MAX;
+    bool sent = is_due && maps_send_changed(survey);
     process_unlock(blocked);
     detours_bind(false);
     return sent;
+}
+
+// Has the daemon withdraw the rules of code that is gone, before another library gets its address.
+static void maps_changed(void) {
+    ADD(loader.unloads, 1);
+    maps_refresh();
 }
 
 INLINE bool is_loader(uintptr_t caller) { return caller - loader.start < loader.size; }

@@ -10,6 +10,8 @@
     X(mmap) X(mmap64) X(munmap) X(mremap) X(sbrk) X(shmat) X(shmdt) \
     /* jumps.c */ \
     X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk) \
+    /* unloading.c */ \
+    X(dlclose) \
     /* programs.c */ \
     X(execve) X(execvpe) X(execv) X(execvp) X(fexecve) X(execl) X(execlp) X(execle) \
     X(posix_spawn) X(posix_spawnp) X(system) X(popen) \
@@ -42,11 +44,8 @@ INLINE void *next_definition(void **slot) {
     return PEEK(*slot);
 }
 
-// Begins the definition of a hook. In C it is called hooked_NAME, since libc's headers
-// declare many of these functions in ways of their own.
-#define HOOK(result, name, ...) \
-    EXPORT result hooked_##name(__VA_ARGS__) __asm__(#name); \
-    result hooked_##name(__VA_ARGS__)
-
 // The function that a hook passes its call on to. It is null if libc has none.
 #define NEXT(name) ((__typeof__(&hooked_##name))next_definition(&next.name))
+
+// The same for a function that glibc before 2.34 has in libpthread or libdl, which can be loaded after us.
+#define NEXT_IF_LOADED(name) (NEXT(name) ? NEXT(name) : (STORE(next.name, find_next(#name)), NEXT(name)))

@@ -104,7 +104,7 @@ static bool session_map(int file, uint32_t bytes, void *address) {
     session.rule_tables[0] = (const struct rule *)rules;
     session.rule_tables[1] = (const struct rule *)(rules + session.settings.rules_bytes / 2);
 
-    session.generation++;
+    ADD(session.generation, 1);
     session.limit = 0;
     session.stalled_at = 0;
     session.held_ms = 0;

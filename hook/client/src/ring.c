@@ -96,7 +96,7 @@ static bool daemon_is_there(void) {
 static bool wait_once(uint32_t seen_tail, enum waiter waiter, long nanoseconds) {
     struct header *header = session.header;
     // The daemon cannot read past a record that this very thread has yet to finish.
-    if (self.writing || is_stalled_at(seen_tail) || !daemon_is_there()) return false;
+    if (self.writing || IS_LEFT_BEHIND() || is_stalled_at(seen_tail) || !daemon_is_there()) return false;
     __atomic_fetch_or(&header->waiting, waiter, __ATOMIC_SEQ_CST);
     ADD(header->wait_rounds, 1);
     wake_daemon();
@@ -185,6 +185,7 @@ struct reservation {
 };
 
 INLINE struct reservation ring_reserve(uint32_t words, bool must_wait) {
+    if (UNLIKELY(IS_LEFT_BEHIND())) return (struct reservation){NULL, 0, false};
     uint32_t *head = &session.header->head;
     __builtin_prefetch(head, 1); // or another thread's line would be fetched once to read and again to write
     struct reservation record = {NULL, PEEK(*head), self.writing};

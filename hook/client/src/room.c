@@ -52,7 +52,7 @@ static void stop_and_unmap(void) {
     STORE(session.limit, PEEK(of_stopped_daemon.head));
     if (is_unused && wait_for_loggers() && !LOAD(has_unlisted_thread)) unmap_own_memory();
     session.gave_way = true;
-    STORE(shared->gave_way, true);
+    STORE(shared->ending, GAVE_WAY);
 }
 
 // Returns whether the client has given its memory back, now or before.

@@ -34,7 +34,7 @@ static void stack_forget_probes(void) {
 }
 
 static void stack_setup(bool is_main) {
-    uintptr_t top = is_main ? getauxval(AT_RANDOM) : (uintptr_t)&self;
+    uintptr_t top = is_main ? getauxval(AT_RANDOM) : ABOVE_STACK();
     self.stack_top = top & ~(uintptr_t)7;
     stack_forget_probes();
 }

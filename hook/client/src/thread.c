@@ -157,6 +157,7 @@ static void thread_name_send(uint32_t tid, const char *name) {
 
 // Readies the thread for its first event in a session.
 static void thread_begin(void) {
+    self.generation = LOAD(session.generation);
     self.tid = thread_id();
     bool is_main = setup.injected ? (int)self.tid == session.settings.pid : &self == setup.first_thread;
     if (!self.stack_top) stack_setup(is_main);
@@ -171,7 +172,6 @@ static void thread_begin(void) {
     SYSCALL(SYS_prctl, PR_GET_NAME, name);
     log_plain(RECORD_THREAD_START, self.memory, self.memory ? self.memory->signpost.bytes : 0);
     thread_name_send(self.tid, name);
-    self.generation = session.generation;
 }
 
 // Catches up with a new connection or new maps. Returns whether there is a recording.

@@ -48,6 +48,21 @@ struct settings {
     uint32_t board_offset; // 0 except in an attach, which has no socket to pass the board through
 };
 
+// What only an app's client is told. See app.c.
+struct app_settings {
+    uint64_t resources; // the mask of those to trace
+    // As the ArkTS runtime reads it.
+    struct script_settings {
+        int32_t mode;
+        uint8_t depth, sends_text;
+        char left_out[64]; // no stack is sent for a native function with this in its name
+    } script;
+    char report_options[8]; // for malloc_stats_print; empty if no report is wanted
+};
+
+// Why a client has stopped by itself: the program needed its address space, or its C library took the hooks out.
+enum ending { GAVE_WAY = 1, UNHOOKED };
+
 enum waiter { FOR_ROOM = 1, FOR_ANSWER = 2 };
 
 // Positions count words and wrap at 2^32. Each group has a cache line to itself.
@@ -61,7 +76,8 @@ struct header {
     uint32_t abandoned_before; // a thread jumped out of a record below this position
     uint32_t has_hidden_break; // the program has called sbrk, and mappings are not logged
     uint32_t abandoned_records; // how many times a thread jumped out of a record
-    uint32_t gave_way; // the client has stopped, since the program needed its address space
+    uint32_t ending; // see enum ending
+    uint32_t is_taken; // an app has mapped this file
 
     // Written by the daemon. tail and asleep are futexes.
     _Alignas(128) uint32_t tail;
@@ -78,6 +94,8 @@ struct header {
     // How much of the process's perf map the daemon has read; 0 if there is none.
     uint64_t perf_map_bytes;
     char perf_map_path[40];
+
+    struct app_settings app;
 };
 
 #define RULES_SHIFT(word) ((uint32_t)(word) & 31) // the table has 2^(32 - shift) slots
@@ -128,6 +146,11 @@ enum record_kind {
     RECORD_STAYING, // that call has failed
     RECORD_JOINABLE, // a thread that will have to be joined has been made; addr is its pthread_t, or with size 1 where that is
     RECORD_JOINED, // or detached
+    RECORD_POOL_MOVE, // the text is the block's new address, as a u64
+    RECORD_POOL_FREE_RANGE,
+    RECORD_SCRIPT_STACK, // addr and size are the low and the high 32 bits of the chain id that the text stands for
+    RECORD_CHAIN, // likewise the id that the thread's calls have from now on, or 0
+    RECORD_REPORT_PART, // of the allocator's statistics; an empty text ends them
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,
@@ -244,6 +267,7 @@ struct hello {
 _Static_assert(offsetof(struct header, head) == 128, "wire layout");
 _Static_assert(offsetof(struct header, tail) == 384, "wire layout");
 _Static_assert(offsetof(struct header, rules) == 512, "wire layout");
+_Static_assert(offsetof(struct header, app.report_options) == 656, "wire layout");
 _Static_assert(sizeof(struct order) == 192, "wire layout");
 _Static_assert(sizeof(struct rule) == 32, "wire layout");
 _Static_assert(sizeof(struct settings) == 56, "wire layout");

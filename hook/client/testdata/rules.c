@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../src/preloaded.h"
 #include "../src/client.h"
 
 static uintptr_t readable_from, readable_bytes;

@@ -75,14 +75,18 @@ func Named(name string) []int {
 // Alive reports whether the process still runs.
 func (p Process) Alive() bool { return p.started != "" && startTime(p.PID) == p.started }
 
+// Image tells apart the programs that it runs in turn, by where their code and their first stack begin.
+func (p Process) Image() string {
+	const codeField, stackField = 23, 25
+	fields := statFields(procfs.Path(p.PID, "stat"))
+	if len(fields) <= stackField || fields[stackField] == "0" { // it is hidden, or the main thread has left
+		return ""
+	}
+	return fields[codeField] + " " + fields[stackField]
+}
+
 // Maps returns the text of its maps file.
 func (p Process) Maps() ([]byte, error) { return procfs.MapsText(p.PID) }
-
-// HasClientLoaded reports whether the stock client is mapped. It stays from a process's first recording on.
-func (p Process) HasClientLoaded() bool {
-	maps, _ := p.Maps()
-	return bytes.Contains(maps, []byte("/"+ClientLibrary))
-}
 
 // Arch returns the GOARCH of the program that it runs, or "" if that cannot be told.
 func (p Process) Arch() string {
@@ -118,6 +122,9 @@ func (p Process) Domain() string {
 
 // IsDebuggable reports whether it is an app that is signed for debugging, which the system puts in a domain for those.
 func (p Process) IsDebuggable() bool { return strings.HasSuffix(p.Domain(), "debug_hap") }
+
+// IsApp reports whether it is known to be an app of any kind, and not a service.
+func (p Process) IsApp() bool { return strings.HasSuffix(p.Domain(), "_hap") }
 
 // IsOrdinaryApp reports whether it is known to be an app that may use a root shell's sockets and descriptors.
 func (p Process) IsOrdinaryApp() bool { return p.IsDebuggable() || p.Domain() == "normal_hap" }

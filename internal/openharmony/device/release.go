@@ -47,8 +47,11 @@ func (d Device) Release() (configs.Release, error) {
 		return 0, fmt.Errorf("the device is %s, but its API level %s is not that release's", name, api)
 	}
 	for _, path := range d.Libraries {
+		if IsLent(path) {
+			continue
+		}
 		library, err := os.ReadFile(path)
-		if err == nil && !isClientOf(release, library) {
+		if err == nil && !IsOwnClient(library) && !isClientOf(release, library) {
 			return 0, fmt.Errorf("the device is %s, but %s is not that release's client", name, path)
 		}
 	}

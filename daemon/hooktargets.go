@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"nativehook/daemon/internal/arming"
+	"nativehook/daemon/internal/lending"
 	"nativehook/internal/formats/pb"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/openharmony/device"
 )
 
-// StockTargets are the processes that one session has chosen on a HookSocket.
-type StockTargets struct {
+// HookTargets are the processes that one session has chosen on a HookSocket.
+type HookTargets struct {
 	server   *HookSocket
 	session  *Session
 	ended    chan struct{}
@@ -29,13 +30,14 @@ type StockTargets struct {
 
 // A choice is one process, or the name of one that is yet to start.
 type choice struct {
-	of        *StockTargets
+	of        *HookTargets
 	process   device.Process
 	name      string
 	attached  string // how it came to connect: "signal" or "startup"
 	command   [][]byte
 	connected bool
 	chosenAt  time.Time
+	loan      *lending.Loan // of our own client, until it has been loaded
 }
 
 // silence describes a choice that has given us nothing.
@@ -47,10 +49,10 @@ func (c *choice) silence() arming.Silence {
 	return silence
 }
 
-// StockTargets returns an empty set for a session whose config is from ResolveStock. End it
+// HookTargets returns an empty set for a session whose config is from ResolveStock or ResolveInApp. End it
 // with Close, and then the session with Finish.
-func (s *HookSocket) StockTargets(session *Session) *StockTargets {
-	return &StockTargets{server: s, session: session, ended: make(chan struct{}, 1), choices: map[*choice]bool{}}
+func (s *HookSocket) HookTargets(session *Session) *HookTargets {
+	return &HookTargets{server: s, session: session, ended: make(chan struct{}, 1), choices: map[*choice]bool{}}
 }
 
 // Selected returns the running processes that a config names, and the name that has to
@@ -73,24 +75,29 @@ func Selected(config *pb.NativeHookConfig) (pids []int, awaited string) {
 }
 
 // Signal tells running processes to connect. If one of them has no stock hook, none is signalled.
-func (t *StockTargets) Signal(pids ...int) error {
+func (t *HookTargets) Signal(pids ...int) error {
 	choices, err := t.chooseAll(pids)
 	if err != nil {
 		return err
 	}
+	arm := t.server.clients.Arm
+	if t.session.options.InApp {
+		arm = t.server.clients.ArmOwn
+	}
 	errs := make([]error, len(choices))
 	var signalling sync.WaitGroup
 	for i, c := range choices {
-		signalling.Go(func() { errs[i] = t.server.clients.Arm(c.process, func() bool { return !t.isWaitingFor(c) }) })
+		signalling.Go(func() { errs[i] = arm(c.process, func() bool { return !t.isWaitingFor(c) }) })
 	}
 	signalling.Wait()
 	for _, c := range choices {
 		t.server.callers.Go(func() { t.watch(c) })
+		t.watchLoader(c)
 	}
 	return errors.Join(errs...)
 }
 
-func (t *StockTargets) chooseAll(pids []int) ([]*choice, error) {
+func (t *HookTargets) chooseAll(pids []int) ([]*choice, error) {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	if err := t.usable(); err != nil {
@@ -108,6 +115,9 @@ func (t *StockTargets) chooseAll(pids []int) ([]*choice, error) {
 		if err := t.server.checkSignature(process, t.session); err != nil {
 			return nil, err
 		}
+		if err := CheckClient(process, t.session.options.InApp); err != nil {
+			return nil, err
+		}
 		if t.server.chosen[pid] != nil {
 			return nil, fmt.Errorf("process %d is being recorded already", pid)
 		}
@@ -115,13 +125,19 @@ func (t *StockTargets) chooseAll(pids []int) ([]*choice, error) {
 	}
 	var choices []*choice
 	for _, process := range processes {
-		choices = append(choices, t.choose(process, "signal"))
+		loan, err := t.lendTo(process)
+		if err != nil {
+			return nil, err
+		}
+		c := t.choose(process, "signal")
+		c.loan = loan
+		choices = append(choices, c)
 	}
 	return choices, nil
 }
 
 // choose needs the server's mutex.
-func (t *StockTargets) choose(process device.Process, attached string) *choice {
+func (t *HookTargets) choose(process device.Process, attached string) *choice {
 	c := &choice{of: t, process: process, attached: attached, command: procfs.Command(process.PID)}
 	t.server.chosen[process.PID] = c
 	t.add(c)
@@ -129,7 +145,7 @@ func (t *StockTargets) choose(process device.Process, attached string) *choice {
 }
 
 // add needs the server's mutex.
-func (t *StockTargets) add(c *choice) {
+func (t *HookTargets) add(c *choice) {
 	c.chosenAt = time.Now()
 	t.choices[c] = true
 	t.left.Add(1)
@@ -137,13 +153,13 @@ func (t *StockTargets) add(c *choice) {
 }
 
 // adopt chooses a process that has connected as it started.
-func (t *StockTargets) adopt(process device.Process) {
+func (t *HookTargets) adopt(process device.Process) {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	t.choose(process, "startup")
 }
 
-func (t *StockTargets) usable() error {
+func (t *HookTargets) usable() error {
 	if t.closedAt.Load() != nil {
 		return errors.New("the recording has ended")
 	}
@@ -153,7 +169,7 @@ func (t *StockTargets) usable() error {
 	return nil
 }
 
-func (t *StockTargets) isWaitingFor(c *choice) bool {
+func (t *HookTargets) isWaitingFor(c *choice) bool {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	return t.choices[c] && !c.connected
@@ -166,13 +182,15 @@ const (
 )
 
 // watch follows a signalled process until it connects, or ends without doing so.
-func (t *StockTargets) watch(c *choice) {
+func (t *HookTargets) watch(c *choice) {
 	for waited := time.Duration(0); t.isWaitingFor(c); waited += pollPeriod {
 		switch {
 		case !c.process.Alive():
 			t.server.mutex.Lock()
 			t.giveUp(c, fmt.Errorf("process %d ended before it connected", c.process.PID))
 			t.server.mutex.Unlock()
+		case t.session.options.InApp && waited > 0 && waited%retryAfter == 0 && waited != slowToConnect:
+			t.server.clients.RetryOwn(c.process)
 		case waited == retryAfter:
 			t.server.clients.Retry(c.process)
 		case waited == slowToConnect:
@@ -183,23 +201,24 @@ func (t *StockTargets) watch(c *choice) {
 }
 
 // giveUp lists a process as unrecorded, unless it has connected. It needs the server's mutex.
-func (t *StockTargets) giveUp(c *choice, err error) {
+func (t *HookTargets) giveUp(c *choice, err error) {
 	if t.choices[c] && !c.connected {
 		t.session.listUnrecorded(c.process.PID, c.command, "its client never connected")
 		t.remove(c, err)
 	}
 }
 
-func (t *StockTargets) release(c *choice, err error) {
+func (t *HookTargets) release(c *choice, err error) {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	t.remove(c, err)
 }
 
 // remove needs the server's mutex.
-func (t *StockTargets) remove(c *choice, err error) {
+func (t *HookTargets) remove(c *choice, err error) {
 	delete(t.server.chosen, c.process.PID)
 	delete(t.choices, c)
+	t.takeBack(c)
 	t.left.Done()
 	if err != nil {
 		t.errs = append(t.errs, err)
@@ -211,10 +230,10 @@ func (t *StockTargets) remove(c *choice, err error) {
 }
 
 // Ended receives after a target has ended. One value may stand for several.
-func (t *StockTargets) Ended() <-chan struct{} { return t.ended }
+func (t *HookTargets) Ended() <-chan struct{} { return t.ended }
 
 // Left returns how many targets are awaited or being recorded.
-func (t *StockTargets) Left() int {
+func (t *HookTargets) Left() int {
 	t.server.mutex.Lock()
 	defer t.server.mutex.Unlock()
 	return len(t.choices)
@@ -222,7 +241,7 @@ func (t *StockTargets) Left() int {
 
 // Close stops the session, gives up on the targets that have not connected, and waits
 // until the others have unhooked. Its error names those that could not be recorded.
-func (t *StockTargets) Close() error {
+func (t *HookTargets) Close() error {
 	s := t.server
 	s.mutex.Lock()
 	t.closedAt.Store(new(time.Now()))
@@ -235,7 +254,7 @@ func (t *StockTargets) Close() error {
 			t.remove(c, nil)
 			continue
 		}
-		t.giveUp(c, fmt.Errorf("process %d never connected. %s", c.process.PID, c.silence().WhyNoConnection(s.socket.path)))
+		t.giveUp(c, fmt.Errorf("process %d never connected. %s", c.process.PID, t.whyNoConnection(c)))
 	}
 	s.mutex.Unlock()
 	t.left.Wait()
