@@ -17,7 +17,7 @@ import (
 
 var (
 	runs = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
-	only = flag.String("only", "overhead,scripts,server,threads,turns,sampling,stock,perf,scale,library,allocators",
+	only = flag.String("only", "overhead,scripts,server,threads,turns,sampling,stock,app,perf,scale,library,allocators",
 		"the sections to run; there are also census, earlier, forks, holders, live and soak")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
 	workloads = flag.String("workloads", "internal/testing/bench/testdata", "the folder with the workloads' files")
@@ -51,6 +51,7 @@ func main() {
 		"sampling":   func() { sampling(all) },
 		"census":     func() { census(all) },
 		"stock":      func() { stock(checkout) },
+		"app":        func() { inApp(checkout) },
 		"scripts":    scripts,
 		"server":     server,
 		"threads":    threads,

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"nativehook/internal/testing/ohos"
 	"nativehook/internal/testing/testkit"
 )
 
@@ -48,6 +49,7 @@ var deviceFolders = []struct {
 }{
 	{"/system", "system_file", 0o755, 0},
 	{"/system/bin", "system_bin_file", 0o755, 0},
+	{ohos.Libraries, "system_lib_file", 0o755, 0},
 	{"/system/etc", "system_etc_file", 0o755, 0},
 	{"/system/etc/param", "system_etc_file", 0o755, 0},
 	{"/system/etc/param/ohos_const", "system_etc_file", 0o755, 0},
@@ -109,14 +111,14 @@ func newConfinedDevice(t *testing.T, release string) *confinedDevice {
 
 // expectedDenials are those of attempts that have a second way.
 var expectedDenials = regexp.MustCompile(strings.Join([]string{
-	`^native_daemon search sysfs dir$`,                                                 // Go's runtime asks for the size of huge pages
-	`^native_daemon ioctl su unix_stream_socket$`,                                      // the output is then taken for no terminal
-	`^native_daemon remove_name data_local_tmp dir$`,                                   // an older file is then written over
-	`^native_daemon getattr data_local_tmp lnk_file$`,                                  // opening it then tells that it is a link
-	`^native_daemon read data_local_tmp dir$`,                                          // a config is then looked up by its name
-	`^native_daemon getattr (system_file|data_file|data_local|data_app_el1_file) dir$`, // it is then taken for the system's
-	`^native_daemon (dac_read_search|dac_override) native_daemon capability$`,          // the census then does without pagemap
-	`^system_basic_hap use su fd$`,                                                     // which is the limit of a pushed binary
+	`^native_daemon search sysfs dir$`,                                                        // Go's runtime asks for the size of huge pages
+	`^native_daemon ioctl su unix_stream_socket$`,                                             // the output is then taken for no terminal
+	`^native_daemon remove_name data_local_tmp dir$`,                                          // an older file is then written over
+	`^native_daemon getattr data_local_tmp lnk_file$`,                                         // opening it then tells that it is a link
+	`^native_daemon read data_local_tmp dir$`,                                                 // a config is then looked up by its name
+	`^native_daemon getattr (system_(lib_)?file|data_file|data_local|data_app_el1_file) dir$`, // it is then taken for the system's
+	`^native_daemon (dac_read_search|dac_override) native_daemon capability$`,                 // the census then does without pagemap
+	`^system_basic_hap use su fd$`,                                                            // which is the limit of a pushed binary
 }, "|"))
 
 var denial = regexp.MustCompile(`denied  \{ (.+) \} .* scontext=u:r:(native_daemon|\w+_hap):s0 tcontext=u:\w+:(\w+):s0 tclass=(\w+)`)

@@ -4,8 +4,13 @@
 //   slow    takes a random time over steps  system  may not use the daemon's descriptors
 //   heavy   takes long to load the client  rests   is idle after each recording
 // app fp|dwarf: prints the pieces that a benchmark repeats.
+// app measure CALLS KIB: prints the CPU time of so many calls in DWARF mode.
 #include "../domain.h"
 #include "hook.h"
+
+// The ring is emptied as if by a daemon that keeps up, and costs nothing.
+#define MEASURED_CALL(size) (hook_malloc(0x10000, size), hook_free(0x10000), ring->read = ring->write)
+#include "../../../ohos/testdata/measured.h"
 
 FRAME static void leak(void) {
   for (int i = 0; i < 10; i++) hook_malloc(0x10000 + 0x100 * i, 100);
@@ -198,6 +203,12 @@ int main(int argc, char **argv) {
     put_own_code();
     descend(config.fp ? 22 : 18, 0x10000, 64); // below main are three frames of the C library
     return fwrite(ring->data, ring->write, 1, stdout) != 1;
+  }
+  if (!strcmp(argv[1], "measure")) {
+    hook_flag = true;
+    ring = memset(malloc(17 << 20), 0, 17 << 20);
+    ring->capacity = 16 << 20;
+    return printf("%lld\n", measure(4, atol(argv[2]), atol(argv[3]))) < 0;
   }
   enter_domain();
   struct sigaction action = {.sa_handler = on_start_signal, .sa_flags = SA_RESTART};

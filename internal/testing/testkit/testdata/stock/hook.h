@@ -94,6 +94,8 @@ FRAME static void report(struct header h, bool with_stack) {
 #elif defined __arm__
     __asm__ volatile("stm %0, {r0-r12}; mov r2, sp; mov r3, pc; str r2, [%0, #52]; str lr, [%0, #56]; str r3, [%0, #60]" : : "r"(record.halves) : "r2", "r3", "memory");
     sp = record.halves[13];
+#else // only for the benchmark: the real client has no DWARF mode here
+    sp = (uintptr_t)&record;
 #endif
   }
   put(&record, sizeof h + 8 * count, sp ? (void *)sp : "", sp ? top - sp : 0);
