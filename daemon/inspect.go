@@ -38,7 +38,9 @@ func (s *Session) Inspect(pid int) error {
 		inspection.Parts = loop.Parts()
 		loop.Add(inspection)
 		loop.Stop() // after one round
-		return s.equipAny(loop, census.NewMappers(inspection.Heap, inspection.Frames.Table(), allocators.IsAllocatorLibrary))
+		all := s.equipAny(loop, census.NewMappers(inspection.Heap, inspection.Frames.Table(), allocators.IsAllocatorLibrary))
+		inspection.TakeCensus = all.censuses.TakeOnly
+		return all
 	})
 	<-process.ended
 	err = s.Finish()

@@ -6,7 +6,6 @@ import (
 	"nativehook/internal/allocators"
 	"nativehook/internal/coverage"
 	"nativehook/internal/heapgraph"
-	"nativehook/internal/linux/glibcheap"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/reach"
 	"nativehook/internal/mapped"
@@ -38,21 +37,17 @@ func (a Allocators) describe(parts feature.Parts) reach.Allocators {
 }
 
 // liveBlocks gives the blocks that an allocator has made for itself their state beforehand: they are no leaks.
-// It adds those that were never recorded, if there are any, and closes their list.
-func (a Allocators) liveBlocks(heap *stats.Heap, unrecorded *glibcheap.Heap) []heapgraph.Block {
+// It adds those that were never recorded.
+func (a Allocators) liveBlocks(heap *stats.Heap, unrecorded []pages.Span) []heapgraph.Block {
 	states := make([]heapgraph.State, heap.SiteCount()+1)
 	for site := 1; site < len(states) && a.Planner.HasOtherThanLibc(); site++ {
 		if caller := a.Mappers.Caller(stats.SiteID(site)); caller != nil && a.Planner.IsAllocatorCode(caller) {
 			states[site] = heapgraph.OfAllocator
 		}
 	}
-	if unrecorded == nil {
-		unrecorded = new(glibcheap.Heap)
-	}
-	defer unrecorded.Close()
 	totals, _ := heap.Totals(stats.Malloc)
-	blocks := mapped.Reserve[heapgraph.Block](nil, int(totals.LiveAllocations)+len(unrecorded.Blocks))
-	for _, b := range unrecorded.Blocks {
+	blocks := mapped.Reserve[heapgraph.Block](nil, int(totals.LiveAllocations)+len(unrecorded))
+	for _, b := range unrecorded {
 		blocks = append(blocks, heapgraph.Block{Addr: b.Start, Size: b.End - b.Start})
 	}
 	for b := range heap.Live() {

@@ -8,6 +8,8 @@ import (
 	"nativehook/internal/allocators"
 	"nativehook/internal/coverage"
 	"nativehook/internal/event"
+	"nativehook/internal/linux/glibcheap"
+	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/ptrace"
 	"nativehook/internal/linux/reach"
 	"nativehook/writer"
@@ -18,6 +20,9 @@ import (
 type Inspection struct {
 	feature.Idle
 	feature.Parts
+	// TakeCensus is given the blocks as soon as the process runs again.
+	TakeCensus func(blocks []pages.Span)
+
 	analysis *analysis
 	found    *findings
 	failure  error
@@ -35,10 +40,8 @@ func (in *Inspection) Act() {
 		in.Subject.LeavesOut(coverage.Unhooked, reason)
 		return
 	}
-	for _, b := range read.Blocks {
-		in.Heap.Apply(&event.Event{Kind: event.Malloc, Addr: b.Addr, Size: b.Size, TID: uint32(in.Subject.PID)}, 0)
-	}
-	in.analysis = analyse(read, uint32(in.Heap.SiteCount()))
+	const onlySite = 1 // which Finish makes
+	in.analysis = analyse(read, onlySite)
 }
 
 // ErrOtherAllocator is wrapped by the failure of an inspection that only a recording could make up for.
@@ -48,14 +51,19 @@ func (in *Inspection) stopAndRead() (*reading, error) {
 	if name := in.allocatorName(); name != "" && name != "glibc" {
 		return nil, fmt.Errorf("its allocator is %s, and %w", name, ErrOtherAllocator)
 	}
+	var found *glibcheap.Heap
 	s := &scanner{Parts: in.Parts}
-	return s.whileStopped(ptrace.PauseByDeputy, func(threads []ptrace.State) (*reading, error) {
-		blocks, err := s.findUnrecorded(threads)
-		if err != nil {
+	read, err := s.whileStopped(ptrace.PauseByDeputy, func(threads []ptrace.State) (_ *reading, err error) {
+		if found, err = s.findUnrecorded(threads); err != nil {
 			return nil, err
 		}
-		return s.read(threads, reach.Allocators{HasFoundBlocks: true}, Allocators{}.liveBlocks(in.Heap, blocks))
+		return s.read(threads, reach.Allocators{HasFoundBlocks: true}, found.Blocks)
 	})
+	if found != nil {
+		defer found.Close()
+		in.TakeCensus(found.Blocks)
+	}
+	return read, err
 }
 
 func (in *Inspection) allocatorName() string {
@@ -75,8 +83,12 @@ func (in *Inspection) Finish() {
 		return
 	}
 	<-in.analysis.done
-	if in.found, in.failure = in.analysis.found, in.analysis.failure; in.found != nil {
-		notePartlyRead(in.Parts, in.found)
+	if in.found, in.failure = in.analysis.found, in.analysis.failure; in.failure != nil {
+		return
+	}
+	notePartlyRead(in.Parts, in.found)
+	for _, b := range in.found.blocks { // only now, when the graph has given back its memory
+		in.Heap.Apply(&event.Event{Kind: event.Malloc, Addr: b.Addr, Size: b.Size, TID: uint32(in.Subject.PID)}, 0)
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 	"nativehook/daemon/internal/feature"
 	"nativehook/daemon/internal/holders"
 	"nativehook/daemon/internal/unrecorded"
-	"nativehook/internal/heapgraph"
 	"nativehook/internal/linux/glibcheap"
 	"nativehook/internal/linux/libraries"
+	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/ptrace"
 	"nativehook/internal/linux/reach"
@@ -91,14 +91,18 @@ func (s *scanner) tryScan(threads []ptrace.State) (*reading, error) {
 	known := s.allocators.describe(s.Parts)
 	known.UnknownBlocks = known.UnknownBlocks || !settled
 	known.UnknownBreak = s.client.HasHiddenBreak()
-	var earlier *glibcheap.Heap
-	if settled && s.wantsEarlierBlocks(known) {
-		if earlier, err = s.findUnrecorded(threads); errors.Is(err, errUnsettled) {
-			return nil, err
-		}
-		known.UnknownBlocks, known.HasFoundBlocks = err != nil, err == nil // failing that, the scan doubts what it cannot tell
+	if !settled || !s.wantsEarlierBlocks(known) {
+		return s.read(threads, known, nil)
 	}
-	return s.read(threads, known, s.allocators.liveBlocks(s.Heap, earlier))
+	earlier, err := s.findUnrecorded(threads)
+	if errors.Is(err, errUnsettled) {
+		return nil, err
+	} else if err != nil { // the scan then doubts what it cannot tell
+		return s.read(threads, known, nil)
+	}
+	defer earlier.Close()
+	known.UnknownBlocks, known.HasFoundBlocks = false, true
+	return s.read(threads, known, earlier.Blocks)
 }
 
 // wantsEarlierBlocks is false for a forked child that has no block of its own to judge.
@@ -125,7 +129,7 @@ func (s *scanner) findUnrecorded(threads []ptrace.State) (*glibcheap.Heap, error
 	return found, err
 }
 
-func (s *scanner) read(threads []ptrace.State, known reach.Allocators, blocks []heapgraph.Block) (*reading, error) {
+func (s *scanner) read(threads []ptrace.State, known reach.Allocators, earlier []pages.Span) (*reading, error) {
 	target := reach.Process{
 		PID:         threads[0].ID,
 		WordSize:    s.Subject.Arch.WordSize,
@@ -144,7 +148,7 @@ func (s *scanner) read(threads []ptrace.State, known reach.Allocators, blocks []
 		roots.ID = t.ID
 		target.Threads = append(target.Threads, roots)
 	}
-	result, err := reach.Read(target, blocks)
+	result, err := reach.Read(target, s.allocators.liveBlocks(s.Heap, earlier))
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,6 @@ import (
 	"nativehook/internal/coverage"
 	"nativehook/internal/event"
 	"nativehook/internal/formats/pb"
-	"nativehook/internal/linux/glibcheap"
 	"nativehook/internal/linux/pages"
 	"nativehook/internal/linux/procfs"
 	"nativehook/stats"
@@ -133,7 +132,7 @@ func (c *Censuses) takeWithEarlierBlocks(occasion string) bool {
 		return false
 	}
 	defer found.Close()
-	return c.takeKnowing(occasion, found)
+	return c.takeKnowing(occasion, found.Blocks)
 }
 
 // RetakeLast is for a process that stands still. It replaces a last census that lacked the earlier blocks.
@@ -143,11 +142,17 @@ func (c *Censuses) RetakeLast() {
 	}
 }
 
+// TakeOnly takes the one census of a process whose heap is empty, given all of its blocks.
+func (c *Censuses) TakeOnly(blocks []pages.Span) {
+	c.isOver = c.isOver || c.takeKnowing("stop", blocks)
+	c.drifting = nil // nothing tells what it does meanwhile
+}
+
 // take reports whether there is a new census.
 func (c *Censuses) take(occasion string) bool { return !c.isOver && c.takeKnowing(occasion, nil) }
 
 // takeKnowing takes the blocks that the heap lacks, or nil.
-func (c *Censuses) takeKnowing(occasion string, found *glibcheap.Heap) bool {
+func (c *Censuses) takeKnowing(occasion string, found []pages.Span) bool {
 	c.measureDrift()
 	began := time.Now()
 	defer func() { c.schedule.charge(time.Since(began)) }()
@@ -166,8 +171,8 @@ func (c *Censuses) takeKnowing(occasion string, found *glibcheap.Heap) bool {
 	}
 	heap, _ := c.Heap.Totals(stats.Malloc)
 	if found != nil {
-		process.Unrecorded, process.HasUnseenBlocks, process.Earlier = found.Blocks, false, nil
-		for _, b := range found.Blocks {
+		process.Unrecorded, process.HasUnseenBlocks, process.Earlier = found, false, nil
+		for _, b := range found {
 			heap.LiveBytes += b.End - b.Start
 		}
 	}
