@@ -189,7 +189,7 @@ func (t *HookTargets) watch(c *choice) {
 			t.server.mutex.Lock()
 			t.giveUp(c, fmt.Errorf("process %d ended before it connected", c.process.PID))
 			t.server.mutex.Unlock()
-		case t.session.options.InApp && waited > 0 && waited%retryAfter == 0 && waited != slowToConnect:
+		case t.session.options.InApp && (waited == retryAfter || waited == slowToConnect+retryAfter):
 			t.server.clients.RetryOwn(c.process)
 		case waited == retryAfter:
 			t.server.clients.Retry(c.process)

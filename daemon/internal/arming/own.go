@@ -13,7 +13,7 @@ import (
 // ArmOwn is Arm for our own client.
 func (c *Clients) ArmOwn(process device.Process, isTaken func() bool) error {
 	if c.look(process).isInherited {
-		time.Sleep(settling / 5) // one that is mapped and still loading connects meanwhile
+		time.Sleep(settling) // one that is mapped and still loading connects meanwhile
 	}
 	for c.look(process).connections > 0 && !isTaken() {
 		time.Sleep(lookPeriod)
@@ -27,7 +27,7 @@ func (c *Clients) ArmOwn(process device.Process, isTaken func() bool) error {
 // RetryOwn is for a process that is slow to connect. A signal is lost if it
 // comes just as the client unhooks from the recording before.
 func (c *Clients) RetryOwn(process device.Process) {
-	if c.look(process).wasLoaded {
+	if process.HasClientLoaded() {
 		_ = c.sendStart(process, true) // it may have ended
 	}
 }

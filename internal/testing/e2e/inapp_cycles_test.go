@@ -33,6 +33,9 @@ func TestAppThroughRandomStops(t *testing.T) {
 // stopsOfAnApp is small, since the dangers are greatest while an app first loads the client.
 const stopsOfAnApp = 5
 
+// longestTimeToHook keeps a first start, which builds the binary and the client, from setting the pace.
+const longestTimeToHook = 500 * time.Millisecond
+
 type cycler struct {
 	*appDevice
 	release    string
@@ -64,7 +67,7 @@ func (c *cycler) cycleAnApp(t *testing.T, isFromStart bool) {
 		if c.random.IntN(3) == 0 { // one in three is sure to be under way
 			app.awaitHook(t, recorder.Process.Pid)
 		}
-		time.Sleep(time.Duration(c.random.Float64() * 1.2 * float64(c.timeToHook)))
+		time.Sleep(time.Duration(c.random.Float64() * 1.2 * float64(min(c.timeToHook, longestTimeToHook))))
 		_ = recorder.Process.Signal([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL}[c.random.IntN(3)])
 		_ = recorder.Wait() // it may have recorded nothing
 		app.do(t, "churn 100")
