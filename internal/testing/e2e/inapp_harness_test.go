@@ -261,5 +261,8 @@ func (r *heapReport) expectWork(t *testing.T, release string) {
 	if spike.PeakBytes != 1000000 || temporaries.Temporaries != 3000 || r.TracedTotals.Bytes != 2560 || r.TracedTotals.LeakedBytes != 512 {
 		t.Errorf("the spike is %+v, the temporaries %+v, traced memory %+v", spike, temporaries, r.TracedTotals)
 	}
+	if !strings.Contains(fmt.Sprint(r.Threads), " worker}") {
+		t.Errorf("the threads are %v", r.Threads)
+	}
 	r.expectSound(t)
 }

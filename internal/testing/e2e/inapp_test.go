@@ -150,6 +150,12 @@ func TestWhatOnlyAnAppHas(t *testing.T) {
 	if want := "statistics with a" + strings.Repeat(".", 9999) + "end\n"; statistics != want {
 		t.Errorf("the allocator's statistics are %.40q, of %d bytes", statistics, len(statistics))
 	}
+
+	// The runtime has kept the address of its settings, and a move has to survive the replay of events.
+	report = d.record(t, app, []string{"--events", "js_stack_report=1", "restrace_tag=RES_ARKTS_HEAP_MASK"}, "script", "resources")
+	report.expectThrough(t, map[string]blocks{"callback": {200, 22200, 22200}, "log": {1, 333, 333}})
+	report.expectOfType(t, "traced", map[string]blocks{"take_descriptors": {}, "make_objects": {11, 720, 80}})
+
 	d.startRecord(t, "-n", app.name, "restrace_tag=RES_GPU").expectExit(t, 0, 2, `"RES_GPU" is not one of`)
 }
 
@@ -160,13 +166,9 @@ func TestSettingsInApp(t *testing.T) {
 		t.Errorf("sampled, the totals are %+v", sampled.Totals)
 	}
 
-	recorder := d.hook(t, app, "--events", "filter_size=100", "max_stack_depth=20")
-	app.do(t, "work")
-	hasNames := app.ask(t, "name")
-	recorder.expectExit(t, syscall.SIGINT, 0)
-	report := readTraces(t, d.output)
+	report := d.record(t, app, []string{"--events", "filter_size=100", "max_stack_depth=20"}, "work", "name")
 	report.expectThrough(t, map[string]blocks{"leak": {10, 1000, 1000}, "temporaries": {}, "deep": {}, "descend": {1, 5000, 5000}})
-	if hasNames && !strings.Contains(contentsOf(t, d.output), "image cache") {
+	if !strings.Contains(contentsOf(t, d.output), "image cache") {
 		t.Error("the mapping's name is not in the trace")
 	}
 }

@@ -65,10 +65,9 @@ FRAME void work(void) {
     spike();
 }
 
-// Returns whether the kernel has names for mappings.
 FRAME bool name_mapping(void) {
     char *start = mmap(NULL, 0x10000, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return prctl(0x53564d41, 0, start, 0x10000, "image cache") == 0;
+    return prctl(SET_MAPPING_NAME, 0, start, 0x10000, "image cache") == 0;
 }
 
 FRAME void *spin(void *pause) {

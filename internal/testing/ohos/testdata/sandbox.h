@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define APP_UID 20010044
+#define SET_MAPPING_NAME 0x53564d41
 #define LIBRARIES (sizeof(void *) == 8 ? "/system/lib64" : "/system/lib")
 #define MUST(call) ((call) < 0 ? (perror(#call), _exit(3)) : (void)0)
 
@@ -34,6 +35,33 @@ static void enter_own_mounts(void) {
     MUST(chdir("/"));
 }
 
+// A seccomp filter, as the kernel takes it.
+enum { LOAD_WORD = 0x20, JUMP_IF_EQUAL = 0x15, RETURN = 0x06, NUMBER_AT = 0, ARGUMENT_AT = 16, TRAP = 0x30000, SUCCEED = 0x50000, ALLOW = 0x7fff0000 };
+struct step {
+    uint16_t code;
+    uint8_t if_true, if_false;
+    uint32_t value;
+};
+
+static void add_filter(struct step *steps, unsigned short count) {
+    struct {
+        unsigned short count;
+        struct step *steps;
+    } program = {count, steps};
+    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    MUST(prctl(PR_SET_SECCOMP, 2, &program, 0, 0));
+}
+
+// OpenHarmony's kernel has names for mappings, and this one may not.
+static void accept_mapping_names(void) {
+    struct step steps[] = {
+        {LOAD_WORD, 0, 0, NUMBER_AT},   {JUMP_IF_EQUAL, 0, 3, SYS_prctl},
+        {LOAD_WORD, 0, 0, ARGUMENT_AT}, {JUMP_IF_EQUAL, 0, 1, SET_MAPPING_NAME},
+        {RETURN, 0, 0, SUCCEED},        {RETURN, 0, 0, ALLOW},
+    };
+    add_filter(steps, sizeof steps / sizeof *steps);
+}
+
 // These are a part of what OpenHarmony allows its apps. Any other call raises SIGSYS.
 static void enter_filter(void) {
     static const int allowed[] = {
@@ -51,19 +79,11 @@ static void enter_filter(void) {
         SYS_open, SYS_poll, SYS_fork, SYS_dup2, SYS_stat, SYS_readlink,
 #endif
     };
-    enum { COUNT = sizeof allowed / sizeof *allowed, LOAD_NUMBER = 0x20, JUMP_IF_EQUAL = 0x15, RETURN = 0x06, TRAP = 0x30000, ALLOW = 0x7fff0000 };
-    struct step {
-        uint16_t code;
-        uint8_t if_true, if_false;
-        uint32_t value;
-    } steps[COUNT + 3] = {{LOAD_NUMBER, 0, 0, 0}, [COUNT + 1] = {RETURN, 0, 0, TRAP}, {RETURN, 0, 0, ALLOW}};
+    enum { COUNT = sizeof allowed / sizeof *allowed };
+    struct step steps[COUNT + 3] = {{LOAD_WORD, 0, 0, NUMBER_AT}, [COUNT + 1] = {RETURN, 0, 0, TRAP}, {RETURN, 0, 0, ALLOW}};
     for (int i = 0; i < COUNT; i++) steps[1 + i] = (struct step){JUMP_IF_EQUAL, COUNT - i, 0, allowed[i]};
-    struct {
-        unsigned short count;
-        struct step *steps;
-    } program = {COUNT + 3, steps};
-    MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    MUST(prctl(PR_SET_SECCOMP, 2, &program, 0, 0));
+    accept_mapping_names();
+    add_filter(steps, COUNT + 3);
 }
 
 // "-" is for a machine without SELinux.
