@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"sort"
+	"strings"
 
 	"nativehook/internal/linux/pages"
 )
@@ -42,6 +43,11 @@ func (s *scan) allocatorMemory() (unused, inDoubt []span) {
 			mapped = append(mapped, whole)
 		} else {
 			ofProgram = append(ofProgram, whole)
+		}
+	}
+	for _, r := range s.regions {
+		if strings.HasPrefix(r.Path, "[anon:native_heap:jemalloc") { // as OpenHarmony's C library names its own
+			mapped = append(mapped, span{r.Start, r.End})
 		}
 	}
 	programs := newSpanSet(ofProgram)

@@ -40,3 +40,15 @@ func TestReservedAddressSpaceIsNotRead(t *testing.T) {
 		t.Errorf("the scan has added %d KiB of page tables", grown)
 	}
 }
+
+func TestTheJemallocOfADeviceIsNoRoot(t *testing.T) {
+	for _, hasUnknownBlocks := range []bool{false, true} {
+		s := &scan{regions: make([]region, 2), outside: []heapgraph.Root{{At: 0x1008}, {At: 0x2008}}}
+		s.UnknownBlocks = hasUnknownBlocks
+		s.regions[0].Mapping = unwind.Mapping{Start: 0x1000, End: 0x2000, Path: "[anon:native_heap:jemalloc]"}
+		s.regions[1].Mapping = unwind.Mapping{Start: 0x2000, End: 0x3000, Path: "[anon:ArkTS Heap]"}
+		if s.sortOutside(); len(s.outside) != 1 || s.outside[0].At != 0x2008 || (len(s.doubtful) == 1) != hasUnknownBlocks {
+			t.Errorf("with unknown blocks %v, the roots are %v and the doubtful ones %v", hasUnknownBlocks, s.outside, s.doubtful)
+		}
+	}
+}

@@ -300,3 +300,14 @@ func TestThePageShowsHolders(t *testing.T) {
 	tab.Click("#all-holders", "")
 	tab.Expect("#holders-title", "Held: 10.9 MiB")
 }
+
+func TestHoldersInAnApp(t *testing.T) {
+	d := newAppDevice(t, "6.1")
+	app := d.spawn(t)
+	command := d.hook(t, app, "--leak-check")
+	app.do(t, "work")
+	command.expectExit(t, syscall.SIGINT, 0)
+	if held := holdersIn(t, d.output).blocksHeld(); held["global kept"] != 13 {
+		t.Errorf("the holders are %v", held)
+	}
+}
