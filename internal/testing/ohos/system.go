@@ -50,8 +50,7 @@ func Build(compile Compiler) (map[string]string, error) {
 	for _, name := range []string{"first", "second"} {
 		files[name+".so"] = build(name+".so", "plugin.c", "-shared", "-fPIC", "-nostdlib", "-fno-optimize-sibling-calls", "-Wl,-e,plugin_run", "-DNAME=from_"+name)
 	}
-	files["appspawn"] = build("appspawn", "appspawn.c", "-fno-optimize-sibling-calls", "-fPIC", "-rdynamic", "-pthread",
-		"-Ddlopen=unmapping_dlopen", "-Ddlsym=unmapping_dlsym", files[libc])
+	files["appspawn"] = build("appspawn", "appspawn.c", "-fno-optimize-sibling-calls", "-fPIC", "-rdynamic", "-pthread", files[libc])
 
 	program, err := elf.Open(files["appspawn"])
 	if err != nil {

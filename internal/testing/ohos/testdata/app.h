@@ -98,8 +98,8 @@ FRAME void load_plugins(void) {
     for (const char *const *name = (const char *[]){"first", "second", NULL}; *name; name++) {
         char path[300];
         snprintf(path, sizeof path, "%s/%s.so", getenv("LD_LIBRARY_PATH"), *name);
-        void *library = dlopen(path, RTLD_NOW);
-        ((void (*)(void *(*)(size_t)))dlsym(library, "plugin_run"))(malloc);
+        void *library = unmapping_dlopen(path, RTLD_NOW);
+        ((void (*)(void *(*)(size_t)))unmapping_dlsym(library, "plugin_run"))(malloc);
         dlclose(library);
     }
 }

@@ -19,3 +19,7 @@ void memtrace(void *block, size_t size, const char *tag, bool is_taken);
 __attribute__((weak)) void restrace(unsigned long long mask, void *resource, size_t size, const char *tag, bool is_taken);
 __attribute__((weak)) void resTraceMove(unsigned long long mask, void *old, void *block, size_t size);
 __attribute__((weak)) void resTraceFreeRegion(unsigned long long mask, void *start, size_t length);
+
+// The stand-in's own names for dlopen and dlsym, whose libraries dlclose unmaps.
+void *unmapping_dlopen(const char *path, int mode);
+void *unmapping_dlsym(void *library, const char *name);

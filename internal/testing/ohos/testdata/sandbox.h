@@ -69,11 +69,12 @@ static void enter_filter(void) {
         SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_mincore, SYS_brk, SYS_membarrier, SYS_statx, SYS_getrandom,
         SYS_rt_sigprocmask, SYS_rt_sigaction, SYS_rt_sigreturn, SYS_sigaltstack, SYS_tkill, SYS_tgkill, SYS_restart_syscall,
         SYS_clone, SYS_wait4, SYS_exit, SYS_exit_group, SYS_set_tid_address, SYS_getpid, SYS_gettid, SYS_prctl, SYS_nanosleep,
-        SYS_clock_nanosleep, SYS_sched_yield, SYS_socket, SYS_connect, SYS_setsockopt, SYS_getsockopt, SYS_sendto, SYS_recvmsg, SYS_dup3,
+        SYS_sched_yield, SYS_socket, SYS_connect, SYS_setsockopt, SYS_getsockopt, SYS_sendto, SYS_recvmsg, SYS_dup3,
 #ifdef __arm__
         SYS_mmap2, SYS_fstat64, SYS_fcntl64, SYS_sigreturn, SYS_clock_gettime64, SYS_futex_time64, SYS_clock_nanosleep_time64,
+        SYS_clock_gettime32, SYS_clock_nanosleep_time32,
 #else
-        SYS_mmap, SYS_fstat, SYS_newfstatat, SYS_clock_gettime,
+        SYS_mmap, SYS_fstat, SYS_newfstatat, SYS_clock_gettime, SYS_clock_nanosleep,
 #endif
 #ifndef __aarch64__
         SYS_open, SYS_poll, SYS_fork, SYS_dup2, SYS_stat, SYS_readlink,
