@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,16 @@ import (
 // leakingLine is where the stock app allocates the largest block that it leaves.
 const leakingLine = "else hook_malloc(addr, size);"
 
+// leakingPlace returns the file and the number of leakingLine.
+func leakingPlace(t *testing.T) string {
+	before, _, _ := strings.Cut(contentsOf(t, filepath.Join(stockSources(), "app.c")), leakingLine)
+	return fmt.Sprintf("app.c:%d", strings.Count(before, "\n")+1)
+}
+
+func stockSources() string {
+	return filepath.Join(testkit.Root(), "internal", "testing", "testkit", "testdata", "stock")
+}
+
 func put(t *testing.T, path, contents string) {
 	mustSucceed(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	testkit.WriteProgram(t, path, []byte(contents))
@@ -22,7 +33,7 @@ func put(t *testing.T, path, contents string) {
 // It returns the project, and the stripped program.
 func buildDevEcoProject(t *testing.T, m testkit.Machine) (project, stripped string) {
 	project = filepath.Join(t.TempDir(), "我的 project")
-	sources := filepath.Join(testkit.Root(), "internal", "testing", "testkit", "testdata", "stock")
+	sources := stockSources()
 	app := testkit.Compile(t, m.Triple+"-gcc", "app", "-g", "-O1", "-static", "-fno-omit-frame-pointer", "-Wl,--eh-frame-hdr,--build-id", "-DRELEASE=600",
 		"-fdebug-prefix-map="+sources+`=D:\用户\My App\entry\src\main\cpp`, filepath.Join(sources, "app.c"))
 	put(t, filepath.Join(project, "entry/src/main/cpp/app.c"), strings.ReplaceAll(contentsOf(t, filepath.Join(sources, "app.c")), "\n", "\r\n"))
@@ -43,7 +54,7 @@ func TestADevEcoProjectGivesItsOwnLines(t *testing.T) {
 	d.record(t)
 	mustSucceed(t, os.Remove(d.app))
 	text := testkit.MustRun(t, testkit.QuickBinary(t), "report", d.output, "--symbols", project)
-	if !strings.Contains(text, "descend  app.c:22 ") || !strings.Contains(text, leakingLine) || strings.Contains(text, "has changed") {
+	if !strings.Contains(text, "descend  "+leakingPlace(t)+" ") || !strings.Contains(text, leakingLine) || strings.Contains(text, "has changed") {
 		t.Errorf("the report lacks the app's line, or doubts it:\n%s", text)
 	}
 }

@@ -6,10 +6,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"nativehook/internal/openharmony/device"
 	"nativehook/internal/testing/browser"
 	"nativehook/internal/testing/standinhdc"
 	"nativehook/internal/testing/testkit"
@@ -49,6 +51,9 @@ func (c cabledDevice) await(t *testing.T, sign string) {
 		if _, err := os.Stat(c.path(sign)); err == nil {
 			return
 		}
+		if _, err := os.Stat(string(c.Cable)); err != nil { // the device is off
+			break
+		}
 	}
 	t.Fatalf("the other end of the cable never said %q", sign)
 }
@@ -84,7 +89,8 @@ func bootWithCable(t *testing.T, binary string) cabledDevice {
 
 // TestTheDeviceEndOfTheCable is hdcd, and runs the app that the laptop has built.
 func TestTheDeviceEndOfTheCable(t *testing.T) {
-	d := newConfinedDevice(t, "6.0")
+	apps := newAppDevice(t, "6.0")
+	d := apps.confined
 	shared := strings.Split(contentsOf(t, "/etc/device"), "\n")[1]
 	cable := cabledDevice{standinhdc.Cable(filepath.Join(shared, "cable"))}
 	mustSucceed(t, os.Mkdir(string(cable.Cable), 0o777))
@@ -95,7 +101,15 @@ func TestTheDeviceEndOfTheCable(t *testing.T) {
 	}
 	go cable.Serve(t.Context(), standinhdc.LocalShell([]string{"PATH=/system/bin:/bin:/usr/bin"}))
 
+	spawned := apps.spawnAs(t, "com.example.native", "normal_hap")
+	put(t, cable.path("com.example.native is ready"), "")
+	cable.await(t, "the recorder is sent")
+	waitUntil(t, "the app has the recorder's ring", func() bool { return slices.ContainsFunc(device.Named("nativehook-pushed"), spawned.SharesRingWith) })
+	spawned.do(t, "settle", "work")
+	put(t, cable.path("com.example.native is done"), "")
+
 	cable.await(t, "app is built")
+	mustSucceed(t, os.Remove(socketPath("console"))) // the apps with the stock client make their own
 	testkit.WriteProgram(t, d.app, []byte(contentsOf(t, cable.path("app"))))
 	for _, name := range []string{"com.example.app", "com.example.other"} {
 		app := d.startAppAsUser(t, name, "all")
@@ -112,15 +126,16 @@ func TestFromAnArchiveToAPageThroughTheVirtualDevice(t *testing.T) {
 	binary := unpackRelease(t, "linux")
 	project, app := buildDevEcoProject(t, testkit.ARM64)
 	device := bootWithCable(t, filepath.Join(filepath.Dir(binary), "nativehook-linux-arm64"))
+	l := newLaptop(t, standinhdc.Start(t, device.Shell, string(device.Cable)), buildHDC(t, "linux"), binary)
+	recordWithOurClient(t, l, device)
+
 	put(t, device.path("app"), contentsOf(t, app))
 	put(t, device.path("app is built"), "")
-	l := newLaptop(t, standinhdc.Start(t, device.Shell, string(device.Cable)), buildHDC(t, "linux"), binary)
 	device.await(t, "com.example.app is ready")
-
 	run := l.start(t, "record", "--device", "-n", "com.example.app", "-o", "app.htrace")
 	device.await(t, "com.example.app is done")
 	run.pressControlC()
-	t.Log(run.expectExit(t, 0, "sending nativehook", "222 allocations", "next: nativehook report app.htrace"))
+	t.Log(run.expectExit(t, 0, "222 allocations", "next: nativehook report app.htrace"))
 	device.await(t, "com.example.app is unhooked")
 	reportOn(t, l.path("app.htrace"), "--symbols", project).expectScenario(t, roundedBlocks)
 	expectResult(t, l.command(t, "report", "app.htrace", "--symbols", project, "-o", "app.html"), 0)
@@ -146,10 +161,22 @@ func TestFromAnArchiveToAPageThroughTheVirtualDevice(t *testing.T) {
 	reportOn(t, device.path("left.htrace"), "--symbols", project).expectScenario(t, roundedBlocks)
 }
 
+func recordWithOurClient(t *testing.T, l *laptop, device cabledDevice) {
+	device.await(t, "com.example.native is ready")
+	run := l.start(t, "record", "--device", "--client", "native", "-n", "com.example.native", "-o", "native.htrace")
+	run.await(t, "sending nativehook")
+	run.await(t, "recording on")
+	put(t, device.path("the recorder is sent"), "")
+	device.await(t, "com.example.native is done")
+	run.pressControlC()
+	t.Log(run.expectExit(t, 0))
+	readTraces(t, l.path("native.htrace")).expectThrough(t, map[string]blocks{"leak": {10, 1000, 1000}})
+}
+
 func expectOwnLineOnPage(t *testing.T, page string) {
 	t.Helper()
 	tab := browser.Start(t)
 	tab.Open("file://" + page)
-	tab.Expect("body", "app.c:22")
+	tab.Expect("body", leakingPlace(t))
 	tab.Expect("body", leakingLine)
 }
