@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"io"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -37,8 +38,11 @@ func TestLaterThreadsAreSummedByName(t *testing.T) {
 func TestOneProcessCannotTakeTheServiceDown(t *testing.T) {
 	t.Parallel()
 	d := newStockDevice(t, testkit.AMD64, "4.1")
-	s, app := d.serve(t), d.startApp(t, "app", "all")
-	s.ctl(t, 0, "is recording", "start", "-p", pidOf(app), "-o", d.output)
+	s := d.newService(t, "serve", "--hook-socket", d.socket, "--dialect", "4.1")
+	s.Env = os.Environ() // it is then on no device, where --client native would not attach
+	s.start(t)
+	app := d.startApp(t, "app", "all")
+	s.ctl(t, 0, "is recording", "start", "--client", "stock", "-p", pidOf(app), "-o", d.output)
 	testkit.NeedRoot(t)
 	greedy := testkit.StartTalker(t, testkit.Command(t, buildProgram(t, "bounds.c"), "stacks"))
 	waitUntil(t, "it can be attached", func() bool {

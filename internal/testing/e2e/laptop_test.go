@@ -160,7 +160,7 @@ func testRefusalsLoseNothing(t *testing.T, d *tetheredDevice) {
 		d.expect(t, status, d.recordArgs(append([]string{"-p", "4194305", "-o", "app.htrace"}, options...)...), text)
 	}
 	refuse(1, "process 4194305 does not exist")
-	refuse(2, "--leak-check and --check-walks need the native client", "--leak-check", "--client", "stock")
+	refuse(2, "--leak-check and --check-walks need --client native", "--leak-check", "--client", "stock")
 	refuse(2, "bad.toml: line 2", "-c", "bad.toml")
 	refuse(1, "cannot write absent/app.htrace", "-o", "absent/app.htrace")
 	refuse(2, "--device=other", "--device", "other")

@@ -170,12 +170,16 @@ func TestPagesFirstUsedAfterAnAttachAreSplit(t *testing.T) {
 	})
 	_, _ = input.Write([]byte{'\n'})
 	awaitLine()
+	waitUntil(t, "a census has seen the pinned pages", func() bool { return residentAtEnd(t, trace).Pinned >= 20<<20 })
+	if c := residentAtEnd(t, trace); c.Earlier < 100_000 || c.Earlier > 2<<20 {
+		t.Errorf("while it runs, the census is %+v", c)
+	}
 	_ = input.Close()
 	if err := cmp.Or(target.Wait(), attach.Wait()); err != nil {
 		t.Fatal(err)
 	}
-	if c := residentAtEnd(t, trace); c.Pinned < 20<<20 || c.Earlier < 100_000 || c.Earlier > 2<<20 {
-		t.Errorf("the census is %+v", c)
+	if c := residentAtEnd(t, trace); c.Pinned < 20<<20 || c.Earlier != 0 {
+		t.Errorf("the last census, which finds the earlier blocks, is %+v", c)
 	}
 }
 
