@@ -89,6 +89,9 @@ func bootWithCable(t *testing.T, binary string) cabledDevice {
 
 // TestTheDeviceEndOfTheCable is hdcd, and runs the app that the laptop has built.
 func TestTheDeviceEndOfTheCable(t *testing.T) {
+	if !testkit.OnVirtualDevice() {
+		testkit.Skip(t, testkit.OtherMachine, "scripts/installs runs it on the virtual device")
+	}
 	apps := newAppDevice(t, "6.0")
 	d := apps.confined
 	shared := strings.Split(contentsOf(t, "/etc/device"), "\n")[1]
