@@ -113,6 +113,7 @@ func (s *Session) mark(ctx context.Context, pid int, wanted string) (given strin
 		return "", fmt.Errorf("%w: %w", live.ErrRefused, err)
 	}
 	for _, process := range s.runningAs(pid) {
+		s.marks.Prepare(process.marks)
 		marked, err := ask(ctx, process.loop, func() (bool, error) { return true, process.marks.Set(name) })
 		if errors.Is(err, marks.ErrTooMany) {
 			return "", fmt.Errorf("%w: %w", live.ErrRefused, err)

@@ -18,6 +18,7 @@ import (
 	"nativehook/daemon/internal/subject"
 	"nativehook/hook"
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/frames"
 )
 
 // ResolveNative resolves a config for our own client. What it leaves unsaid is chosen
@@ -70,6 +71,7 @@ func (s *Session) nativeOptions() hook.NativeOptions {
 	return hook.NativeOptions{
 		Config: s.config, Clock: s.options.Config.ClockID(), Times: s.files.First.WantsChanges(),
 		CheckWalks: s.options.CheckWalks, WaitAtExit: s.options.LeakCheck, Census: !s.options.Config.NoCensus,
+		TakesCounts: frames.KeepsStacks(s.config),
 	}
 }
 

@@ -89,7 +89,7 @@ func (rig *nativeRig) connect(t testing.TB) *fakeNative {
 	}
 	defer conn.Close()
 	size, control := make([]byte, 4), make([]byte, unix.CmsgSpace(4))
-	_, _ = conn.Write([]byte{5, 0, 0, 0, 62, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0})
+	_, _ = conn.Write([]byte{6, 0, 0, 0, 62, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0})
 	if _, _, _, _, err := conn.ReadMsgUnix(size, control); err != nil {
 		t.Fatal(err)
 	}
@@ -133,7 +133,7 @@ func (c *fakeNative) exit() {
 func TestLyingNativeClientEndsOnlyItself(t *testing.T) {
 	for lie, tell := range map[string]func(*fakeNative){
 		"unread words":         func(c *fakeNative) { c.advance(1 << 30) },
-		"kind 31":              func(c *fakeNative) { c.write(31, 4, 0, 0) },
+		"kind 0":               func(c *fakeNative) { c.write(0, 4, 0, 0) },
 		"of kind 2 and 0":      func(c *fakeNative) { c.write(wireMalloc, 0, 0, 0) },
 		"passes the end":       func(c *fakeNative) { c.write(wireMalloc, 400, 0, 0) },
 		"65535 frames":         func(c *fakeNative) { c.write(wireMalloc, 4|0xffff<<48, 0, 0) },

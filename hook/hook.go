@@ -25,7 +25,7 @@ type Client interface {
 	Drain(handle func(*event.Event)) error
 	// SendRunsTo lets Drain pass plain mallocs and frees to this handler instead, many at a time. nil ends that.
 	SendRunsTo(handle func(*event.Run))
-	// IsHeldUp reports that the latest Drain stopped at a record that was not yet whole.
+	// IsHeldUp reports that the latest Drain stopped at a record or a count that was not yet whole.
 	IsHeldUp() bool
 	// Wait sleeps until there is work, or at most for the timeout.
 	Wait(timeout time.Duration)

@@ -37,12 +37,16 @@ type Native struct {
 	bell     *bell
 	app      *appLink // nil unless the client is OpenHarmony's hook
 
+	sharedTally *sharedTally // nil if it never had one
+	tally       *tally       // nil once its last round has been read
+
 	tail         uint32
 	wokeAt       uint32 // the tail when a writer was last woken
 	hole         hole
 	skippedHoles uint64
 	hasWritten   bool
-	gone         bool
+	gone         bool // it has died, or been stopped
+	hasDied      bool
 	stoppedAt    atomic.Pointer[time.Time]
 	woken        atomic.Bool
 	borrowed     borrowedMarks
@@ -69,7 +73,8 @@ func (n *Native) Ended() bool {
 	}
 	stopped := n.stoppedAt.Load()
 	isPastGrace := stopped != nil && time.Since(*stopped) > stopGrace
-	n.gone = isPastGrace || n.isUnmapped()
+	n.hasDied = n.isUnmapped()
+	n.gone = isPastGrace || n.hasDied
 	return n.gone
 }
 
@@ -85,6 +90,7 @@ func (n *Native) Stop() {
 	now := time.Now()
 	if n.stoppedAt.CompareAndSwap(nil, &now) {
 		n.header.running.Store(0)
+		n.EndTally()
 		n.Resume()
 	}
 	n.Wake()
@@ -98,7 +104,7 @@ func (n *Native) Wait(timeout time.Duration) {
 	n.header.asleep.Store(1)
 	unread := n.header.head.Load() - n.tail
 	switch {
-	case n.hole.open || n.stoppedAt.Load() != nil:
+	case n.IsHeldUp() || n.stoppedAt.Load() != nil:
 		timeout = min(timeout, holePoll)
 	case unread >= n.settings.ringWords/8:
 		timeout = 0
@@ -118,8 +124,11 @@ func (n *Native) Wake() {
 	n.bell.ring()
 }
 
-// HoldResizes makes threads pause before a realloc, until ReleaseResizes or the end of the recording.
-func (n *Native) HoldResizes() { n.header.holding.Store(1) }
+// HoldResizes makes threads pause before a realloc, until ReleaseResizes or the end of the recording. It ends the tally.
+func (n *Native) HoldResizes() {
+	n.header.holding.Store(1)
+	n.EndTally()
+}
 
 // ReleaseResizes lets them go on.
 func (n *Native) ReleaseResizes() {
@@ -127,8 +136,8 @@ func (n *Native) ReleaseResizes() {
 	futexWake(&n.header.holding, math.MaxInt32)
 }
 
-// Drained reports that every record which was begun has been read.
-func (n *Native) Drained() bool { return n.header.head.Load() == n.tail }
+// Drained reports that every record which was begun has been read, and that no block is left in the tally.
+func (n *Native) Drained() bool { return n.header.head.Load() == n.tail && n.tally == nil }
 
 // HasHiddenBreak reports that the program has taken memory with sbrk, which was not logged.
 func (n *Native) HasHiddenBreak() bool { return n.header.hasHiddenBreak.Load() != 0 }
@@ -160,10 +169,11 @@ func (n *Native) Lost() uint64 {
 // Close implements Client. A client that still runs sees that we are gone, and runs on.
 func (n *Native) Close() error {
 	n.header.running.Store(0)
+	n.EndTally()
 	futexWake(&n.header.tail, math.MaxInt32)
 	n.bell.unwatch()
 	if n.app != nil { // an idle app keeps its mapping, but need not keep the pages
-		_ = unix.Madvise(n.memory[ringOffset:n.settings.filterOffset], unix.MADV_REMOVE)
+		_ = unix.Madvise(n.memory[ringOffset:], unix.MADV_REMOVE)
 	}
 	return errors.Join(n.memory.Unmap(), n.file.Close())
 }

@@ -39,6 +39,9 @@ func (n *Native) skipHole(head uint32) bool {
 	if !n.holeIsDead(head) && !n.gone {
 		return false
 	}
+	if n.isWholeAt(n.tail) { // it has only been waiting for the tally
+		return true
+	}
 	n.skippedHoles++
 	n.rules.announce() // the writer may believe that we have its stack
 	n.tail++

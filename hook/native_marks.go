@@ -19,6 +19,7 @@ type borrowedMark struct {
 
 // InsertMark makes a BorrowedMark event follow all that has been logged so far. Any goroutine may call it.
 func (n *Native) InsertMark(name string) {
+	n.EndTally() // which cannot tell when a block was made
 	n.borrowed.mutex.Lock()
 	n.borrowed.waiting = append(n.borrowed.waiting, borrowedMark{n.header.head.Load(), name})
 	n.borrowed.mutex.Unlock()
@@ -48,6 +49,9 @@ func (n *Native) drainWithMarks(head uint32, handle func(*event.Event)) error {
 			if err := n.drainTo(mark.position, handle); err != nil || n.tail != mark.position {
 				return err
 			}
+		}
+		if !n.takeOverTally(n.header.head.Load(), handle) {
+			return nil
 		}
 		n.borrowed.dropFirst()
 		handle(&event.Event{Kind: event.BorrowedMark, Text: []byte(mark.name)})

@@ -20,9 +20,8 @@ const maxMapsBytes = 64 << 20
 // Drain implements Client.
 func (n *Native) Drain(handle func(*event.Event)) error {
 	ending := n.header.ending.Load() // it has written its last record by then
-	head := n.header.head.Load()
-	n.hasWritten = n.hasWritten || head != 0
-	if err := n.drainWithMarks(head, handle); err != nil {
+	n.hasWritten = n.hasWritten || n.header.head.Load() != 0
+	if err := n.drainWithRounds(handle); err != nil {
 		return err
 	}
 	isWanted := n.stoppedAt.Load() == nil
@@ -67,13 +66,16 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 		timed = 1
 	}
 	for start := n.tail; n.tail-start < words; {
-		if n.handleRun != nil && n.decodeRun(head, timed) {
+		if n.handleRun != nil && n.tally == nil && n.decodeRun(head, timed) {
 			n.handleRun(&n.run)
 			continue
 		}
 		record := n.ring[n.tail&(n.settings.ringWords-1):]
 		first := atomic.LoadUint64(&record[0]) // pairs with the client's ring_commit
 		if uint32(first>>32) != stamp(n.tail) {
+			return false, nil
+		}
+		if n.tally != nil && followsTally(record) && !n.takeOverTally(head, handle) {
 			return false, nil
 		}
 		ev.TID = uint32(first) >> 8

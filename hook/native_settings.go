@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"nativehook/internal/formats/pb"
+	"nativehook/internal/linux/cgroup"
 	"nativehook/internal/linux/procfs"
 	"nativehook/internal/linux/seccomp"
 )
@@ -22,6 +23,8 @@ type NativeOptions struct {
 	CheckWalks bool // send a copy of the stack with every fast walk
 	WaitAtExit bool // for a leak check
 	Census     bool // wait at the exit until that has been handled
+	// TakesCounts lets the client count its heap blocks itself. Then their stacks can no longer be changed or filtered one by one.
+	TakesCounts bool
 	// Board, unless nil, is passed to each program that AcceptNative greets.
 	Board *Board
 	// Greeted, unless nil, is called while the client still waits for its answer. A forked one runs its parent's program.
@@ -64,9 +67,6 @@ func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
 	}
 	room := process.room()
 	s.layOut(uint64(config.SmbPages)*4096, room/shareOfRoom)
-	if process.isInjected && room == unlimited {
-		s.boardOffset = s.sharedBytes()
-	}
 
 	for option, isOn := range map[uint32]bool{
 		optionBlocked:      config.Blocked,
@@ -86,7 +86,35 @@ func (o NativeOptions) settingsFor(process nativeProcess) nativeSettings {
 			s.options |= option
 		}
 	}
+	if o.TakesCounts && s.suitTally() && process.canKeepTally(s.sharedBytes()) {
+		s.options |= optionTally
+	}
+	if process.isInjected && room == unlimited {
+		s.boardOffset = s.sharedBytes()
+	}
 	return s
+}
+
+// suitTally is false where each event is wanted, where few are, and where some may be dropped.
+func (s *nativeSettings) suitTally() bool {
+	const excluded = optionTimes | optionCheckWalks | optionNoHeap | optionLimited
+	return s.options&(excluded|optionBlocked) == optionBlocked && s.sampleInterval == 0
+}
+
+// canKeepTally takes the size of the shared file without one.
+func (p nativeProcess) canKeepTally(otherBytes uint32) bool {
+	if p.machine == elf.EM_ARM || strconv.IntSize == 32 || p.locksMemory {
+		return false
+	}
+	if p.isInjected && procfs.InOtherPIDNamespace(p.pid) { // only a full ring would tell it that we are gone
+		return false
+	}
+	var fileSize unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_FSIZE, &fileSize); err != nil || fileSize.Cur < uint64(otherBytes)+tallyBytes+boardBytes {
+		return false
+	}
+	status := procfs.ReadStatus(p.pid)
+	return status.Bytes("VmLck") == 0 && cgroup.Of(p.pid).Limit() >= status.Bytes("VmRSS")+shareOfRoom*tallyBytes
 }
 
 // layOut sizes the ring and the rules, and halves the larger until the file fits the budget or both are at their smallest.
@@ -119,6 +147,9 @@ func (s *nativeSettings) sharedBytes() uint32 {
 	}
 	if s.sampleInterval != 0 {
 		return s.filterOffset + filterBytes
+	}
+	if s.options&optionTally != 0 {
+		return s.filterOffset + tallyBytes
 	}
 	return s.filterOffset
 }

@@ -11,7 +11,7 @@ import (
 // This file mirrors client/src/wire.h, which explains the layouts.
 
 const (
-	nativeVersion = 5
+	nativeVersion = 6
 
 	largestPage = 0x10000
 	ringOffset  = 0x10000
@@ -43,6 +43,7 @@ const (
 	optionConfined
 	optionLimited
 	optionCensus
+	optionTally
 )
 
 type nativeSettings struct {
@@ -155,6 +156,7 @@ const (
 	recordScriptStack
 	recordChain
 	recordReportPart
+	recordAccount
 
 	kindMask      = 0x1f
 	flagCompletes = 0x20
@@ -173,6 +175,7 @@ var nativeKinds = [kindMask + 1]event.Kind{
 	recordJoinable: event.Joinable, recordJoined: event.Joined,
 	recordPoolMove: event.TracedMove, recordPoolFreeRange: event.TracedFreeRange,
 	recordScriptStack: event.ScriptStack, recordChain: event.ChainChange, recordReportPart: event.AllocatorStats,
+	recordAccount: event.Account,
 }
 
 // stamp is the upper half of the first word of a whole record at this position.

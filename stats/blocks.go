@@ -63,6 +63,15 @@ func (t *blockTable) at(i int) block {
 	return block{uint64(s.size), s.site, uint32(s.thread)}
 }
 
+// put fills an empty slot.
+func (t *blockTable) put(i int, addr uint64, b block) {
+	t.slots[i] = slot{addr, b.site, uint16(b.size), uint16(b.thread)}
+	t.room--
+	if b.size >= wide || b.thread > wide || t.room == 0 {
+		t.finishPut(i, b)
+	}
+}
+
 // finishPut does the rare part of filling a slot: a block that is wide, or a table that is full.
 func (t *blockTable) finishPut(i int, b block) {
 	if b.size >= wide || b.thread > wide {

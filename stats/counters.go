@@ -63,6 +63,10 @@ type sinceMark struct {
 
 func (l *ledger) add(w charge) {
 	l.Counters.add(w)
+	l.notePeak()
+}
+
+func (l *ledger) notePeak() {
 	if l.LiveBytes > l.recentPeak {
 		l.recentPeak = l.LiveBytes
 		l.PeakBytes = max(l.PeakBytes, l.LiveBytes)

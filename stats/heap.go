@@ -49,7 +49,8 @@ type Heap struct {
 	nested         map[uint64]int // see pools.go
 	histogram      [65]uint64
 	change         Change
-	unfetched      []event.Op // see fetchAhead
+	unfetched      []event.Op      // see fetchAhead
+	tallied        iter.Seq[Block] // the heap blocks while a Tally's client has them, or nil
 }
 
 // A pool is one kind of block, with its totals.
@@ -177,19 +178,12 @@ func (h *Heap) Apply(ev *event.Event, stack stacks.ID) {
 }
 
 func (h *Heap) allocate(book *pool, t *Thread, addr, size uint64, stack stacks.ID, tag []byte) {
-	i := book.find(addr)
-	if book.slots[i].addr != 0 {
-		h.replace(book, addr)
-		i = book.find(addr)
-	} else if addr == 0 {
+	if addr == 0 {
 		return
 	}
+	i := h.vacate(book, addr)
 	site := h.site(stack, book.kind, tag, size)
-	book.slots[i] = slot{addr, site, uint16(size), uint16(t.ID)}
-	book.room--
-	if size >= wide || t.ID > wide || book.room == 0 {
-		book.finishPut(i, block{size, site, t.ID})
-	}
+	book.put(i, addr, block{size, site, t.ID})
 
 	w := charge{1, size}
 	if !h.exact {
@@ -265,6 +259,16 @@ func (h *Heap) free(book *pool, addr uint64, tid uint32) {
 // noThread frees a block without making it a temporary.
 const noThread = ^uint32(0)
 
+// vacate returns the empty slot for a new block.
+func (h *Heap) vacate(book *pool, addr uint64) int {
+	i := book.find(addr)
+	if book.slots[i].addr == 0 {
+		return i
+	}
+	h.replace(book, addr)
+	return book.find(addr)
+}
+
 // replace releases the live block whose address an allocation has been given.
 func (h *Heap) replace(book *pool, addr uint64) {
 	if book.kind == Malloc {
@@ -331,6 +335,13 @@ func (h *Heap) EndInterval() {
 // Live yields every live block and mapping.
 func (h *Heap) Live() iter.Seq[Block] {
 	return func(yield func(Block) bool) {
+		if h.tallied != nil {
+			for b := range h.tallied {
+				if !yield(b) {
+					return
+				}
+			}
+		}
 		for _, book := range []*pool{&h.heap, &h.traced} {
 			for i, s := range book.slots {
 				if b := book.at(i); s.addr != 0 && !yield(Block{book.kind, b.site, s.addr, b.size}) {
@@ -341,6 +352,9 @@ func (h *Heap) Live() iter.Seq[Block] {
 		h.LiveMappings()(yield)
 	}
 }
+
+// IsTallied reports that the client still has the heap blocks, so that no mark can be set.
+func (h *Heap) IsTallied() bool { return h.tallied != nil }
 
 // LiveMappings yields the pieces of mappings alone, in ascending order.
 func (h *Heap) LiveMappings() iter.Seq[Block] {

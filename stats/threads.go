@@ -14,11 +14,12 @@ type Thread struct {
 	ShownTID uint32
 
 	account
-	aliases    []uint32 // see marks.go
-	changed    bool
-	lastBlock  uint64
-	lastTraced uint64
-	latestTime int64 // of its events whose times order them
+	aliases     []uint32 // see marks.go
+	changed     bool
+	hasAccounts bool // in a Tally, whose counts may be yet to come
+	lastBlock   uint64
+	lastTraced  uint64
+	latestTime  int64 // of its events whose times order them
 
 	pendingReleases int // how many of Heap.pending are its own
 }
@@ -94,7 +95,7 @@ func (h *Heap) endEarlierThread(tid uint32) {
 	t := h.threads.byTID[tid]
 	switch {
 	case t == nil:
-	case t.Allocations == 0 && t.lastTraced == 0:
+	case t.Allocations == 0 && t.lastTraced == 0 && !t.hasAccounts:
 		h.forgetReleases(t)
 		*t = Thread{ID: t.ID, TID: tid, ShownTID: tid}
 	default:

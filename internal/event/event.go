@@ -46,6 +46,9 @@ const (
 	TracedMove      // the traced block at Addr is now at Offset, and has Size
 	TracedFreeRange // every traced block that begins within Addr and Size is released
 	ChainChange     // the thread's calls are made for Chain from now on, or for none if that is 0
+
+	Account // the client counts this thread's blocks from the stack under the number Addr; with a Size, its frees of that account's
+	Counted // Counts
 )
 
 // WholeMapping, as the Size of a ReleaseBegin, stands for that of the mapping which begins at Addr.
@@ -90,6 +93,7 @@ type Event struct {
 	Offset     uint64
 	Chain      uint64
 	Text       []byte
+	Counts     *Counts
 	StackID    uint32 // set once its stack has been looked up
 
 	PCs []uint64 // return addresses, innermost first

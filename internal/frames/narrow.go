@@ -25,10 +25,14 @@ type narrowed struct {
 
 // newNarrower returns nil if the config asks for neither.
 func newNarrower(table *Table, config *pb.NativeHookConfig) *narrower {
-	if config.TargetSoName == "" && !config.ResponseLibraryMode {
+	if !narrows(config) {
 		return nil
 	}
 	return &narrower{table, config.TargetSoName, config.ResponseLibraryMode, map[stacks.ID]narrowed{}}
+}
+
+func narrows(config *pb.NativeHookConfig) bool {
+	return config.TargetSoName != "" || config.ResponseLibraryMode
 }
 
 func (n *narrower) narrow(stack stacks.ID) (stacks.ID, bool) {

@@ -86,8 +86,10 @@ func (r *Resolver) Table() *Table { return r.table }
 // Space returns the process's code as it is mapped now.
 func (r *Resolver) Space() *unwind.Space { return r.space }
 
-// TakesRuns reports whether the stacks of an event.Run can go to the heap as they are.
-func (r *Resolver) TakesRuns() bool { return r.narrower == nil && r.arkTS == nil }
+// KeepsStacks reports whether a config lets the stacks that a client has walked go to the heap as they are.
+func KeepsStacks(config *pb.NativeHookConfig) bool {
+	return !narrows(config) && config.JsStackReport == 0
+}
 
 // Follow takes in an event that tells of code or of stacks. A Maps event has steps of its own:
 // CompareMaps, ChangeMaps and AnswerMaps.

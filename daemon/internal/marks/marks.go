@@ -4,6 +4,8 @@
 package marks
 
 import (
+	"fmt"
+
 	"nativehook/daemon/internal/feature"
 	"nativehook/internal/event"
 	"nativehook/writer"
@@ -49,8 +51,11 @@ func (m *Marks) setForProgram(wanted string) {
 	}
 }
 
-// Set names this moment, with a name that the Tree has reserved.
+// Set names this moment, with a name that the Tree has reserved. The Tree must have prepared the process.
 func (m *Marks) Set(name string) error {
+	if m.Heap.IsTallied() {
+		return fmt.Errorf("%s stands still inside an allocation; set the mark once it runs", m.Subject)
+	}
 	if _, err := m.names.add(name); err != nil {
 		return err
 	}

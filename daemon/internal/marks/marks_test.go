@@ -15,9 +15,12 @@ import (
 type member struct {
 	*Marks
 	written, lent []string
+	endedTallies  int
 }
 
 func (m *member) InsertMark(name string) { m.lent = append(m.lent, name) }
+
+func (m *member) EndTally() { m.endedTallies++ }
 
 func (m *member) sets(name string) { m.Observe(&event.Event{Kind: event.Mark, Text: []byte(name)}) }
 

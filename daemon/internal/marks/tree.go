@@ -3,7 +3,10 @@ package marks
 import "sync"
 
 // An Inserter is a client into whose events any goroutine can put a BorrowedMark, at this very moment.
-type Inserter interface{ InsertMark(name string) }
+type Inserter interface {
+	InsertMark(name string)
+	EndTally()
+}
 
 // A Tree is what the processes of a session share of their marks. The zero value is ready.
 type Tree struct {
@@ -17,6 +20,15 @@ func (t *Tree) Reserve(wanted string) (string, error) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	return t.names.add(wanted)
+}
+
+// Prepare has a process hand its blocks over, which Set needs. Its next drain takes them.
+func (t *Tree) Prepare(m *Marks) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if client := t.members[m]; client != nil {
+		client.EndTally()
+	}
 }
 
 // Join has a process take part in the marks that the others set, until it Leaves.

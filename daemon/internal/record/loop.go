@@ -109,7 +109,9 @@ func (l *Loop) drainUntilEnd() {
 		if isLastDrain || l.letFeaturesAct() {
 			return
 		}
-		l.requests.answer()
+		if !l.client.IsHeldUp() || l.requests.areOverdue() {
+			l.requests.answer()
+		}
 		l.intervals.writeIfDue()
 		l.client.Wait(min(l.intervals.untilDue(), longestWait))
 	}
@@ -246,6 +248,7 @@ func discard(client hook.Client) {
 // Close gives back the tables and the ring.
 func (l *Loop) Close() error {
 	l.requests.end()
+	l.pipeline.tally.Close()
 	l.pipeline.Heap.Close()
 	l.pipeline.Frames.Close()
 	return l.client.Close()

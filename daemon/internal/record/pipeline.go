@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"os"
 
@@ -16,9 +17,9 @@ import (
 
 // A pipeline passes each event one way:
 //
-//	           ┌─ runs of plain mallocs and frees, nearly all ─► stacks ─┐
-//	hook ──────┤                                                         ├─► stats ─► writer
-//	           └─ any other event, by itself ──────────────────► frames ─┘
+//	           ┌─ what the client has counted itself ────────────────────┐
+//	hook ──────┼─ runs of plain mallocs and frees ───────────► stacks ───┼─► stats ─► writer
+//	           └─ any other event, by itself ────────────────► frames ───┘
 type pipeline struct {
 	feature.Parts
 	client    hook.Client
@@ -26,7 +27,9 @@ type pipeline struct {
 	threads   *subject.Threads
 	observe   func(*event.Event) // tells the features
 	siteOf    stacks.Labeler
+	tally     *stats.Tally
 	events    uint64
+	miscount  error // the first thing wrong with the client's own counts
 }
 
 func newPipeline(s *subject.Subject, target Target, options *Options, observe func(*event.Event)) *pipeline {
@@ -51,7 +54,8 @@ func newPipeline(s *subject.Subject, target Target, options *Options, observe fu
 	})
 	p.threads = subject.NewThreads(s.PID, p.Heap, p.Frames.Table().Stacks)
 	p.siteOf = p.Heap.SiteOf
-	if p.Frames.TakesRuns() {
+	p.tally = stats.NewTally(p.Heap)
+	if frames.KeepsStacks(config) {
 		p.client.SendRunsTo(p.handleRun)
 	}
 	return p
@@ -62,8 +66,8 @@ func (p *pipeline) drain() error {
 		defer p.intervals.lockOutput()()
 	}
 	p.threads.FindEnded()
-	if err := p.client.Drain(p.handle); err != nil {
-		return err
+	if err := p.client.Drain(p.handle); err != nil || p.miscount != nil {
+		return cmp.Or(p.miscount, err)
 	}
 	if !p.client.IsHeldUp() {
 		p.threads.ForgetEnded()
@@ -83,8 +87,26 @@ func (p *pipeline) handleRun(run *event.Run) {
 	p.intervals.endPartIfFull()
 }
 
+// handleTally takes the events of a client that counts its heap blocks itself.
+func (p *pipeline) handleTally(ev *event.Event) (err error) {
+	if ev.Kind == event.Account {
+		stack, _ := p.Frames.Resolve(ev)
+		return p.tally.Open(ev, stack)
+	}
+	calls, err := p.tally.Apply(ev.Counts)
+	p.events += calls
+	return err
+}
+
 // handle takes one event through the stages.
 func (p *pipeline) handle(ev *event.Event) {
+	if p.miscount != nil {
+		return
+	}
+	if ev.Kind == event.Account || ev.Kind == event.Counted {
+		p.miscount = p.handleTally(ev)
+		return
+	}
 	if ev.Kind != event.AllocatorStats { // even a silenced client sends those
 		p.events++
 	}

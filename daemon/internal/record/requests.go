@@ -1,6 +1,9 @@
 package record
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // requests let other goroutines have work done by the loop, which owns the heap.
 type requests struct {
@@ -12,8 +15,9 @@ type requests struct {
 }
 
 type request struct {
-	work func()
-	done chan struct{}
+	work   func()
+	done   chan struct{}
+	madeAt time.Time
 }
 
 // add returns a channel that is closed when the work is done, or never will be.
@@ -25,7 +29,7 @@ func (r *requests) add(work, wake func()) <-chan struct{} {
 		close(done)
 		return done
 	}
-	r.waiting = append(r.waiting, request{work, done})
+	r.waiting = append(r.waiting, request{work, done, time.Now()})
 	wake() // under the mutex, since the client is closed after the end
 	return done
 }
@@ -36,6 +40,12 @@ func (r *requests) take() {
 	defer r.mutex.Unlock()
 	r.taken = append(r.taken, r.waiting...)
 	r.waiting = nil
+}
+
+// areOverdue reports that a request has waited long enough for a thread that holds the drain up.
+func (r *requests) areOverdue() bool {
+	const patience = 500 * time.Millisecond
+	return len(r.taken) > 0 && time.Since(r.taken[0].madeAt) > patience
 }
 
 func (r *requests) answer() {

@@ -52,6 +52,10 @@ static void code_ranges_read(const char *text, long bytes, size_t offset);
 #include "walk.c"
 #include "probing.c"
 #include "known.c"
+#include "tally.c"
+#include "leaves.c"
+#include "accounts.c"
+#include "count.c"
 #include "log.c"
 #include "sample.c"
 #include "filter.c"
@@ -131,6 +135,7 @@ static void session_close(void) {
 static bool session_replace(int file, uint32_t bytes) {
     bool is_reusable = has_own_mapping() && session.mapped_bytes == bytes;
     if (has_own_mapping() && !is_reusable && session.mapped_bytes > RING_OFFSET && !has_unlisted_thread) {
+        unmap_tally();
         SYSCALL(SYS_munmap, session.mapping + RING_OFFSET, session.settings.filter_offset - RING_OFFSET);
         session.mapped_bytes = RING_OFFSET;
     }
@@ -152,9 +157,7 @@ static void session_begin(void) {
     session.maps_unsent = true;
     ADD(session.epoch, 1);
     STORE(app.generation, session.generation);
-    if (session.settings.sample_interval) STORE(process.filter, (void *)(session.mapping + session.settings.filter_offset));
-    STORE(process.state, RECORDING);
-    restamp();
+    recording_start();
 }
 
 // Returns whether a daemon has taken us. If none has, a recording that is under way goes on.
@@ -329,7 +332,7 @@ ENTRY(void *, aligned_alloc, size_t alignment, size_t size) {
 
 // A paused thread may still release one of the app's blocks.
 static void log_free_if_known(void *block) {
-    if (claim_release(block)) log_plain(RECORD_INNER_FREE, block, 0);
+    if (claim_release(block)) log_inner_free(block);
 }
 
 ENTRY(void *, realloc, void *old, size_t size) {

@@ -18,6 +18,7 @@
 #include <sys/un.h>
 
 #include "arch.h"
+#include "tally.h"
 #include "wire.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -57,6 +58,7 @@ static union {
         uint32_t state;
         uint32_t lock;         // see process_lock
         struct filter *filter; // only when sampling
+        struct tally *tally;   // see tally.c
 
         // How many threads are at work that must not overlap with the other of its pair.
         _Alignas(64) uint32_t reading_tables, hiding_memory; // see learn.c
@@ -97,6 +99,7 @@ static struct {
     int daemon_pid;      // 0 if it is in another pid namespace
     uint32_t generation; // counts connections
     uint32_t epoch;      // counts changes to the maps
+    uint32_t grain;      // the tally's
     bool maps_unsent;
     bool kept_from_children; // the kernel leaves the mapping out of a fork
     bool orphaned;           // the daemon has vanished without stopping us
@@ -123,7 +126,9 @@ static __thread __attribute__((tls_model(TLS_MODEL))) struct thread {
     size_t unreported_bytes;        // see count_bytes
     uint32_t stamp, generation;     // of the process and the session, at the last thread_refresh
     uint32_t tid;
-    bool writing;                                  // it holds a reserved record
+    uint32_t book;                                 // in the tally; 0 if it logs its heap blocks in the ring
+    uint64_t first_key;                            // see accounts.c
+    bool writing;                                  // it holds a reserved record, or is updating the tally
     bool reading_tables;                           // see learn.c
     uintptr_t busy;                                // an address in the frame that is logging, or 0
     uintptr_t stack_floor, stack_low, stack_top;   // see stack.c
@@ -151,6 +156,8 @@ struct entry {
     const char *text;
 };
 
+INLINE bool is_allocation(const struct entry *entry) { return (entry->kind & ~FLAG_COMPLETES) == RECORD_MALLOC; }
+
 // A word that can always be read, for the entry that ends a list of words to compare.
 static const uintptr_t zero = 0;
 
@@ -159,6 +166,9 @@ void capture_registers(struct registers *) __attribute__((visibility("hidden")))
 // The functions that are used before their file.
 #ifndef WITHOUT_OTHER_FILES
 static bool maps_send(void);
+static void tally_start(void);
+static void tally_join(void);
+static void tally_close(void);
 static uint32_t libc_thread_id(void);
 static bool give_way(void);
 static bool interrupted_hook_lives(uintptr_t here);

@@ -97,7 +97,7 @@ static bool (*visit_heap)(void *heap, bool visits_blocks, void *visitor, void *a
 
 // The block is null for the area that holds those which follow.
 static bool log_visited_block(__attribute__((unused)) void *heap, __attribute__((unused)) void *area, void *block) {
-    if (claim_release(block)) log_plain(RECORD_INNER_FREE, block, 0); // the heap may have blocks of its own
+    if (claim_release(block)) log_inner_free(block); // the heap may have blocks of its own
     return true;
 }
 

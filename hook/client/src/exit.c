@@ -17,6 +17,7 @@ NOINLINE void announce_end(uint32_t kind, size_t detail) {
     struct registers registers;
     capture_registers(&registers);
     if (LOAD(process.state) != RECORDING) return;
+    if (kind == RECORD_EXITING) tally_close(); // so that the last census has every block
     if (!has_option(OPTION_WAIT_AT_EXIT | OPTION_CENSUS)) {
         log_plain(kind, NULL, detail);
         return;

@@ -28,6 +28,7 @@ static void after_fork_in_child(void) {
     process.state = UNCONNECTED;
     process.lock = 0;
     process.filter = NULL;
+    process.tally = NULL;
     process.reading_tables = self.reading_tables;
     process.hiding_memory = 0;
     process.forking = 0;

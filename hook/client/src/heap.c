@@ -6,7 +6,7 @@
 INLINE bool claim_block(void *block, size_t size) {
     if (!block || !thread_ready() || !is_chosen(size)) return false;
     filter_add(block);
-    count_bytes(size);
+    if (!self.book) count_bytes(size); // the tally knows which bytes are growth
     return true;
 }
 
@@ -120,13 +120,19 @@ INLINE bool claim_release(void *block) {
 
 NOINLINE void log_free_with_stack(void *block) { log_with_stack(RECORD_FREE_WITH_STACK, block, 0, NULL); }
 
+// For a block that may never have been logged.
+NOINLINE void log_inner_free(void *block) {
+    if (!TALLIES(count_free(tally, (uintptr_t)block, true))) log_plain(RECORD_INNER_FREE, block, 0);
+}
+
 INLINE void log_free(void *block) {
     if (!claim_release(block)) return;
     if (block == self.last_block) self.last_block = NULL;
     if (UNLIKELY(self.inner_free)) { // perhaps the same block, with its header
-        log_plain(RECORD_INNER_FREE, block, 0);
+        log_inner_free(block);
         return;
     }
+    if (TALLIES(count_free(tally, (uintptr_t)block, false))) return;
     if (UNLIKELY(has_option(OPTION_FREE_STACKS))) {
         log_free_with_stack(block);
         return;
@@ -181,7 +187,7 @@ RARE void wait_if_held(void) {
 INLINE bool announce_resize(void *old) {
     if (surely_unsampled(old) || !claim_release(old)) return false;
     if (UNLIKELY(has_option(OPTION_WAIT_AT_EXIT))) wait_if_held();
-    log_plain(RECORD_RELEASE_BEGIN, old, 0);
+    if (!TALLIES(count_resize_begin(tally, (uintptr_t)old))) log_plain(RECORD_RELEASE_BEGIN, old, 0);
     return true;
 }
 
@@ -189,7 +195,7 @@ INLINE bool announce_resize(void *old) {
 static void complete_resize(void *old, bool failed) {
     if (!thread_ready_to_release()) return;
     if (failed) filter_add(old);
-    log_plain(failed ? RECORD_RELEASE_FAILED : RECORD_RELEASE_DONE, NULL, 0);
+    if (!TALLIES(count_resize_end(tally, failed))) log_plain(failed ? RECORD_RELEASE_FAILED : RECORD_RELEASE_DONE, (void *)1, 0);
 }
 
 // The body of a hook that resizes `old` to `size` bytes by evaluating `call`.

@@ -12,6 +12,7 @@ static void abandon_event(void) {
     } else {
         ADD(header->lost, 1);
     }
+    tally_abandon();
     self.writing = false;
     tables_end_reading();
     thread_forget_stacks();
@@ -56,6 +57,7 @@ static bool leaves_hook(const void *buffer, uintptr_t hook) {
 NOINLINE void before_jump(const void *buffer) {
     if (self.busy && !leaves_hook(buffer, self.busy)) return;
     // The jump may also leave the real allocator, which an outer call has entered.
+    if (self.inner_free) tally_close(); // a book would keep the block of a realloc for ever
     self.inner_slack = 0;
     self.inner_free = NULL;
     self.inner_pool_free = NULL;

@@ -1,5 +1,5 @@
 // Stacks that a thread has sent before. Most programs allocate from a few stacks over and
-// over; for those there is nothing to walk or to send but a number.
+// over; for those there is nothing to walk, and a number says which it is.
 //
 // A walk is decided by where it starts and by the words that it reads. So a stack is the
 // remembered one exactly when it starts alike and all those words are unchanged. They are
@@ -82,13 +82,15 @@ static uint32_t known_place(const struct walk_memory *memory, const struct start
     return first + (memory->lottery >> 16) % KNOWN_WAYS;
 }
 
-// Remembers the stack that was just sent.
+// Remembers the stack that was just sent or counted.
 RARE void known_add(struct walk_memory *memory, const struct start *start) {
     uint32_t number = known_place(memory, start);
     memory->known_sp[number] = 0;
     if (!known_describe(memory, start, &memory->known[number])) return;
     if (LOAD(session.header->rules) != memory->rules) return;
-    if (!record_plain(&(struct entry){RECORD_REMEMBER, number, 0, NULL}, self.tid, 0, NULL)) return;
+    memory->known[number].account = memory->account;
+    bool has_meaning = self.book ? memory->account : record_plain(&(struct entry){RECORD_REMEMBER, number, 0, NULL}, self.tid, 0, NULL);
+    if (!has_meaning) return;
     memory->known_sp[number] = start->sp;
 }
 

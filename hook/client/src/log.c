@@ -54,8 +54,25 @@ RARE bool record_snapshot(const struct entry *entry, const struct walk *checked,
     return true;
 }
 
-// Returns whether the record was written. In checking mode it has a snapshot too.
+// Only the daemon can tell such a stack from others, so each block gets an account of its own.
+RARE bool count_snapshot(struct tally *tally, const struct entry *entry, uintptr_t live_end) {
+    uint32_t account = self.writing ? 0 : account_number(tally);
+    if (!account || !record_snapshot(&(struct entry){RECORD_ACCOUNT, account, 0, NULL}, NULL, false, live_end)) return false;
+    return count_allocation(tally, entry, account);
+}
+
+INLINE void log_snapshot(const struct entry *entry, uintptr_t live_end, bool outermost) {
+    if (self.book && is_allocation(entry)) {
+        struct tally *tally = current_tally();
+        if (tally && count_snapshot(tally, entry, live_end)) return;
+        tally_leave(outermost);
+    }
+    record_snapshot(entry, NULL, false, live_end);
+}
+
+// Returns whether the event was counted or logged. In checking mode it has a snapshot too.
 INLINE bool record_walk(const struct entry *entry, uint32_t text_bytes, const struct walk *walk, bool is_reusable) {
+    if (self.book) return count_walk(entry, text_bytes, walk, is_reusable);
     if (UNLIKELY(has_option(OPTION_CHECK_WALKS))) {
         struct walk copy = {.kept = walk->kept, .fresh = walk->fresh, .last_base = walk->last_base, .cut = walk->cut}; // so that the original can stay in registers
         return record_snapshot(entry, &copy, is_reusable, is_reusable ? self.stack_top : walk->live_end);
@@ -137,7 +154,7 @@ RARE void record_with_care(const struct entry *entry, const struct start *start)
         if (lesson != LEARNED && !prepare_retry(outcome, &walk, start, own_stack && !probes)) break;
     }
     if (!probes && perf_map_has_grown()) ask_for_rule(0); // the copy may reach generated code that the walk did not
-    record_snapshot(entry, NULL, false, walk.live_end);
+    log_snapshot(entry, walk.live_end, true);
 }
 
 NOINLINE void record_unknown_stack(struct walk_memory *memory, const struct entry *entry, const struct start *start) {
@@ -151,18 +168,28 @@ NOINLINE void record_unknown_stack(struct walk_memory *memory, const struct entr
     if (LIKELY(written)) known_consider(memory, &walk, start);
 }
 
+// Returns false if the stack has to be walked.
+INLINE bool log_known_stack(struct walk_memory *memory, const struct entry *entry, const struct start *start) {
+    int known = known_find(memory, start);
+    if (known == NOT_KNOWN) return false;
+    if (self.book) {
+        struct tally *tally = current_tally();
+        return is_allocation(entry) && LIKELY(tally) && count_allocation(tally, entry, memory->known[known].account);
+    }
+    record_walk(entry, 0, &(struct walk){.kept = KEPT_KNOWN, .fresh = known}, true);
+    return true;
+}
+
 INLINE void log_from(const struct entry *entry, const struct start *start) {
     bool outermost = logging_begin();
     if (UNLIKELY(!outermost)) {
-        record_snapshot(entry, NULL, false, start->sp + SLOW_FRAME_BYTES); // a signal's frame lies above
+        log_snapshot(entry, start->sp + SLOW_FRAME_BYTES, false); // a signal's frame lies above
         return;
     }
     if (UNLIKELY(!has_own_memory() || entry->text)) {
         record_with_care(entry, start);
-    } else {
-        int known = known_find(self.memory, start);
-        if (known == NOT_KNOWN) record_unknown_stack(self.memory, entry, start);
-        else record_walk(entry, 0, &(struct walk){.kept = KEPT_KNOWN, .fresh = known}, true);
+    } else if (!log_known_stack(self.memory, entry, start)) {
+        record_unknown_stack(self.memory, entry, start);
     }
     logging_end();
 }

@@ -7,6 +7,7 @@
 // the program causes next can come before it there.
 EXPORT void nativehook_mark_v1(const char *name) {
     if (!thread_ready()) return;
+    tally_close(); // it cannot tell when a block was made
     log_plain_for(self.tid, &(struct entry){RECORD_MARK, 0, 0, name}, LONGEST_TEXT);
     if (PEEK(session.marks) < MOST_MARKS) {
         ADD(session.marks, 1);

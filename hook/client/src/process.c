@@ -136,9 +136,7 @@ static bool session_open(void) {
 static void session_start(void) {
     maps_send();
     detours_bind(true);
-    if (session.settings.sample_interval) STORE(process.filter, (void *)(session.mapping + session.settings.filter_offset));
-    STORE(process.state, RECORDING);
-    restamp();
+    recording_start();
 }
 
 // Puts private zeros, which read as a stopped daemon, where the shared file was: a

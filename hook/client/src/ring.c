@@ -64,10 +64,19 @@ static void restamp(void) {
     STORE(process.stamp, ADD(stamps, 1));
 }
 
+static void recording_start(void) {
+    if (session.settings.sample_interval) STORE(process.filter, (void *)(session.mapping + session.settings.filter_offset));
+    tally_start();
+    STORE(process.state, RECORDING);
+    restamp();
+}
+
 static void recording_stop(void) {
     if (LOAD(process.state) != RECORDING) return;
     STORE(process.state, STOPPED);
     STORE(process.filter, NULL);
+    tally_close();
+    STORE(process.tally, NULL);
     restamp();
 }
 
@@ -217,7 +226,7 @@ INLINE void ring_commit(struct reservation record, uint32_t tid, uint32_t kind) 
     self.writing = record.was_writing;
 }
 
-// Large blocks fill memory long before their records fill the ring. Should that get the daemon
+// Blocks can fill memory long before records fill the ring. Should that get the daemon
 // killed along with us, it has to have seen them. So it is also woken by the bytes.
 #define BYTES_FOR_A_WAKE ((size_t)8 << 20)
 #define SHORTEST_WAKE_PERIOD_MS 4

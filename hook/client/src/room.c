@@ -27,9 +27,28 @@ static bool wait_for_loggers(void) {
     return false;
 }
 
+// Leaves its gate, which a thread may touch while it is not logging.
+static void unmap_tally(void) {
+    size_t kept_bytes = session.settings.filter_offset + offsetof(struct tally, spans);
+    if (!has_option(OPTION_TALLY) || session.mapped_bytes <= kept_bytes) return;
+    SYSCALL(SYS_munmap, session.mapping + kept_bytes, session.mapped_bytes - kept_bytes);
+    session.mapped_bytes = kept_bytes;
+}
+
+// A program that limits its memory has the tally's back at once. The recording goes on through the ring.
+static void give_back_tally(void) {
+    if (setup.confined || self.busy || !LOAD(process.tally)) return;
+    uint64_t blocked = process_lock();
+    tally_close();
+    bool was_in_use = EXCHANGE(process.tally, NULL);
+    if (was_in_use && wait_for_loggers()) unmap_tally();
+    process_unlock(blocked);
+}
+
 // Leaves what a hook can touch before it learns that the recording has stopped: the header, the
 // filter, and the first page of each thread's memory.
 static void unmap_own_memory(void) {
+    unmap_tally();
     SYSCALL(SYS_munmap, session.mapping + RING_OFFSET, session.settings.filter_offset - RING_OFFSET);
     session.mapped_bytes = RING_OFFSET;
     uintptr_t page = getauxval(AT_PAGESZ);

@@ -21,6 +21,7 @@ struct frame {
 struct known_stack {
     struct start start;
     bool uses_start_fp[FRAME_POINTERS];
+    uint32_t account; // for a thread that has a book
     struct word_check {
         const uintptr_t *slot;
         uintptr_t value;
@@ -42,6 +43,11 @@ struct walk_memory {
     // A walk puts its new frames and their ids before these, so that they end up outermost first.
     struct frame *back;
     uint32_t *ids_end;
+
+    // See count.c. These describe the previous stack, outermost first.
+    uint32_t *ids;
+    uint64_t *keys;
+    uint32_t frames_sent, account;
 
     // See known.c.
     struct known_stack *known;
@@ -83,7 +89,7 @@ static struct walk_memory *memory_of_dead_thread(void) {
 static struct walk_memory *memory_new(void) {
     uint32_t depth = session.settings.max_depth;
     size_t bytes = sizeof(struct walk_memory);
-    bytes += 2 * depth * sizeof(struct frame) + depth * sizeof(uint32_t);
+    bytes += 2 * depth * sizeof(struct frame) + 2 * depth * sizeof(uint32_t) + depth * sizeof(uint64_t);
     bytes += KNOWN_STACKS * sizeof(struct known_stack) + LEARNED_SLOTS * sizeof(struct rule);
     bytes = page_end(bytes); // which aligns what is at the end
     struct walk_memory *memory = (void *)SYSCALL(NR_MMAP, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -94,6 +100,8 @@ static struct walk_memory *memory_new(void) {
     memory->max_depth = depth;
     memory->back = memory->frames + 2 * depth;
     memory->ids_end = (uint32_t *)memory->back + depth;
+    memory->ids = memory->ids_end;
+    memory->keys = (uint64_t *)(memory->ids + depth);
     memory->learned = (struct rule *)((char *)memory + bytes) - LEARNED_SLOTS;
     memory->known = (struct known_stack *)memory->learned - KNOWN_STACKS;
     memory->outside = (struct frame){.ra_slot = &zero, .ra = 1, .sp = UINTPTR_MAX};
@@ -162,11 +170,13 @@ static void thread_begin(void) {
     bool is_main = setup.injected ? (int)self.tid == session.settings.pid : &self == setup.first_thread;
     if (!self.stack_top) stack_setup(is_main);
     self.random = (clock_ns(MONOTONIC) ^ (uint64_t)self.tid << 40) * 0x9e3779b97f4a7c15 | 1;
+    self.first_key = self.random;
     self.countdown = 0;
     self.countdown_reserve = 0;
     void *pthread = setup.pthread_self ? setup.pthread_self() : NULL;
     self.signpost = (struct signpost){(uintptr_t)&self ^ SIGNPOST_MAGIC, sizeof self, is_main ? NULL : pthread, thread_pointer()};
     memory_acquire(pthread);
+    tally_join();
 
     char name[LONGEST_THREAD_NAME + 1] = "";
     SYSCALL(SYS_prctl, PR_GET_NAME, name);

@@ -74,7 +74,9 @@ HOOK(int, madvise, void *start, size_t length, int advice) {
 
 static void notice_limit(void) {
     STORE(has_set_limit, true);
-    if (PEEK(process.state) == RECORDING) careful_calls_choose();
+    if (PEEK(process.state) != RECORDING) return;
+    careful_calls_choose();
+    give_back_tally();
 }
 
 // Locking all memory fails if the whole address space, with our part, is above the limit.

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WIRE_VERSION 5
+#define WIRE_VERSION 6
 
 // The shared file holds, in this order:
 //
@@ -14,6 +14,7 @@
 //   the ring, followed by room for the longest record, so that none has to wrap
 //   the rules
 //   when sampling, the client's own filter, which is thus new with each connection
+//   or in its place the tally: see tally.h
 //
 // Each part begins on a page of its own. The settings say where the last two do.
 #define RING_OFFSET 0x10000
@@ -32,6 +33,7 @@ enum option {
     OPTION_CONFINED = 1 << 9, // the process has a seccomp filter that the daemon has not
     OPTION_LIMITED = 1 << 10, // its address space is limited
     OPTION_CENSUS = 1 << 11,  // it waits at its end until the daemon has read that
+    OPTION_TALLY = 1 << 12,
 };
 
 struct settings {
@@ -129,7 +131,7 @@ enum record_kind {
     RECORD_POOL_ALLOC,
     RECORD_POOL_FREE, // the text is its pool's tag, if known; with FLAG_COMPLETES another pool's release made the call
     RECORD_RELEASE_BEGIN,
-    RECORD_RELEASE_DONE,
+    RECORD_RELEASE_DONE, // for this and the next, addr is 1 after a realloc
     RECORD_RELEASE_FAILED,
     RECORD_THREAD_START, // addr and size are the client's memory for the thread
     RECORD_THREAD_NAME,
@@ -151,6 +153,7 @@ enum record_kind {
     RECORD_SCRIPT_STACK, // addr and size are the low and the high 32 bits of the chain id that the text stands for
     RECORD_CHAIN, // likewise the id that the thread's calls have from now on, or 0
     RECORD_REPORT_PART, // of the allocator's statistics; an empty text ends them
+    RECORD_ACCOUNT, // the tally's account addr is for the stack, or for freeing the blocks of the account size
 
     FLAG_COMPLETES = 0x20,
     FLAG_CUT = 0x40,

@@ -106,8 +106,8 @@ func TestDaemonKilled(t *testing.T) {
 
 func TestDaemonStopped(t *testing.T) {
 	t.Parallel() // it waits out the client's patience
-	for _, blocked := range []string{"true", "false"} {
-		o := startObedient(t, newRecorder(t, []string{"--set", "blocked=" + blocked}, buildProgram(t, "lifetime.c"), "obeys"))
+	for _, options := range [][]string{nil, {"--events"}, {"--set", "blocked=false"}} {
+		o := startObedient(t, newRecorder(t, options, buildProgram(t, "lifetime.c"), "obeys"))
 		o.allocate(10)
 		o.signal(syscall.SIGSTOP)
 		o.allocate(300000)
@@ -115,8 +115,9 @@ func TestDaemonStopped(t *testing.T) {
 		waitUntil(t, "the daemon has caught up", func() bool { return o.recorded() > 10 })
 		o.allocate(90)
 		status, report := o.finish(), o.report(t)
-		if lost := report.Health.Lost; status != "exit status 0" || lost == 0 || o.recorded()+lost != 300100 || !strings.Contains(o.messages(), fmt.Sprint(lost, " events lost")) {
-			t.Errorf("blocked=%s: %s, %d recorded and %d lost; %s", blocked, status, o.recorded(), lost, o.messages())
+		needsDaemon := options != nil // or it counts them itself
+		if lost := report.Health.Lost; status != "exit status 0" || (lost > 0) != needsDaemon || o.recorded()+lost != 300100 || !strings.Contains(o.messages(), fmt.Sprint(lost, " events lost")) {
+			t.Errorf("%q: %s, %d recorded and %d lost; %s", options, status, o.recorded(), lost, o.messages())
 		}
 	}
 }
