@@ -106,7 +106,14 @@ func lastPart(path string) string { return path[strings.LastIndexByte(path, '/')
 
 // Resident returns a process's resident size in bytes, or 0.
 func Resident(pid int) uint64 {
-	text, _ := os.ReadFile(Path(WithMemory(pid), "statm"))
+	if bytes := residentOf(pid); bytes != 0 {
+		return bytes
+	}
+	return residentOf(WithMemory(pid))
+}
+
+func residentOf(id int) uint64 {
+	text, _ := os.ReadFile(Path(id, "statm"))
 	var size, pages uint64
 	_, _ = fmt.Sscan(string(text), &size, &pages)
 	return pages * uint64(os.Getpagesize())
