@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash"
+	"sync"
 
 	"nativehook/internal/formats/fields"
 	"nativehook/internal/formats/pb/field"
@@ -17,14 +18,14 @@ var errWrongDigest = errors.New("its contents do not match the SHA-256 that was 
 // a last record where the header cannot be rewritten. Stock writers store wrong hashes, so it is
 // only for our own files.
 type verifier struct {
-	hash   hash.Hash
+	hash   sideHash
 	stored []byte // the header's; nil if the file was not closed
 	left   int64  // how many of the bytes that it covers are still to come
 }
 
 // newVerifier takes the start of a file's header, and the file's size.
 func newVerifier(header []byte, size int64) *verifier {
-	v := &verifier{hash: sha256.New()}
+	v := &verifier{hash: sideHash{hash: sha256.New()}}
 	if len(header) < headerDigestAt+sha256.Size {
 		return v
 	}
@@ -43,12 +44,12 @@ func (v *verifier) add(record []byte) error {
 	const longestDigestRecord = 128
 	if len(record) <= longestDigestRecord {
 		stored := digestIn(record[lengthBytes:])
-		if stored != nil && !bytes.Equal(stored, v.hash.Sum(nil)) {
+		if stored != nil && !bytes.Equal(stored, v.hash.sum()) {
 			return errWrongDigest
 		}
 	}
 	if v.stored == nil || v.left > 0 {
-		v.hash.Write(record)
+		v.hash.write(record)
 		v.left -= int64(len(record))
 	}
 	return nil
@@ -56,7 +57,7 @@ func (v *verifier) add(record []byte) error {
 
 // finish is called after the last record.
 func (v *verifier) finish() error {
-	if v.stored != nil && !bytes.Equal(v.stored, v.hash.Sum(nil)) {
+	if v.stored != nil && !bytes.Equal(v.stored, v.hash.sum()) {
 		return errWrongDigest
 	}
 	return nil
@@ -65,4 +66,32 @@ func (v *verifier) finish() error {
 func digestIn(record []byte) []byte {
 	batch := fields.Nested(record, field.ProfilerPluginDataData)
 	return fields.Nested(fields.Nested(batch, field.BatchNativeHookDataExtension), field.ExtensionDigest)
+}
+
+// A sideHash hashes one batch on another processor while the reader fills the next. With every event in
+// the file, the hash takes longer than all else.
+type sideHash struct {
+	hash             hash.Hash
+	filling, hashing []byte
+	busy             sync.WaitGroup
+}
+
+func (s *sideHash) write(data []byte) {
+	const batch = 2 << 20
+	s.filling = append(s.filling, data...)
+	if len(s.filling) >= batch {
+		s.passOn()
+	}
+}
+
+func (s *sideHash) passOn() {
+	s.busy.Wait()
+	s.filling, s.hashing = s.hashing[:0], s.filling
+	s.busy.Go(func() { s.hash.Write(s.hashing) })
+}
+
+func (s *sideHash) sum() []byte {
+	s.passOn()
+	s.busy.Wait()
+	return s.hash.Sum(nil)
 }

@@ -37,7 +37,7 @@ var buildSuffix = regexp.MustCompile(`( \[clone [^\]]*\]|\.(constprop|isra|part|
 
 // WithoutBuildSuffix removes what compilers append to a function's name and change from build to build.
 func WithoutBuildSuffix(name string) string {
-	if !strings.ContainsAny(name, ".[:") {
+	if !strings.Contains(name, ".") && !strings.Contains(name, "[clone") && !strings.Contains(name, "::h") { // the pattern is slow
 		return name
 	}
 	return buildSuffix.ReplaceAllString(name, "")
