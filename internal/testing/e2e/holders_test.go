@@ -235,7 +235,7 @@ func TestHoldersOfOtherBuilds(t *testing.T) {
 
 func TestInspectAtOutlivesAKillOfBoth(t *testing.T) {
 	t.Parallel()
-	r := newRecorder(t, []string{"--inspect-at", "40M"}, buildHolders(t), "14000")
+	r := newRecorder(t, []string{"--inspect-at", "48M"}, buildHolders(t), "14000")
 	r.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	p := startRunning(t, r.Cmd)
 	p.ask(t, "b")
