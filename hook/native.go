@@ -37,8 +37,9 @@ type Native struct {
 	bell     *bell
 	app      *appLink // nil unless the client is OpenHarmony's hook
 
-	sharedTally *sharedTally // nil if it never had one
-	tally       *tally       // nil once its last round has been read
+	sharedTally    *sharedTally // nil if it never had one
+	skippedUpdates uint64
+	tally          *tally // nil once its last round has been read
 
 	tail         uint32
 	wokeAt       uint32 // the tail when a writer was last woken
@@ -163,7 +164,7 @@ func (n *Native) SavedRegisters(memory []byte) []uint64 {
 func (n *Native) Lost() uint64 {
 	// A record that a thread has jumped out of is counted by that thread, and again when its hole is skipped.
 	unfinished := max(n.skippedHoles, uint64(n.header.abandonedRecords.Load()))
-	return n.header.lost.Load() + unfinished
+	return n.header.lost.Load() + unfinished + n.skippedUpdates
 }
 
 // Close implements Client. A client that still runs sees that we are gone, and runs on.

@@ -21,6 +21,9 @@ func (n *Native) EndTally() {
 	}
 }
 
+// HasTally reports that the client still has its heap blocks.
+func (n *Native) HasTally() bool { return n.tally != nil }
+
 // drainWithRounds reads the ring, and all that has been counted so far.
 func (n *Native) drainWithRounds(handle func(*event.Event)) error {
 	if n.gone {
@@ -53,7 +56,7 @@ func (n *Native) drainRound(handle func(*event.Event)) error {
 
 func (n *Native) passRound(handle func(*event.Event)) {
 	if !n.hasDied { // or its calls never returned, and count as made or not
-		n.skippedHoles += uint64(len(n.tally.ended.underWay))
+		n.skippedUpdates = max(n.skippedUpdates, uint64(len(n.tally.ended.underWay))) // the last round meets them again
 	}
 	counts := n.tally.read()
 	handle(&event.Event{Kind: event.Counted, Counts: counts})

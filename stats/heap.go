@@ -353,9 +353,6 @@ func (h *Heap) Live() iter.Seq[Block] {
 	}
 }
 
-// IsTallied reports that the client still has the heap blocks, so that no mark can be set.
-func (h *Heap) IsTallied() bool { return h.tallied != nil }
-
 // LiveMappings yields the pieces of mappings alone, in ascending order.
 func (h *Heap) LiveMappings() iter.Seq[Block] {
 	return func(yield func(Block) bool) {

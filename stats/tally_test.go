@@ -89,7 +89,7 @@ func TestTalliedBlocksStandStillWithinARound(t *testing.T) {
 	apply(t, tally, event.Counts{Changes: []change{makes(1, 10)}}, blocks...)
 	first := slices.Collect(h.Live())
 	blocks[0].Addr = 32
-	if want := []Block{{Malloc, 1, 16, 10}}; !slices.Equal(first, want) || !slices.Equal(slices.Collect(h.Live()), want) || !h.IsTallied() {
+	if want := []Block{{Malloc, 1, 16, 10}}; !slices.Equal(first, want) || !slices.Equal(slices.Collect(h.Live()), want) {
 		t.Errorf("the blocks are %v, and then %v", first, slices.Collect(h.Live()))
 	}
 	apply(t, tally, event.Counts{}, blocks...)
@@ -108,8 +108,8 @@ func TestEventsGoOnWhereTheLastRoundEnded(t *testing.T) {
 		event.CountedBlock{Addr: 32, Size: 100, Account: 1}, // it has the address that thread 8's realloc has left
 		event.CountedBlock{Addr: 64, Size: 1000, Account: 1},
 		event.CountedBlock{Addr: 80, Size: 5, Account: 1}) // it was never counted
-	if !h.Resizing() || h.IsTallied() {
-		t.Errorf("resizing is %v, and tallied %v", h.Resizing(), h.IsTallied())
+	if !h.Resizing() {
+		t.Error("no realloc is under way")
 	}
 	for _, next := range []ev{{Kind: event.ReleaseDone, TID: 8}, {Kind: event.ReleaseFailed, TID: 7}, free(7, 64)} {
 		h.Apply(&next, 0)

@@ -53,7 +53,7 @@ func (m *Marks) setForProgram(wanted string) {
 
 // Set names this moment, with a name that the Tree has reserved. The Tree must have prepared the process.
 func (m *Marks) Set(name string) error {
-	if m.Heap.IsTallied() {
+	if !m.tree.isPrepared(m) {
 		return fmt.Errorf("%s stands still inside an allocation; set the mark once it runs", m.Subject)
 	}
 	if _, err := m.names.add(name); err != nil {

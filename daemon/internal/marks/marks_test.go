@@ -15,12 +15,14 @@ import (
 type member struct {
 	*Marks
 	written, lent []string
-	endedTallies  int
+	hasTally      bool
 }
 
 func (m *member) InsertMark(name string) { m.lent = append(m.lent, name) }
 
-func (m *member) EndTally() { m.endedTallies++ }
+func (m *member) EndTally() { m.hasTally = false }
+
+func (m *member) HasTally() bool { return m.hasTally }
 
 func (m *member) sets(name string) { m.Observe(&event.Event{Kind: event.Mark, Text: []byte(name)}) }
 
@@ -77,5 +79,16 @@ func TestMarksPastTheLimitGetOneNote(t *testing.T) {
 	notes := featuretest.Status(true, m.Subject).Notes
 	if len(m.written) != most || len(notes) != 1 || !errors.Is(m.Set("more"), ErrTooMany) {
 		t.Errorf("%d marks, and the notes %q", len(m.written), notes)
+	}
+}
+
+func TestAMarkFromOutsideNeedsTheBlocks(t *testing.T) {
+	var tree Tree
+	m := join(t, &tree)
+	m.hasTally = true
+	early := m.Set("early")
+	tree.Prepare(m.Marks)
+	if late := m.Set("late"); early == nil || late != nil || !slices.Equal(m.written, []string{"late"}) {
+		t.Errorf("the marks gave %v and %v, and %q were written", early, late, m.written)
 	}
 }

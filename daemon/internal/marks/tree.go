@@ -5,7 +5,9 @@ import "sync"
 // An Inserter is a client into whose events any goroutine can put a BorrowedMark, at this very moment.
 type Inserter interface {
 	InsertMark(name string)
+	// A mark needs the live blocks, which a client has until a drain after EndTally.
 	EndTally()
+	HasTally() bool
 }
 
 // A Tree is what the processes of a session share of their marks. The zero value is ready.
@@ -29,6 +31,12 @@ func (t *Tree) Prepare(m *Marks) {
 	if client := t.members[m]; client != nil {
 		client.EndTally()
 	}
+}
+
+func (t *Tree) isPrepared(m *Marks) bool {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	return t.members[m] == nil || !t.members[m].HasTally()
 }
 
 // Join has a process take part in the marks that the others set, until it Leaves.
