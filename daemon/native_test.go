@@ -30,7 +30,7 @@ const (
 	wireRingWords                = 16 * 4096 / 8
 
 	wireFree, wireMalloc, wireMapsPart, wireMapsEnd, wireWantRule = 1, 2, 14, 15, 16
-	wireRule, wireSnapshot                                        = 19, 0x80
+	wireExiting, wireRule, wireSnapshot                           = 17, 19, 0x80
 )
 
 type nativeRig struct {
@@ -175,6 +175,18 @@ func TestHolesAreSkippedAndCounted(t *testing.T) {
 	c.exit()
 	if got := rig.finish(t)[0]; got.Lost != 2 || got.Heap.Allocations != 2 || got.Heap.LiveBytes != 20 {
 		t.Errorf("got %+v, want 2 lost, 2 allocations and 20 bytes live", got)
+	}
+}
+
+func TestACallThatTheExitCutsShortIsNotLost(t *testing.T) {
+	rig := newNativeRig(t)
+	c := rig.connect(t)
+	c.write(wireExiting, 4, 0, 1)
+	c.advance(4)
+	c.malloc(32, 20)
+	c.exit()
+	if got := rig.finish(t)[0]; got.Lost != 0 || got.Heap.LiveBytes != 20 {
+		t.Errorf("got %+v, want nothing lost and 20 bytes live", got)
 	}
 }
 

@@ -48,6 +48,7 @@ type Native struct {
 	hasWritten   bool
 	gone         bool // it has died, or been stopped
 	hasDied      bool
+	isExiting    bool
 	stoppedAt    atomic.Pointer[time.Time]
 	woken        atomic.Bool
 	borrowed     borrowedMarks

@@ -42,7 +42,9 @@ func (n *Native) skipHole(head uint32) bool {
 	if n.isWholeAt(n.tail) { // it has only been waiting for the tally
 		return true
 	}
-	n.skippedHoles++
+	if !n.isExiting || !n.hasDied { // a call that the exit has cut short never returned, so nothing is missing
+		n.skippedHoles++
+	}
 	n.rules.announce() // the writer may believe that we have its stack
 	n.tail++
 	for n.tail != head && !n.isWholeAt(n.tail) {

@@ -109,6 +109,8 @@ func (n *Native) completes(ev *event.Event, kind uint8) bool {
 	switch ev.Kind {
 	case event.Maps:
 		return n.collectMaps(ev, kind)
+	case event.Exiting:
+		n.isExiting = true
 	case event.TracedMove, event.ScriptStack, event.ChainChange, event.AllocatorStats:
 		return n.app != nil && n.app.completes(ev)
 	}
