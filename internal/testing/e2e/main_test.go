@@ -22,5 +22,5 @@ func TestMain(m *testing.M) {
 	if signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
-	testkit.Main(m)
+	testkit.Main(m, testkit.ARM64, testkit.ARM)
 }

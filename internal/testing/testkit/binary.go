@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,7 +19,8 @@ var (
 )
 
 // Main is the TestMain of a package that uses Binary: it removes the builds afterwards.
-func Main(m *testing.M) {
+// Before a whole run it starts those for these machines, which would else hold up the tests that need them.
+func Main(m *testing.M, ahead ...Machine) {
 	var err error
 	buildDir, err = os.MkdirTemp("", "nativehook-test-")
 	if err == nil {
@@ -28,6 +30,17 @@ func Main(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(buildDir)
+
+	var building sync.WaitGroup
+	defer building.Wait()
+	flag.Parse()
+	if !testing.Short() && flag.Lookup("test.run").Value.String() == "" && !OnVirtualDevice() {
+		building.Go(func() {
+			for _, machine := range ahead {
+				_, _ = build{arch: machine.Arch}.once() // a test that needs it reports the error
+			}
+		})
+	}
 	m.Run()
 }
 
@@ -50,21 +63,29 @@ type build struct {
 
 func built(t testing.TB, b build) string {
 	t.Helper()
-	arch := b.arch
-	if OnVirtualDevice() && arch == runtime.GOARCH {
+	if OnVirtualDevice() && b.arch == runtime.GOARCH {
 		return "/usr/local/bin/nativehook" // a release build
 	}
-	if arch != runtime.GOARCH {
+	if b.arch != runtime.GOARCH {
 		SkipIfShort(t)
 	}
 	if buildDir == "" {
 		t.Fatal("the package's TestMain must call testkit.Main")
 	}
+	path, err := b.once()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// once builds the binary, or waits for whoever does.
+func (b build) once() (path string, err error) {
 	once, _ := builds.LoadOrStore(b, sync.OnceValues(func() (string, error) {
-		path := filepath.Join(buildDir, fmt.Sprint(arch, "-", b.detectsRaces), "nativehook")
+		path := filepath.Join(buildDir, fmt.Sprint(b.arch, "-", b.detectsRaces), "nativehook")
 		cmd := exec.Command("go", "build", "-o", path, ".")
 		cmd.Dir = Root()
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+b.arch)
 		if b.detectsRaces {
 			cmd.Args = slices.Insert(cmd.Args, 2, "-race")
 			cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
@@ -74,11 +95,7 @@ func built(t testing.TB, b build) string {
 		}
 		return path, nil
 	}))
-	path, err := once.(func() (string, error))()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
+	return once.(func() (string, error))()
 }
 
 // hasRaceDetector reports whether the tests run with -race, which the binary then gets too.
