@@ -124,6 +124,16 @@ func TestAHeapThatDoesNotAddUpIsRefused(t *testing.T) {
 	}
 }
 
+// A Java heap has such words at the start of a page.
+func TestASizeNearTheEndOfTheAddressSpaceEndsTheSearch(t *testing.T) {
+	p := start(t, 1)
+	large := p.live[slices.IndexFunc(p.live, func(b pages.Span) bool { return b.End-b.Start > 1<<20 && b.Start%4096 == 16 })]
+	p.Memory = damaged{p.Memory, large.Start - 8, 3<<62 | isMapped}
+	if _, err := Read(p.Process); err == nil || !strings.Contains(err.Error(), "for large blocks") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // FuzzDamage changes a word near a block or an arena. Whatever is accepted has to be blocks in order.
 func FuzzDamage(f *testing.F) {
 	p := start(f, 2)

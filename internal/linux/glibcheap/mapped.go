@@ -67,7 +67,8 @@ func (r *reading) mappedAt(page uint64) (stretch, bool) {
 	}
 	overhead := 2 * r.word
 	s := stretch{Span: pages.Span{Start: page, End: end}, first: page + overhead, mapped: true}
-	for alignment := 2 * overhead; alignment < end-page; alignment *= 2 {
+	const largestAlignment = 1 << 48 // the size may be any number that a program has left there
+	for alignment := 2 * overhead; alignment < min(end-page, largestAlignment); alignment *= 2 {
 		nearest := alignUp(page+overhead, alignment)
 		for _, block := range []uint64{nearest, nearest + alignment} { // the nearest may leave too little room before it
 			if ownEnd, isAligned := r.endOfMapped(page, block-overhead-page); isAligned && block < end {
