@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 )
 
 func events(argv ...string) []string {
@@ -91,7 +92,13 @@ func (g *grid) addBesideHeaptrack(w workload, peers []heaptrack) {
 	reports := inRounds(*runs, peer.print(), []string{"./nativehook", "report", "ours.htrace"}, []string{"./nativehook", "report", "events.htrace"})
 	g.beside("Report, wall s", "%.2f", reports[0].wall(), reports[1].wall(), reports[2].wall())
 	theirPeak := peakMemory(peer.record(w.argv...), "heaptrack_interpret")
-	g.beside("Daemon peak memory, MiB", "%.0f", theirPeak/mib, peakMemory(ours(w.argv...), "nativehook")/mib)
+	ourPeak := peakMemory(ours(w.argv...), "nativehook")
+	g.beside("Daemon peak memory, MiB", "%.0f", theirPeak/mib, ourPeak/mib)
+	program := filepath.Base(w.argv[0])
+	barePeak := peakMemory(w.argv, program)
+	theirPeak += peakMemory(peer.record(w.argv...), program) - barePeak
+	ourPeak += peakMemory(ours(w.argv...), program) - barePeak
+	g.beside("With what the program gains, MiB", "%.0f", theirPeak/mib, ourPeak/mib)
 	check(os.Remove("events.htrace"))
 }
 
