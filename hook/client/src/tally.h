@@ -55,12 +55,14 @@ struct tally {
     uint64_t gate;
     _Alignas(128) uint32_t grain; // a leaf has one word for 2^grain bytes
     uint32_t last_book, last_account;
+    char rest_of_largest_page[0x10000 - 140]; // all that follows can be given back
 
-    _Alignas(0x10000) uint64_t spans[TALLY_LEAVES]; // for each leaf, 1 + the address bits above it
+    uint64_t spans[TALLY_LEAVES]; // for each leaf, 1 + the address bits above it
     uint64_t changed[2][TALLY_ACCOUNTS / 64];
     struct book books[TALLY_BOOKS];
+    char padding[0xc000];
 
-    _Alignas(0x10000) uint64_t index[1 << TALLY_INDEX_BITS]; // the client's own; see accounts.c
+    uint64_t index[1 << TALLY_INDEX_BITS]; // the client's own; see accounts.c
     struct account accounts[2][TALLY_ACCOUNTS];
     uint64_t leaves[TALLY_LEAVES][1 << LEAF_BITS];
 };
