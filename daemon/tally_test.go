@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"encoding/binary"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -123,6 +124,18 @@ func TestCountsOfAnUnopenedAccountEndOnlyThatProcess(t *testing.T) {
 	got := rig.finish(t)
 	if got[0].Lost == 0 || got[0].Heap.LiveBytes != 0 || got[1].Lost != 0 || got[1].Heap.LiveBytes != 100 || !strings.Contains(rig.warnings, "account 2 was never opened") {
 		t.Errorf("%+v, with warnings %q", got, rig.warnings)
+	}
+}
+
+func TestATallyTakesNoneOfOurHeap(t *testing.T) {
+	rig := newNativeRig(t)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	rig.connectWithTally(t).exit()
+	runtime.ReadMemStats(&after)
+	rig.finish(t)
+	if bytes := after.TotalAlloc - before.TotalAlloc; bytes > tallyBytes/4 {
+		t.Errorf("a handshake allocates %d bytes", bytes)
 	}
 }
 

@@ -156,6 +156,6 @@ func newNative(memfd int, process nativeProcess, options NativeOptions) (*Native
 }
 
 func viewAs[T any](memory []byte) []T {
-	var element T
-	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), uintptr(len(memory))/unsafe.Sizeof(element))
+	first := (*T)(unsafe.Pointer(&memory[0]))
+	return unsafe.Slice(first, uintptr(len(memory))/unsafe.Sizeof(*first))
 }
