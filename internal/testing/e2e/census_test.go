@@ -171,7 +171,8 @@ func TestCensusOccasions(t *testing.T) {
 			}
 			end(syscall.SIGINT)
 			c := lastCensus(t, r.trace, "stop")
-			expectBetween(t, "the total", c.TotalBytes, rss-16<<10, rss+16<<10) // the thread that was borrowed may still be on its way back
+			// The thread that was borrowed may still be on its way back, and one fault on a file maps 64 KiB.
+			expectBetween(t, "the total", c.TotalBytes, rss-16<<10, rss+(16+2*64)<<10)
 			expectBetween(t, "the heap from before the attach", c.HeapBytes, 24*mib, 24*mib+100<<10)
 			expectBetween(t, "the mappings from before it", c.MappingBytes, 21*mib, 21*mib+200<<10)
 			expectBetween(t, "what was not seen", c.EarlierHeapBytes, 0, 0)
