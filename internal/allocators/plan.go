@@ -119,7 +119,7 @@ func (p *Planner) Plan(space *unwind.Space, change frames.MapsChange, allMapping
 		}
 		p.planned[at] = mapping.Start
 		found := p.finder.in(m.file)
-		if found.IsLibc && p.isLoadedTwice(at) {
+		if found.IsLibc && p.isLoadedTwice(space, at) {
 			failures = append(failures, errSecondLibc)
 			continue
 		}
@@ -133,9 +133,13 @@ func (p *Planner) Plan(space *unwind.Space, change frames.MapsChange, allMapping
 
 var errSecondLibc = errors.New("it has a second C library, as dlmopen or LD_AUDIT loads, whose heap cannot be hooked")
 
-func (p *Planner) isLoadedTwice(at loadedAt) bool {
-	for other := range p.planned {
-		if other.inode == at.inode && other != at {
+// isLoadedTwice takes a C library. A file on another file system, such as a memfd, can have the same inode number.
+func (p *Planner) isLoadedTwice(space *unwind.Space, at loadedAt) bool {
+	for other, start := range p.planned {
+		if other.inode != at.inode || other == at {
+			continue
+		}
+		if file := space.FileAt(start); file != nil && p.finder.in(file).IsLibc {
 			return true
 		}
 	}
