@@ -61,10 +61,11 @@ type pssAt struct {
 	bytes int64
 }
 
-// AddCensus takes censuses in any order, and the same one any number of times.
-func (r *Residence) AddCensus(c *Census) {
+// AddCensus takes censuses in any order, and the same one any number of times. The timeline should have reached its time.
+func (process *Process) AddCensus(c *Census) {
+	r := &process.Residence
 	if r.Resident == nil || c.Time > r.Resident.Time {
-		r.stand(c)
+		r.stand(c, process.Timeline)
 		r.Resident = c
 	}
 	if r.ResidentAtPeak == nil || c.Total > r.ResidentAtPeak.Total {

@@ -1,8 +1,16 @@
 package profile
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
-const worthTelling = 4 << 20
+const (
+	worthTelling = 4 << 20
+	// A state that is gone sooner was only passed through, and a census has met it by chance.
+	shortestStanding = 50 * time.Millisecond
+)
 
 // A standing is a time in which a process's censuses said much the same.
 type standing struct {
@@ -26,21 +34,50 @@ func (c *Census) differsMuch(other *Census, part int64) bool {
 	return difference > max(worthTelling, max(c.Total, other.Total)/part)
 }
 
-// stand takes the censuses in order of time. Each is taken to hold until the next, unless the process has grown meanwhile.
-func (r *Residence) stand(c *Census) {
-	if first := r.standing.first; first != nil && c.Total < first.Total+max(worthTelling, first.Total/4) {
-		r.standing.length = c.Time - r.standing.first.Time
+// hasHeapNear reports whether the census could have been taken with so much live.
+func (c *Census) hasHeapNear(live int64) bool {
+	return max(live-c.LiveHeap, c.LiveHeap-live) <= max(worthTelling, c.Total/10)
+}
+
+// divideTime shares the time between two censuses by which of them the heap was near. Some may be neither's.
+func divideTime(earlier, later *Census, timeline []Moment) (ofEarlier, ofLater time.Duration) {
+	since, live := earlier.Time, earlier.LiveHeap
+	holdUntil := func(end time.Duration) {
+		if earlier.hasHeapNear(live) {
+			ofEarlier += end - since
+		} else if later.hasHeapNear(live) {
+			ofLater += end - since
+		}
 	}
-	goesOn := r.standing.first != nil && !c.differsMuch(r.standing.first, 5)
-	if goesOn {
-		r.standing.last = c
+	first, _ := slices.BinarySearchFunc(timeline, since, func(m Moment, t time.Duration) int { return cmp.Compare(m.Time, t) })
+	for i := first; i < len(timeline) && timeline[i].Time < later.Time; i++ {
+		holdUntil(timeline[i].Time)
+		since, live = timeline[i].Time, timeline[i].Live[Heap]
 	}
-	if r.standing.length > r.longest.length {
-		r.longest = r.standing
+	holdUntil(later.Time)
+	return ofEarlier, ofLater
+}
+
+// stand takes the censuses in order of time. One that the process has outgrown by the next gains no time.
+func (r *Residence) stand(c *Census, timeline []Moment) {
+	next := standing{first: c, last: c}
+	if first := r.standing.first; first != nil {
+		var held time.Duration
+		held, next.length = divideTime(r.standing.last, c, timeline)
+		if c.Total < first.Total+max(worthTelling, first.Total/4) {
+			r.standing.length += held
+		}
+		if !c.differsMuch(first, 5) {
+			next.first = first
+			next.length += r.standing.length
+		}
 	}
-	if !goesOn {
-		r.standing = standing{first: c, last: c}
+	for _, s := range []standing{r.standing, next} {
+		if s.length >= max(r.longest.length, shortestStanding) {
+			r.longest = s
+		}
 	}
+	r.standing = next
 }
 
 // Longest returns the census that stood longest, and for how long. It is nil without any.

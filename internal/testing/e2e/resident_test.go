@@ -25,7 +25,7 @@ func TestReportExplainsTheResidentSize(t *testing.T) {
 	t.Parallel()
 	program := buildProgram(t, "resident.c", "-g")
 	pinned, printed := recordResident(t, program, "pinned")
-	free, _ := recordResident(t, program, "free")
+	free, _ := recordResident(t, program, "idle")
 	pages, _ := strconv.ParseInt(printed, 10, 64)
 	const keptBytes = 12500 * 256
 	wantPinned := pages*4096 - keptBytes

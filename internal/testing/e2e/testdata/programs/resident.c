@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define NAMED __attribute__((noipa)) static
@@ -93,6 +94,15 @@ static void spike(void) {
   free(block);
 }
 
+// Idles for longer than it worked, however busy the machine is.
+static void free_and_idle(void) {
+  struct timespec start, end;
+  clock_gettime(CLOCK_MONOTONIC, &start);
+  thin_out(NODES);
+  clock_gettime(CLOCK_MONOTONIC, &end);
+  sleep(1 + 2 * (end.tv_sec - start.tv_sec));
+}
+
 static void lazily_freed(void) { madvise(half_touched_mapping(), 8 * MIB, MADV_FREE); }
 
 NAMED void huge_pages(void) {
@@ -130,6 +140,7 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], "classes")) every_class();
   if (!strcmp(argv[1], "pinned")) thin_out(KEPT_OF), print_kept_pages(KEPT_OF);
   if (!strcmp(argv[1], "free")) thin_out(NODES);
+  if (!strcmp(argv[1], "idle")) free_and_idle();
   if (!strcmp(argv[1], "spike")) spike();
   if (!strcmp(argv[1], "lazy")) lazily_freed();
   if (!strcmp(argv[1], "huge")) huge_pages();
