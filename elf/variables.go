@@ -54,14 +54,14 @@ func (f *File) indexVariables() {
 	}
 }
 
-// ThreadLocalBytes returns the size of the module's block of thread-locals.
-func (f *File) ThreadLocalBytes() uint64 {
+// ThreadLocals returns the image that each thread's block of the module's thread-locals starts from, and the size of that block.
+func (f *File) ThreadLocals() (image, imageBytes, blockBytes uint64) {
 	for _, s := range f.segments {
 		if s.kind == goelf.PT_TLS {
-			return s.memorySize
+			return s.address, s.fileSize, s.memorySize
 		}
 	}
-	return 0
+	return 0, 0, 0
 }
 
 // Extent returns the ELF addresses between which all of the module is loaded.

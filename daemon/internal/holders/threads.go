@@ -1,11 +1,8 @@
 package holders
 
 import (
-	goelf "debug/elf"
-	"encoding/binary"
 	"io"
 	"path"
-	"slices"
 	"sort"
 	"strings"
 
@@ -49,10 +46,9 @@ func (r threadReader) read(threads []reach.Thread) (locals, descriptors, stacks 
 	const descriptorBytes = 2560 // on either side of the thread pointer, by architecture
 	withLocals := r.modulesWithLocals()
 	for _, t := range threads {
-		for i, m := range withLocals {
-			size := m.file.ThreadLocalBytes()
-			if start := r.localsOf(t, i+1); start != 0 {
-				locals = append(locals, area{Span: pages.Span{Start: start, End: start + size}, kind: pb.PlaceKind_THREAD_LOCAL, module: m, base: start})
+		for _, m := range withLocals {
+			if start := r.localsOf(t, m); r.regions.find(start) != nil {
+				locals = append(locals, area{Span: pages.Span{Start: start, End: start + m.bytes}, kind: pb.PlaceKind_THREAD_LOCAL, module: m.module, base: start})
 			}
 		}
 		descriptor := pages.Span{Start: t.Pointer - descriptorBytes, End: t.Pointer + uint64(2*r.space.Arch().WordSize)}
@@ -109,60 +105,4 @@ func (r threadReader) unwind(t reach.Thread) *thread {
 func isPlumbing(file string) bool {
 	name := strings.TrimPrefix(path.Base(file), "memfd:")
 	return libraries.IsStandard(file) || strings.HasPrefix(name, "libnativehook") || name == "libnative_hook.z.so" || name == "[vdso]"
-}
-
-// wordAt returns 0 for a word that cannot be read.
-func (r threadReader) wordAt(address uint64, index int) uint64 {
-	var bytes [8]byte
-	size := r.space.Arch().WordSize
-	_, _ = r.memory.ReadAt(bytes[:size], int64(address)+int64(index*size))
-	return binary.LittleEndian.Uint64(bytes[:])
-}
-
-// modulesWithLocals returns those that have thread-locals, in the order of loading, by which the loader numbers them.
-func (r threadReader) modulesWithLocals() (numbered modules) {
-	const dynamicField, nextField = 2, 3 // of struct link_map
-	link := r.firstLink()
-	for range len(r.modules) + 1 {
-		if m := r.modules.holding(r.wordAt(link, dynamicField)); m != nil && m.file.ThreadLocalBytes() > 0 {
-			numbered = append(numbered, m)
-		}
-		link = r.wordAt(link, nextField)
-	}
-	return numbered
-}
-
-// firstLink finds the loader's list as a debugger does, from the program's DT_DEBUG.
-func (r threadReader) firstLink() uint64 {
-	for _, m := range r.modules {
-		if place, has := m.file.DynamicPlace(goelf.DT_DEBUG); has {
-			if link := r.wordAt(r.wordAt(m.bias+place, 0), 1); link != 0 {
-				return link
-			}
-		}
-	}
-	return 0
-}
-
-// localsOf reads a thread's table of blocks, one for each module. It returns 0 for one that is not there.
-func (r threadReader) localsOf(t reach.Thread, number int) uint64 {
-	table, stride := r.wordAt(t.Pointer, 0), 2 // glibc on ARM
-	if r.isAMD64() {
-		table = r.wordAt(t.Pointer, 1)
-	}
-	if r.hasMusl() {
-		stride = 1
-		if !r.isAMD64() {
-			table = r.wordAt(t.Pointer, -1)
-		}
-	}
-	start := r.wordAt(table, number*stride)
-	if r.regions.find(start) == nil {
-		return 0
-	}
-	return start
-}
-
-func (r threadReader) hasMusl() bool {
-	return slices.ContainsFunc(r.modules, func(m *module) bool { return libraries.IsMusl(m.path) })
 }

@@ -311,3 +311,19 @@ func TestHoldersInAnApp(t *testing.T) {
 		t.Errorf("the holders are %v", held)
 	}
 }
+
+func TestThreadLocalsAreNamedAfterAnUnloading(t *testing.T) {
+	t.Parallel()
+	for compiler, model := range map[string]string{"cc": "initial-exec", "musl-gcc": "global-dynamic"} {
+		argv := []string{buildProgramWith(t, compiler, "locals.c")}
+		for _, name := range []string{"t_gone", "t_stays", "t_late"} {
+			argv = append(argv, buildProgramWith(t, compiler, "locals.c", "-shared", "-fPIC", "-ftls-model="+model, "-DNAME="+name))
+		}
+		r := newRecorder(t, []string{"--leak-check"}, argv...)
+		expectResult(t, r.Cmd, 0)
+		got := holdersIn(t, r.trace).blocksHeld()
+		if got["thread-local t_own"] != 1 || got["thread-local t_stays"] != 1 || got["thread-local t_late"] != 1 {
+			t.Errorf("with %s the holders are %v", compiler, got)
+		}
+	}
+}
