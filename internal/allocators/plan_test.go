@@ -1,6 +1,7 @@
 package allocators
 
 import (
+	"strings"
 	"testing"
 
 	"nativehook/elf"
@@ -9,10 +10,8 @@ import (
 	"nativehook/unwind"
 )
 
-// A forked child has its parent's code in pieces, since patching has changed the protection of some pages.
-func TestCodeInSeveralMappingsIsPlannedOnce(t *testing.T) {
-	program := testkit.Compile(t, "x86_64-linux-gnu-gcc", "pool", "-O0", "testdata/pool.c")
-	space := unwind.NewSpace(unwind.AMD64, func(m unwind.Mapping) *elf.File {
+func spaceOfFiles(t *testing.T) *unwind.Space {
+	return unwind.NewSpace(unwind.AMD64, func(m unwind.Mapping) *elf.File {
 		file, err := elf.Open(m.Path, m.Offset, elf.Options{})
 		if err != nil {
 			t.Fatal(err)
@@ -20,6 +19,28 @@ func TestCodeInSeveralMappingsIsPlannedOnce(t *testing.T) {
 		t.Cleanup(file.Close)
 		return file
 	})
+}
+
+func TestASecondCLibraryIsNotToldByItsInodeAlone(t *testing.T) {
+	program := testkit.Compile(t, "x86_64-linux-gnu-gcc", "pool", "-O0", "testdata/pool.c")
+	libc := strings.TrimSpace(testkit.MustRun(t, "x86_64-linux-gnu-gcc", "-print-file-name=libc.so.6"))
+	for first, wantFailures := range map[string]int{program: 0, libc: 1} {
+		space := spaceOfFiles(t)
+		for i, path := range []string{first, libc} {
+			start := uint64(i+1) << 32
+			space.Map(unwind.Mapping{Start: start, End: start + 4<<20, Inode: 7, Path: path, Executable: true})
+		}
+		_, failures := NewFinder(nil, false).NewPlanner().Plan(space, frames.MapsChange{Added: space.Mappings()}, space.Mappings)
+		if len(failures) != wantFailures {
+			t.Errorf("after %s, the failures are %v", first, failures)
+		}
+	}
+}
+
+// A forked child has its parent's code in pieces, since patching has changed the protection of some pages.
+func TestCodeInSeveralMappingsIsPlannedOnce(t *testing.T) {
+	program := testkit.Compile(t, "x86_64-linux-gnu-gcc", "pool", "-O0", "testdata/pool.c")
+	space := spaceOfFiles(t)
 	const loaded, page = 0x555500000000, 0x1000
 	for offset := uint64(page); offset < 3*page; offset += page {
 		space.Map(unwind.Mapping{Start: loaded + offset, End: loaded + offset + page, Offset: offset, Inode: 7, Path: program, Executable: true})
