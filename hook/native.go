@@ -36,10 +36,7 @@ type Native struct {
 	rules    ruleTable
 	bell     *bell
 	app      *appLink // nil unless the client is OpenHarmony's hook
-
-	sharedTally    *sharedTally // nil if it never had one
-	skippedUpdates uint64
-	tally          *tally // nil once its last round has been read
+	tally    tally
 
 	tail         uint32
 	wokeAt       uint32 // the tail when a writer was last woken
@@ -139,7 +136,7 @@ func (n *Native) ReleaseResizes() {
 }
 
 // Drained reports that every record which was begun has been read, and that no block is left in the tally.
-func (n *Native) Drained() bool { return n.header.head.Load() == n.tail && n.tally == nil }
+func (n *Native) Drained() bool { return n.header.head.Load() == n.tail && !n.tally.hasBlocks }
 
 // HasHiddenBreak reports that the program has taken memory with sbrk, which was not logged.
 func (n *Native) HasHiddenBreak() bool { return n.header.hasHiddenBreak.Load() != 0 }
@@ -165,7 +162,7 @@ func (n *Native) SavedRegisters(memory []byte) []uint64 {
 func (n *Native) Lost() uint64 {
 	// A record that a thread has jumped out of is counted by that thread, and again when its hole is skipped.
 	unfinished := max(n.skippedHoles, uint64(n.header.abandonedRecords.Load()))
-	return n.header.lost.Load() + unfinished + n.skippedUpdates
+	return n.header.lost.Load() + unfinished + n.tally.skippedUpdates
 }
 
 // Close implements Client. A client that still runs sees that we are gone, and runs on.

@@ -148,8 +148,7 @@ func newNative(memfd int, process nativeProcess, options NativeOptions) (*Native
 	n.run.Frames = viewAs[uint32](memory[ringOffset:settings.rulesOffset])
 	n.rules = newRuleTable(&n.header.rules, viewAs[ruleSlot](memory[settings.rulesOffset:settings.filterOffset]))
 	if settings.options&optionTally != 0 {
-		n.sharedTally = &viewAs[sharedTally](memory[settings.filterOffset:])[0]
-		n.tally = openTally(n.sharedTally)
+		n.tally = openTally(memory[settings.filterOffset:])
 	}
 	n.bell = newBell(&n.header.asleep)
 	return n, nil

@@ -66,7 +66,7 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 		timed = 1
 	}
 	for start := n.tail; n.tail-start < words; {
-		if n.handleRun != nil && n.tally == nil && n.decodeRun(head, timed) {
+		if n.handleRun != nil && !n.tally.hasBlocks && n.decodeRun(head, timed) {
 			n.handleRun(&n.run)
 			continue
 		}
@@ -75,7 +75,7 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 		if uint32(first>>32) != stamp(n.tail) {
 			return false, nil
 		}
-		if n.tally != nil && followsTally(record) && !n.takeOverTally(head, handle) {
+		if n.tally.hasBlocks && followsTally(record) && !n.takeOverTally(head, handle) {
 			return false, nil
 		}
 		ev.TID = uint32(first) >> 8
@@ -92,6 +92,7 @@ func (n *Native) drainPart(head, words uint32, handle func(*event.Event)) (bool,
 			if err != nil {
 				return false, err
 			}
+			n.isExiting = n.isExiting || ev.Kind == event.Exiting
 		}
 		if length > head-n.tail {
 			return false, fmt.Errorf("a record of %d words passes the end of what was written", length)
@@ -109,8 +110,6 @@ func (n *Native) completes(ev *event.Event, kind uint8) bool {
 	switch ev.Kind {
 	case event.Maps:
 		return n.collectMaps(ev, kind)
-	case event.Exiting:
-		n.isExiting = true
 	case event.TracedMove, event.ScriptStack, event.ChainChange, event.AllocatorStats:
 		return n.app != nil && n.app.completes(ev)
 	}

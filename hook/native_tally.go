@@ -3,8 +3,6 @@ package hook
 import (
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"nativehook/internal/event"
 )
 
@@ -15,26 +13,22 @@ import (
 const longestUnsettled = time.Second
 
 // EndTally makes the client log its heap blocks from now on. A later Drain takes over those that it has. Any goroutine may call it.
-func (n *Native) EndTally() {
-	if n.sharedTally != nil {
-		n.sharedTally.close()
-	}
-}
+func (n *Native) EndTally() { n.tally.close() }
 
 // HasTally reports that the client still has its heap blocks.
-func (n *Native) HasTally() bool { return n.tally != nil }
+func (n *Native) HasTally() bool { return n.tally.hasBlocks }
 
 // drainWithRounds reads the ring, and all that has been counted so far.
 func (n *Native) drainWithRounds(handle func(*event.Event)) error {
 	if n.gone {
 		n.EndTally()
 	}
-	if n.tally != nil && n.tally.ended != nil { // it is left from an earlier drain, so later counts are on the other side
+	if n.tally.ended != nil { // it is left from an earlier drain, so later counts are on the other side
 		if err := n.drainRound(handle); err != nil || n.IsHeldUp() {
 			return err
 		}
 	}
-	if n.tally != nil {
+	if n.tally.hasBlocks {
 		n.tally.endRound()
 	}
 	return n.drainRound(handle)
@@ -43,44 +37,20 @@ func (n *Native) drainWithRounds(handle func(*event.Event)) error {
 // drainRound reads the ring, and then the round that has ended, if nothing holds that up.
 func (n *Native) drainRound(handle func(*event.Event)) error {
 	head := n.header.head.Load()
-	if err := n.drainWithMarks(head, handle); err != nil || n.tally == nil {
+	if err := n.drainWithMarks(head, handle); err != nil || !n.tally.hasBlocks {
 		return err
 	}
 	if !isBefore(n.tail, head) && (n.tally.ended.isSettled() || n.gone) {
-		n.passRound(handle)
+		n.tally.passRound(handle, n.hasDied)
 	} else if time.Since(n.tally.ended.endedAt) > longestUnsettled {
 		n.EndTally()
 	}
 	return nil
 }
 
-func (n *Native) passRound(handle func(*event.Event)) {
-	if !n.hasDied { // or its calls never returned, and count as made or not
-		n.skippedUpdates = max(n.skippedUpdates, uint64(len(n.tally.ended.underWay))) // the last round meets them again
-	}
-	counts := n.tally.read()
-	handle(&event.Event{Kind: event.Counted, Counts: counts})
-	if counts.IsLast {
-		n.tally = nil
-		tables := n.memory[n.settings.filterOffset+largestPage:][:tallyBytes-largestPage]
-		_ = unix.Madvise(tables, unix.MADV_REMOVE) // without it, they only stay in memory
-	}
-}
-
 // takeOverTally reads the rounds that are left. It fails while a thread is inside one of their updates.
 func (n *Native) takeOverTally(head uint32, handle func(*event.Event)) bool {
-	n.EndTally()
-	for n.tally != nil {
-		if n.tally.ended == nil {
-			n.tally.endRound()
-			n.tally.ended.gate &^= gateOpen // even if the client has opened it again
-		}
-		if !n.tally.ended.isSettled() && !n.gone && !n.holeIsDead(head) {
-			return false
-		}
-		n.passRound(handle)
-	}
-	return true
+	return n.tally.passLastRounds(handle, n.hasDied, func() bool { return n.gone || n.holeIsDead(head) })
 }
 
 // followsTally reports whether a record is one that a client logs only once the tally is closed.

@@ -5,17 +5,23 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"nativehook/internal/event"
 )
 
 // A tally reads what a client counts in the process, a round at a time. No thread ever waits for
 // it: ending a round turns them to the other side, and this one is read once they have left it.
+// Its zero value is that of a client without one.
 type tally struct {
-	shared *sharedTally
-	side   uint64 // that the client counts on
-	ended  *round // until it has been read
-	counts event.Counts
+	shared         *sharedTally
+	hasBlocks      bool   // until its last round has been read
+	side           uint64 // that the client counts on
+	ended          *round // until it has been read
+	skippedUpdates uint64 // that a living thread never ended
+	counts         event.Counts
 }
 
 // A round is one that takes no more updates.
@@ -33,12 +39,19 @@ type update struct {
 
 func (u update) hasEnded() bool { return u.updates.Load() != u.seen }
 
-func openTally(shared *sharedTally) *tally {
+func openTally(memory []byte) tally {
+	shared := &viewAs[sharedTally](memory)[0]
 	shared.gate.Store(gateOpen)
-	return &tally{shared: shared}
+	return tally{shared: shared, hasBlocks: true}
 }
 
 // close makes the current round the last. Any goroutine may call it.
+func (t *tally) close() {
+	if t.shared != nil {
+		t.shared.close()
+	}
+}
+
 func (s *sharedTally) close() { s.gate.And(^uint64(gateOpen)) }
 
 func (s *sharedTally) usedBooks() []sharedBook {
@@ -80,6 +93,40 @@ func (r *round) isSettled() bool {
 		r.underWay = slices.DeleteFunc(r.underWay, update.hasEnded)
 	}
 	return len(r.underWay) == 0
+}
+
+// passRound hands on the round that has ended, settled or not.
+func (t *tally) passRound(handle func(*event.Event), hasDied bool) {
+	if !hasDied { // or its calls never returned, and count as made or not
+		t.skippedUpdates = max(t.skippedUpdates, uint64(len(t.ended.underWay))) // the last round meets them again
+	}
+	counts := t.read()
+	handle(&event.Event{Kind: event.Counted, Counts: counts})
+	if counts.IsLast {
+		t.hasBlocks = false
+		t.shared.giveBackTables()
+	}
+}
+
+// passLastRounds closes the tally and hands on what is left. It fails at an update that is under way, unless that is given up.
+func (t *tally) passLastRounds(handle func(*event.Event), hasDied bool, givesUp func() bool) bool {
+	t.close()
+	for t.hasBlocks {
+		if t.ended == nil {
+			t.endRound()
+			t.ended.gate &^= gateOpen // even if the client has opened it again
+		}
+		if !t.ended.isSettled() && !givesUp() {
+			return false
+		}
+		t.passRound(handle, hasDied)
+	}
+	return true
+}
+
+func (s *sharedTally) giveBackTables() {
+	all := unsafe.Slice((*byte)(unsafe.Pointer(s)), tallyBytes)
+	_ = unix.Madvise(all[largestPage:], unix.MADV_REMOVE) // without it, they only stay in memory
 }
 
 // read returns the round that has ended, and clears its side for the next but one.

@@ -11,7 +11,7 @@ func (n *Native) Traits() event.Traits {
 func (n *Native) SendRunsTo(handle func(*event.Run)) { n.handleRun = handle }
 
 // IsHeldUp implements Client.
-func (n *Native) IsHeldUp() bool { return n.hole.open || n.tally != nil && n.tally.ended != nil }
+func (n *Native) IsHeldUp() bool { return n.hole.open || n.tally.ended != nil }
 
 // Traits implements Client.
 func (s *Stock) Traits() event.Traits {
