@@ -40,6 +40,9 @@ type Census struct {
 	Shares           []Share
 }
 
+// Own returns the total without the profiler's pages, which come and go with its tables.
+func (c *Census) Own() int64 { return c.Total - c.Bytes[Profiler] }
+
 // A Share is a site's part of a census.
 type Share struct {
 	Site             uint32
@@ -48,7 +51,7 @@ type Share struct {
 
 // Residence is what is known of a process's resident memory.
 type Residence struct {
-	Resident, ResidentAtPeak *Census   // the last and the largest; both nil without any
+	Resident, ResidentAtPeak *Census   // the last, and the largest by Own; both nil without any
 	HighestRSS               int64     // also between censuses
 	HighestRSSAtMost         int64     // if the coverage has a gap in HighestRSS; 0 if no bound is known
 	Censuses                 []*Census // some from all over its time, in order, with only their largest shares
@@ -68,7 +71,7 @@ func (process *Process) AddCensus(c *Census) {
 		r.stand(c, process.Timeline)
 		r.Resident = c
 	}
-	if r.ResidentAtPeak == nil || c.Total > r.ResidentAtPeak.Total {
+	if r.ResidentAtPeak == nil || c.Own() > r.ResidentAtPeak.Own() {
 		r.ResidentAtPeak = c
 	}
 	r.HighestRSS = max(r.HighestRSS, c.Total)

@@ -64,7 +64,7 @@ func (r *Residence) stand(c *Census, timeline []Moment) {
 	if first := r.standing.first; first != nil {
 		var held time.Duration
 		held, next.length = divideTime(r.standing.last, c, timeline)
-		if c.Total < first.Total+max(worthTelling, first.Total/4) {
+		if c.Own() < first.Own()+max(worthTelling, first.Own()/4) {
 			r.standing.length += held
 		}
 		if !c.differsMuch(first, 5) {

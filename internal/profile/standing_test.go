@@ -37,3 +37,14 @@ func TestTheCensusThatIsExplainedIsOneThatStood(t *testing.T) {
 		}
 	}
 }
+
+func TestOurOwnPagesMakeNoCensusTheLargest(t *testing.T) {
+	early, late := &Census{Time: 1, Total: 64 << 20}, &Census{Time: 2, Total: 55 << 20}
+	early.Bytes[Profiler] = 12 << 20
+	process := &Process{}
+	process.AddCensus(early)
+	process.AddCensus(late)
+	if process.ResidentAtPeak != late || process.HighestRSS != early.Total {
+		t.Errorf("the largest is %+v, and the highest size %d", process.ResidentAtPeak, process.HighestRSS)
+	}
+}

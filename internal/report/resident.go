@@ -39,8 +39,7 @@ const worthExplaining = 16 << 20
 
 // isFarFromHeap is true if the heap's figures would mislead about a census, in either direction.
 func isFarFromHeap(c *profile.Census) bool {
-	own := c.Total - c.Bytes[profile.Profiler]
-	smaller, larger := min(own, c.LiveHeap), max(own, c.LiveHeap)
+	smaller, larger := min(c.Own(), c.LiveHeap), max(c.Own(), c.LiveHeap)
 	return larger-smaller > max(worthExplaining, smaller/2)
 }
 
@@ -59,7 +58,7 @@ func (r censusReader) isTeardown(process *profile.Process, c *profile.Census) bo
 	wasHeldLate := slices.ContainsFunc(process.Timeline, func(m profile.Moment) bool {
 		return exit.Time-m.Time < late && m.Highest[profile.Heap] >= c.LiveHeap+free/2
 	})
-	if exit.Occasion != "exit" || free < (c.Total-c.LiveHeap)/2 || !wasHeldLate {
+	if exit.Occasion != "exit" || free < (c.Own()-c.LiveHeap)/2 || !wasHeldLate {
 		return false
 	}
 	return !slices.ContainsFunc(r.Sites, func(site profile.Site) bool {
@@ -71,7 +70,7 @@ func (r censusReader) isTeardown(process *profile.Process, c *profile.Census) bo
 // censusesToShow returns the census that explains a process, after its largest if that is much larger.
 func (r censusReader) censusesToShow(process *profile.Process) []*profile.Census {
 	explained, peak := process.Explained(), process.ResidentAtPeak
-	if !r.Compared && peak.Total-explained.Total > max(worthExplaining/4, explained.Total/4) {
+	if !r.Compared && peak.Own()-explained.Own() > max(worthExplaining/4, explained.Own()/4) {
 		return []*profile.Census{peak, explained}
 	}
 	return []*profile.Census{explained}
@@ -166,7 +165,7 @@ func (r censusReader) finding(process *profile.Process, c *profile.Census, class
 // remedyFor advises nothing for memory that was in use until the process cleaned up for its exit.
 func (r censusReader) remedyFor(process *profile.Process, c *profile.Census) string {
 	longest, _ := process.Longest()
-	wasFreedAtExit := c.Occasion == "exit" && longest.Bytes[profile.AllocatorFree] < c.Bytes[profile.AllocatorFree]/2 && longest.Total >= c.Total/2
+	wasFreedAtExit := c.Occasion == "exit" && longest.Bytes[profile.AllocatorFree] < c.Bytes[profile.AllocatorFree]/2 && longest.Own() >= c.Own()/2
 	if wasFreedAtExit || r.isTeardown(process, c) {
 		return "; it was in use until the end"
 	}

@@ -95,6 +95,9 @@ func (p *pipeline) handleTally(ev *event.Event) (err error) {
 	}
 	calls, err := p.tally.Apply(ev.Counts)
 	p.events += calls
+	if ev.Counts.IsLast {
+		p.observe(ev)
+	}
 	return err
 }
 

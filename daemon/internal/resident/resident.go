@@ -55,6 +55,8 @@ func (c *Censuses) Observe(ev *event.Event) {
 	switch ev.Kind {
 	case event.ThreadStart:
 		c.addClientMemory(ev.Addr, ev.Size)
+	case event.Counted: // the tally's pages are gone
+		c.schedule.largestRSS = ownBytes(c.largest)
 	case event.Exiting:
 		c.takeLast("exit")
 	}
@@ -196,13 +198,16 @@ func (c *Censuses) takeKnowing(occasion string, found []pages.Span) bool {
 
 func (c *Censuses) keep(taken *pb.Census) {
 	c.latest, c.schedule.latestRSS = taken, taken.TotalBytes
-	if c.largest == nil || taken.TotalBytes > c.largest.TotalBytes {
+	if ownBytes(taken) >= ownBytes(c.largest) {
 		c.largest = taken
-		c.schedule.largestRSS = taken.TotalBytes
 	}
+	c.schedule.largestRSS = ownBytes(c.largest) + taken.ProfilerBytes
 	c.drifting = taken
 	c.turnoverBefore = c.turnover()
 }
+
+// ownBytes leaves out our pages, which come and go with the tally. It takes nil.
+func ownBytes(taken *pb.Census) uint64 { return taken.GetTotalBytes() - taken.GetProfilerBytes() }
 
 // turnover counts the bytes that have been allocated, and again those that have been released.
 func (c *Censuses) turnover() (bytes uint64) {

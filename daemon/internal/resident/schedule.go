@@ -17,7 +17,7 @@ const (
 type schedule struct {
 	polledAt      time.Time
 	polledRSS     uint64
-	largestRSS    uint64 // of the censuses so far
+	largestRSS    uint64 // what the largest census would be now
 	latestRSS     uint64 // of the latest one
 	spent         time.Duration
 	spentOnLatest time.Duration
