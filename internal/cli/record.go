@@ -70,7 +70,7 @@ type recordOptions struct {
 func newRecordOptions(command *cobra.Command) *recordOptions {
 	o, flags := new(recordOptions), command.Flags()
 	flags.StringVarP(&o.configPath, "config", "c", "", "`CONFIG` file (TOML, textproto or a hiprofiler_cmd request), or a preset: "+strings.Join(configs.Presets(), ", "))
-	flags.StringArrayVar(&o.assignments, "set", nil, "override one `KEY=VALUE` of the config; may be repeated")
+	flags.Func("set", "override one `KEY=VALUE` of the config; may be repeated", o.assign)
 	flags.StringVarP(&o.output, "output", "o", "", "write to `FILE` (default: named after the target)")
 	choiceFlag(command, &o.format, "format", "`FORMAT` of the file", configs.OutputFormats...)
 	flags.BoolVar(&o.events, "events", false, "keep every event, not totals for each interval")
@@ -90,6 +90,12 @@ func (o *recordOptions) setInspectAt(text string) error {
 	size, err := bytesize.Parse(text)
 	o.inspectAt, o.leakCheck = max(size, 1), true
 	return err
+}
+
+// assign keeps what other options have assigned, which the flag library's own lists would drop.
+func (o *recordOptions) assign(assignment string) error {
+	o.assignments = append(o.assignments, assignment)
+	return nil
 }
 
 func (o *recordOptions) setSampling(text string) error {
