@@ -17,8 +17,8 @@ import (
 
 var (
 	runs = flag.Int("runs", 5, "interleaved runs of each command; the median is reported")
-	only = flag.String("only", "overhead,scripts,server,threads,turns,sampling,stock,app,perf,scale,library,allocators",
-		"the sections to run; there are also census, earlier, forks, holders, live and soak")
+	only = flag.String("only", "overhead,scripts,server,threads,turns,sampling,allocators,census,holders,stock,app,scale,library,perf,live,forks",
+		"the sections to run; there are also earlier and soak")
 	matching  = flag.String("workload", "", "run only the workloads whose name contains this")
 	workloads = flag.String("workloads", "internal/testing/bench/testdata", "the folder with the workloads' files")
 )
