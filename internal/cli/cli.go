@@ -48,6 +48,7 @@ func NewCommand() *cobra.Command {
 	root.SetHelpCommandGroupID(otherGroup)
 	root.SetCompletionCommandGroupID(otherGroup)
 	root.SetFlagErrorFunc(explainOptionError)
+	registerOffers(root)
 	return root
 }
 

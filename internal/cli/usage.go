@@ -131,7 +131,23 @@ func choiceFlag[Word ~string](command *cobra.Command, value *Word, name, usage s
 	offer(command, name, names...)
 }
 
-// offer has the shell complete an option's value with one of some words.
+// choicesKey finds an option's words among its annotations.
+const choicesKey = "choices"
+
+// offer has the shell complete an option's value with one of some words, after registerOffers.
 func offer(command *cobra.Command, option string, choices ...string) {
-	_ = command.RegisterFlagCompletionFunc(option, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // fails only for an undeclared option
+	command.Flag(option).Annotations = map[string][]string{choicesKey: choices}
+}
+
+// registerOffers is only for the tree of all commands. Cobra keeps what it is given for good, and each live request declares options anew.
+func registerOffers(command *cobra.Command) {
+	command.Flags().VisitAll(func(option *pflag.Flag) {
+		if choices := option.Annotations[choicesKey]; choices != nil {
+			complete := cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
+			_ = command.RegisterFlagCompletionFunc(option.Name, complete) // fails only for an undeclared option
+		}
+	})
+	for _, verb := range command.Commands() {
+		registerOffers(verb)
+	}
 }
