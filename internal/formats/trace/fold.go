@@ -40,7 +40,9 @@ func (f *ownFile) foldEnded() {
 		delete(f.reaped, idOf(process.Process))
 		return true
 	})
-	f.books = slices.DeleteFunc(f.books, func(b *book) bool { return closed[b.Process] })
+	isClosed := func(b *book) bool { return closed[b.Process] }
+	f.books = slices.DeleteFunc(f.books, isClosed)
+	f.forget(isClosed)
 	isOpen := map[*profile.Process]bool{}
 	for _, b := range f.books {
 		isOpen[b.Process] = true

@@ -27,10 +27,11 @@ func (f *ownFile) amendFrames(extension []byte) (err error) {
 }
 
 func (f *ownFile) definedFrame(id uint64) (*profile.Frame, error) {
-	if id == 0 || id >= uint64(len(f.frames)) {
+	frame := f.frames.find(id)
+	if frame == nil {
 		return nil, fmt.Errorf("frame %d is amended, and is not defined", id)
 	}
-	return &f.profile.Frames[f.frames[id]], nil
+	return &f.profile.Frames[*frame], nil
 }
 
 func (f *ownFile) markFrames(packed []byte) error {

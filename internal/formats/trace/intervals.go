@@ -16,10 +16,11 @@ import (
 
 // account returns the account of a site that belongs to the process.
 func (f *ownFile) account(process *ownProcess, site uint64) (uint32, error) {
-	if site == 0 || site >= uint64(len(f.sites)) || f.sites[site].book != process.serial {
+	found := f.sites.find(site)
+	if found == nil || found.book != process.serial {
 		return 0, fmt.Errorf("site %d is not one of process %d", site, process.PID)
 	}
-	return f.sites[site].account, nil
+	return found.account, nil
 }
 
 // readInterval decodes the rows, which are nearly all of an interval, apart from the rest.

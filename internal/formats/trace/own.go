@@ -52,12 +52,11 @@ type ownProcess struct {
 type ownFile struct {
 	*ownReader
 	*file
+	idTables
 	processes map[uint32]*ownProcess
 	names     map[uint32]string
 	modules   []uint32
-	frames    []uint32
-	nodes     []ownNode
-	sites     []ownSite
+	definer   *book // whose sites the batch defines
 	finished  bool
 	announces bool // it names processes that are in other files
 	columns   columns
@@ -66,10 +65,6 @@ type ownFile struct {
 	latest    time.Duration // of its intervals so far
 }
 
-type ownNode struct{ node, depth uint32 }
-
-type ownSite struct{ book, account uint32 } // the book's serial number
-
 func newOwnReader(r *reader) *ownReader {
 	return &ownReader{reader: r, processes: map[processID]*ownProcess{}, series: map[series]seriesRead{}, inOwnFiles: map[processKey]int{}, reaped: map[processID]*pb.Reaped{}}
 }
@@ -77,7 +72,7 @@ func newOwnReader(r *reader) *ownReader {
 func (r *ownReader) open(source *file) *ownFile {
 	return &ownFile{
 		ownReader: r, file: source, processes: map[uint32]*ownProcess{}, names: map[uint32]string{},
-		modules: make([]uint32, 1), frames: make([]uint32, 1), nodes: make([]ownNode, 1), sites: make([]ownSite, 1),
+		modules: make([]uint32, 1),
 	}
 }
 
@@ -171,6 +166,10 @@ func (f *ownFile) readBatch(batch []byte) error {
 			return err
 		}
 	}
+	if f.followed {
+		f.endBatch(f.definer)
+	}
+	f.definer = nil
 	f.foldEnded()
 	return outer.Err
 }
@@ -307,10 +306,10 @@ func (f *ownFile) addFrames(message []byte) error {
 	for i, module := range c[modules] {
 		name, named := f.names[uint32(c[names][i])]
 		if module >= uint64(len(f.modules)) || c[names][i] != 0 && !named {
-			return fmt.Errorf("frame %d uses a module or name that is not defined", len(f.frames))
+			return fmt.Errorf("frame %d uses a module or name that is not defined", f.frames.nextID())
 		}
 		frame := profile.Frame{Module: f.modules[module], Kind: profile.FrameKind(c[kinds][i]), Address: c[addresses][i], Function: name}
-		f.frames = append(f.frames, f.profile.Frame(frame))
+		f.frames.add(f.profile.Frame(frame))
 	}
 	return nil
 }
@@ -324,22 +323,23 @@ func (f *ownFile) addNodes(message []byte) error {
 	if err := f.allowance.spend(len(c[frames]), nodeCost); err != nil {
 		return err
 	}
-	if room := f.roomFor(len(c[frames]), len(f.nodes), cap(f.nodes), nodeCost); room > 0 {
-		f.nodes = mapped.Reserve(f.nodes, room)
+	if room := f.roomFor(len(c[frames]), len(f.nodes.latest), cap(f.nodes.latest), nodeCost); room > 0 {
+		f.nodes.latest = mapped.Reserve(f.nodes.latest, room)
 		f.profile.Reserve(room, 0)
 	}
-	for i, frame := range c[frames] {
-		distance, caller := c[callerDistances][i], ownNode{}
-		if frame == 0 || frame >= uint64(len(f.frames)) || distance > uint64(len(f.nodes)) {
-			return fmt.Errorf("node %d uses a frame or caller that is not defined", len(f.nodes))
+	outside := new(ownNode)
+	for i, frameID := range c[frames] {
+		frame, caller := f.frames.find(frameID), outside
+		if distance := c[callerDistances][i]; distance != 0 {
+			caller = f.nodes.find(f.nodes.nextID() - distance)
 		}
-		if distance != 0 {
-			caller = f.nodes[len(f.nodes)-int(distance)]
+		if frame == nil || caller == nil {
+			return fmt.Errorf("node %d uses a frame or caller that is not defined", f.nodes.nextID())
 		}
 		if caller.depth == maxDepth {
 			return errTooDeep
 		}
-		f.nodes = append(f.nodes, ownNode{f.profile.Node(caller.node, f.frames[frame]), caller.depth + 1})
+		f.nodes.add(ownNode{f.profile.Node(caller.node, *frame), caller.depth + 1})
 	}
 	return nil
 }
@@ -354,8 +354,8 @@ func (f *ownFile) addSites(message []byte) error {
 	if err := f.allowance.spend(len(c[nodes]), siteCost); err != nil {
 		return err
 	}
-	room := f.roomFor(len(c[nodes]), len(f.sites), cap(f.sites), siteCost)
-	f.sites = mapped.Reserve(f.sites, room)
+	room := f.roomFor(len(c[nodes]), len(f.sites.latest), cap(f.sites.latest), siteCost)
+	f.sites.latest = mapped.Reserve(f.sites.latest, room)
 	f.live = mapped.Reserve(f.live, room)
 	f.profile.Reserve(0, room)
 	if len(f.books) == 1 {
@@ -363,19 +363,25 @@ func (f *ownFile) addSites(message []byte) error {
 	}
 	var process *ownProcess
 	tag := fields.Message{Rest: message}
-	for i, node := range c[nodes] {
+	noStack := new(ownNode)
+	for i, nodeID := range c[nodes] {
 		if i == 0 || c[processes][i] != c[processes][i-1] {
 			process = f.processes[uint32(c[processes][i])]
 		}
-		if process == nil || node >= uint64(len(f.nodes)) || !tag.Seek(tags) {
-			return fmt.Errorf("site %d has no tag, or uses a process or node that is not defined", len(f.sites))
+		node := noStack
+		if nodeID != 0 {
+			node = f.nodes.find(nodeID)
 		}
-		if err := f.allowance.spend(1, int(f.nodes[node].depth)+len(tag.Bytes)); err != nil {
+		if process == nil || node == nil || !tag.Seek(tags) {
+			return fmt.Errorf("site %d has no tag, or uses a process or node that is not defined", f.sites.nextID())
+		}
+		if err := f.allowance.spend(1, int(node.depth)+len(tag.Bytes)); err != nil {
 			return err
 		}
-		key := profile.SiteKey{Node: f.nodes[node].node, End: unwind.End(min(c[ends][i], 255)), Expanded: c[expanded][i] != 0}
+		key := profile.SiteKey{Node: node.node, End: unwind.End(min(c[ends][i], 255)), Expanded: c[expanded][i] != 0}
 		key.Type, key.Tag = memoryType(c[types][i], string(tag.Bytes))
-		f.sites = append(f.sites, ownSite{process.serial, process.open(key)})
+		f.sites.add(ownSite{process.serial, process.open(key)})
+		f.definer = process.book
 	}
 	return nil
 }

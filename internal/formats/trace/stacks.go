@@ -47,8 +47,8 @@ func (s *stackResolver) stack(id uint32) uint32 {
 	if ok {
 		return node
 	}
-	if s.whole != nil && uint64(id) < uint64(len(s.whole.nodes)) { // our events give the extension's node as their stack id
-		node = s.profile.CopyStack(s.whole.profile, s.whole.nodes[id].node)
+	if s.whole != nil && uint64(id) < s.whole.nodes.nextID() { // our events give the extension's node as their stack id
+		node = s.profile.CopyStack(s.whole.profile, s.whole.nodes.find(uint64(id)).node)
 	} else if stack, ok := find(s.definitions, stacksOf, s.pid, id); ok {
 		s.scratch = s.scratch[:0]
 		for _, frame := range stack.FrameMapId {
