@@ -44,7 +44,12 @@ func (n *idTable[T]) giveLatestTo(owner *book) {
 	if len(n.latest) == 0 {
 		return
 	}
-	n.stretches = append(n.stretches, stretch[T]{n.before, slices.Clone(n.latest), owner})
+	last := len(n.stretches) - 1
+	if last < 0 || n.stretches[last].owner != owner || n.stretches[last].lastID() != n.before {
+		n.stretches = append(n.stretches, stretch[T]{before: n.before, owner: owner})
+		last++
+	}
+	n.stretches[last].entries = append(n.stretches[last].entries, n.latest...)
 	n.before += uint64(len(n.latest))
 	n.latest = n.latest[:0]
 }
