@@ -20,38 +20,47 @@ type moduleWithLocals struct {
 	number uint64 // with musl, their entry in each thread's table
 }
 
+// The fields of struct link_map, in words.
+const nameField, dynamicField, nextField = 1, 2, 3
+
 // modulesWithLocals leaves out those for which glibc allocates them: they are heap blocks, and no roots.
 func (r threadReader) modulesWithLocals() (found []moduleWithLocals) {
-	const dynamicField, nextField = 2, 3 // of struct link_map
 	const farthest = 1 << 30
 	hasMusl := slices.ContainsFunc(r.modules, func(m *module) bool { return libraries.IsMusl(m.path) })
 	link := r.firstLink()
-	for range len(r.modules) + 1 {
-		if m := r.modules.holding(r.wordAt(link, dynamicField)); m != nil {
-			switch bytes, place := r.placeOfLocals(m, link); {
-			case place == 0 || place > farthest:
-			case hasMusl:
-				found = append(found, moduleWithLocals{module: m, bytes: bytes, number: place})
-			default:
-				found = append(found, moduleWithLocals{module: m, bytes: bytes, offset: place})
-			}
+	for i := range len(r.modules) + 1 {
+		m := moduleWithLocals{module: r.modules.holding(r.wordAt(link, dynamicField))}
+		if m.module != nil {
+			_, _, m.bytes = m.file.ThreadLocals()
+		}
+		switch {
+		case m.bytes == 0:
+		case !hasMusl:
+			m.offset = r.placeOfLocals(m.module, link, 1)
+		case i == 0: // the program
+			m.number = 1
+		default: // OpenHarmony's links are apart from its records, but any musl's record ends in the name
+			m.number = r.placeOfLocals(m.module, r.wordAt(link, nameField)&-uint64(r.space.Arch().WordSize), -1)
+		}
+		if place := max(m.offset, m.number); place > 0 && place < farthest {
+			found = append(found, m)
 		}
 		link = r.wordAt(link, nextField)
 	}
 	return found
 }
 
-// placeOfLocals searches the loader's record of a module, whose layout changes between versions. But
-// both loaders keep the image's address, its size and the block's size, and three words on, the place.
-func (r threadReader) placeOfLocals(m *module, link uint64) (bytes, place uint64) {
+// placeOfLocals searches the loader's record of a module from one end, since its layout changes between versions. Both
+// loaders keep the image's address, its size and the block's size, and three words on, the offset or the number.
+func (r threadReader) placeOfLocals(m *module, end uint64, direction int) uint64 {
 	const longestRecord, placeField = 256, 5 // in words
 	image, imageBytes, bytes := m.file.ThreadLocals()
-	for i := 0; i < longestRecord && bytes > 0; i++ {
-		if r.wordAt(link, i) == m.bias+image && r.wordAt(link, i+1) == imageBytes && r.wordAt(link, i+2) == bytes {
-			return bytes, r.wordAt(link, i+placeField)
+	for i := 0; i != direction*longestRecord; i += direction {
+		if r.wordAt(end, i) == m.bias+image && r.wordAt(end, i+1) == imageBytes && r.wordAt(end, i+2) == bytes {
+			return r.wordAt(end, i+placeField)
 		}
 	}
-	return 0, 0
+	return 0
 }
 
 // firstLink finds the loader's list as a debugger does, from the program's DT_DEBUG.
