@@ -14,6 +14,8 @@ type module struct {
 	path  string
 	bias  uint64 // an address in the process, less the one in the file
 	index int    // from 1, in order of address
+
+	isPlumbing bool // a standard library, or ours
 }
 
 // order also takes nil.
@@ -35,7 +37,8 @@ func modulesOf(space *unwind.Space) (all modules) {
 		}
 		address, offset := file.Code()
 		if offset-m.Offset < m.End-m.Start {
-			all = append(all, &module{file: file, path: file.Name(), bias: m.Start + offset - m.Offset - address, index: len(all) + 1})
+			bias := m.Start + offset - m.Offset - address
+			all = append(all, &module{file: file, path: file.Name(), bias: bias, index: len(all) + 1, isPlumbing: isPlumbing(file.Name())})
 		}
 	}
 	return all

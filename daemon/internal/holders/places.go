@@ -100,11 +100,13 @@ func (p *places) areaOf(address uint64) *area {
 	return &area{kind: pb.PlaceKind_MAPPING}
 }
 
-// markWeak marks the roots that only a library's frames have. Their slots are full of what earlier calls have left.
+// markWeak marks the roots in the standard libraries' frames, whose slots are full of what earlier calls have left,
+// and in their variables, which list what the program holds and have constants that look like 32-bit addresses.
 func (p *places) markWeak(roots []heapgraph.Root) {
 	for i := range roots {
 		a := p.areaOf(roots[i].At)
-		roots[i].IsWeak = a.thread != nil && roots[i].At < a.thread.ownFrom
+		isInTheirFrames := a.thread != nil && roots[i].At < a.thread.ownFrom
+		roots[i].IsWeak = isInTheirFrames || a.module != nil && a.module.isPlumbing
 	}
 }
 

@@ -84,7 +84,7 @@ func (r threadReader) unwind(t reach.Thread) *thread {
 	}
 	for i, f := range all {
 		m := r.modules.holding(f.Site())
-		if m != nil && isPlumbing(m.path) {
+		if m != nil && m.isPlumbing {
 			continue
 		}
 		own := frame{sp: f.SP, module: m}
