@@ -15,7 +15,7 @@ type module struct {
 	bias  uint64 // an address in the process, less the one in the file
 	index int    // from 1, in order of address
 
-	isPlumbing bool // a standard library, or ours
+	isPlumbing bool // a standard library, the loader, or ours
 }
 
 // order also takes nil.

@@ -104,5 +104,6 @@ func (r threadReader) unwind(t reach.Thread) *thread {
 
 func isPlumbing(file string) bool {
 	name := strings.TrimPrefix(path.Base(file), "memfd:")
-	return libraries.IsStandard(file) || strings.HasPrefix(name, "libnativehook") || name == "libnative_hook.z.so" || name == "[vdso]"
+	isOurs := strings.HasPrefix(name, "libnativehook") || name == "libnative_hook.z.so"
+	return isOurs || libraries.IsStandard(file) || libraries.IsLoader(file) || name == "[vdso]"
 }

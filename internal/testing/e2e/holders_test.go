@@ -94,7 +94,8 @@ func (r *holderReport) expectKnownHolders(t *testing.T) {
 	t.Helper()
 	got := r.blocksHeld()
 	const cycles = "cycle Session > Conn > Session"
-	if strconv.IntSize == 32 && got[cycles] >= 440 { // there some number often looks like the address of one
+	mayHideSome := strconv.IntSize == 32 // there some number often looks like the address of a lost block
+	if mayHideSome && got[cycles] >= 440 {
 		got[cycles] = max(got[cycles], 460)
 	}
 	for name, want := range map[string]int64{
@@ -119,7 +120,8 @@ func (r *holderReport) expectKnownHolders(t *testing.T) {
 	if first := r.Holders[0]; first.Name != "g_listeners" || first.Module != "holders" || first.Holds[0].Holds[0].Holds[0].Type != "Payload" {
 		t.Errorf("the first holder is %+v", first)
 	}
-	if lost != 51 || dropped != 2 || r.Reachability.Unchecked != 0 || r.Resident.Earlier != 0 {
+	isLostRight := lost == 51 && dropped == 2 || mayHideSome && lost < 51 && dropped > 0
+	if !isLostRight || r.Reachability.Unchecked != 0 || r.Resident.Earlier != 0 {
 		t.Errorf("%d blocks are lost beneath %d; %+v, %+v", lost, dropped, r.Reachability, r.Resident)
 	}
 }
