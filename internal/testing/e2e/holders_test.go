@@ -89,12 +89,14 @@ func (r *holderReport) total() (bytes int64) {
 	return bytes
 }
 
+// With 32-bit addresses, some number often looks like that of a lost block.
+const mayHideSome = strconv.IntSize == 32
+
 // expectKnownHolders checks a report on holders.cc, however it was made.
 func (r *holderReport) expectKnownHolders(t *testing.T) {
 	t.Helper()
 	got := r.blocksHeld()
 	const cycles = "cycle Session > Conn > Session"
-	mayHideSome := strconv.IntSize == 32 // there some number often looks like the address of a lost block
 	if mayHideSome && got[cycles] >= 440 {
 		got[cycles] = max(got[cycles], 460)
 	}
@@ -183,6 +185,9 @@ func TestHoldersOfKnownPrograms(t *testing.T) {
 		before, _ := procfs.MapsText(p.pid)
 		trace, result := inspect(t, p.pid)
 		expectPhrases(t, result.Stdout, "by the global g_listeners (holders.cc:", "lost cycles: Session > Conn > Session", "2,000 Payload")
+		if !mayHideSome {
+			expectPhrases(t, result.Stdout, "by 230 lost cycles: Session > Conn > Session")
+		}
 		report := holdersIn(t, trace)
 		report.expectKnownHolders(t)
 		if after, _ := procfs.MapsText(p.pid); string(after) != string(before) || report.total() != int64(report.Totals.LeakedBytes) || report.Resident.Heap < 8<<20 {
